@@ -1,0 +1,40 @@
+"""Facts about the machine and the process that hpctune runs in."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+
+# x86 names its model; aarch64 gives only the maker's and the part's numbers.
+_MODEL_FIELDS = ("model name", "CPU implementer", "CPU part")
+
+
+def host_name() -> str:
+    return os.uname().nodename
+
+
+def node_type() -> str:
+    """The architecture and CPU model. Measurements carry over only within one type."""
+    if named := os.environ.get("HPCTUNE_NODE_TYPE"):
+        return named
+    words = [os.uname().machine]
+    with suppress(OSError), Path("/proc/cpuinfo").open() as cpuinfo:
+        for line in cpuinfo:
+            field, colon, value = line.partition(":")
+            if not colon:
+                break
+            if field.strip() in _MODEL_FIELDS:
+                words += value.split()
+    return " ".join(words)
+
+
+def inherited_environment() -> dict[str, str]:
+    """The environment for a user's program, without the locale that Python gave itself."""
+    environment = dict(os.environ)
+    # In the C locale Python sets LC_CTYPE (PEP 538), which changes what `wc` or `grep` print.
+    with suppress(OSError):
+        original = os.fsdecode(Path("/proc/self/environ").read_bytes()).split("\0")
+        environment.pop("LC_CTYPE", None)
+        for name, _, value in (item.partition("=") for item in original):
+            if name == "LC_CTYPE":
+                environment[name] = value
+    return environment

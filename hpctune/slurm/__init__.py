@@ -1,0 +1,1 @@
+"""The allocation, job queries and submission."""

@@ -1,0 +1,1 @@
+"""The campaign file, the space, expressions and placeholders."""

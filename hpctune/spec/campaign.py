@@ -1,0 +1,169 @@
+"""A campaign file, read and checked."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpctune.errors import BadInput, blame, unknown
+from hpctune.spec.decoding import at_key, decode
+from hpctune.spec.expressions import Expression
+from hpctune.spec.files import read_text
+from hpctune.spec.goal import check_goal
+from hpctune.spec.knobs import Domain, Knob, declared_value, domain_of
+from hpctune.spec.listing import read_listing
+from hpctune.spec.metrics import BUILT_IN_METRICS
+from hpctune.spec.recipe import Recipe, check_recipe, read_recipe
+from hpctune.spec.schema import MAX_BUDGET, CampaignFile
+from hpctune.spec.space import Space, SpaceDefinition
+from hpctune.spec.values import Configuration, Input, describe, is_number, key_of
+
+MAX_KNOBS = 200
+_RESERVED = ("build_dir", "trial_dir", "launch", "baseline", "true", "false")
+
+
+@dataclass(frozen=True)
+class Campaign:
+    name: str
+    path: Path
+    file: CampaignFile
+    recipe: Recipe
+    definition: SpaceDefinition
+    baseline: Configuration | None
+    inputs: tuple[Input, ...]  # one without fields if the file gives none
+    spaces: tuple[Space, ...]  # one for each input
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return (*BUILT_IN_METRICS, *self.recipe.metrics)
+
+    def planned(self, space: Space) -> int:
+        """How many configurations a complete campaign measures in this space."""
+        outside = self.baseline is not None and not space.contains([self.baseline])[0]
+        return min(self.file.search.budget, space.reachable + outside)
+
+
+def load_campaign(path: Path) -> Campaign:
+    with blame(str(path)):
+        file = decode(read_text(path))
+        path = path.absolute()
+        name = path.stem if file.name is None else file.name
+        if not name or "/" in name:
+            with at_key("name", name):
+                raise BadInput("the name must be usable as a file name")
+        recipe = read_recipe(file, path.parent)
+        definition, domains = _definition(file, recipe)
+        inputs = _inputs(file)
+        _check_distinct_names(domains, inputs[0], recipe.metrics)
+        names = [*domains, *inputs[0]]
+        check_recipe(recipe, names)
+
+        textual = [knob for knob, domain in domains.items() if domain.is_text]
+        textual += [field for field, value in inputs[0].items() if isinstance(value, str | tuple)]
+        for text in file.restrictions:
+            with at_key("restrictions", text):
+                Expression(text).check_names(names, textual, "knob or input field")
+        measured = [*BUILT_IN_METRICS, *recipe.metrics, *domains]
+        check_goal(file.goal, measured, inputs[0], textual, file.baseline is not None)
+
+        baseline = _baseline(file, domains)
+        spaces = _spaces(definition, inputs, baseline)
+        if min(file.search.budget, max(space.size for space in spaces)) > MAX_BUDGET:
+            with at_key("search.budget", file.search.budget):
+                raise BadInput(f"a campaign measures {MAX_BUDGET:,} configurations at most")
+        return Campaign(name, path, file, recipe, definition, baseline, inputs, spaces)
+
+
+def _definition(file: CampaignFile, recipe: Recipe) -> tuple[SpaceDefinition, dict[str, Domain]]:
+    knobs: dict[str, Knob] = dict(file.knobs)
+    domains: dict[str, Domain] = {}
+    for name, knob in knobs.items():
+        with at_key(f"knobs.{name}", knob):
+            domains[name] = domain_of(knob)
+    listed: dict[str, list[int]] = {}
+    if file.configurations is not None:
+        with at_key("configurations", file.configurations):
+            used = recipe.names | set(file.baseline or ())
+            columns = read_listing(recipe.folder / file.configurations, domains, used)
+        for name, column in columns.items():
+            if name not in domains:
+                values = list(dict.fromkeys(column))
+                knobs[name] = tuple(sorted(values) if all(map(is_number, values)) else values)
+                domains[name] = domain_of(knobs[name])
+            indices = {value: domains[name].index(value) or 0 for value in set(column)}
+            listed[name] = [indices[value] for value in column]
+    if not knobs:
+        raise BadInput("there is nothing to tune: give [knobs] or a configurations file")
+    if len(knobs) > MAX_KNOBS:
+        raise BadInput(f"knobs: {len(knobs)} are over the limit of {MAX_KNOBS}")
+    return SpaceDefinition(knobs=knobs, restrictions=file.restrictions, listed=listed), domains
+
+
+def _inputs(file: CampaignFile) -> tuple[Input, ...]:
+    inputs = file.inputs or ({},)
+    seen = set()
+    for number, fields in enumerate(inputs, 1):
+        with at_key(f"inputs[{number}]", fields):
+            for name in sorted(fields.keys() ^ inputs[0].keys()):
+                raise BadInput(f"all inputs need the same fields, and only some have '{name}'")
+            for name, value in fields.items():
+                if name not in file.input_keys and is_number(value) != is_number(inputs[0][name]):
+                    raise BadInput(f"'{name}' is a number in some inputs and text in others")
+            if key_of(fields) in seen:
+                raise BadInput("this input is listed twice")
+            seen.add(key_of(fields))
+    for name in file.input_keys:
+        if name not in inputs[0]:
+            with at_key("input_keys", file.input_keys):
+                raise unknown("input field", name, inputs[0])
+    return inputs
+
+
+def _check_distinct_names(
+    knobs: Collection[str], fields: Collection[str], metrics: Collection[str]
+) -> None:
+    taken = dict.fromkeys(_RESERVED, "reserved") | dict.fromkeys(BUILT_IN_METRICS, "a metric")
+    for table, role, names in [
+        ("knobs", "a knob", knobs),
+        ("inputs", "an input field", fields),
+        ("metrics", "a metric", metrics),
+    ]:
+        for name in names:
+            if name in taken:
+                raise BadInput(f"{table}.{name}: the name '{name}' is already {taken[name]}")
+            taken[name] = role
+
+
+def _baseline(file: CampaignFile, domains: Mapping[str, Domain]) -> Configuration | None:
+    if file.baseline is None:
+        return None
+    with at_key("baseline", file.baseline):
+        for name in sorted(file.baseline.keys() - domains.keys()):
+            raise unknown("knob", name, domains)
+        baseline = {}
+        for name, domain in domains.items():
+            if name not in file.baseline and domain.size > 1:
+                raise BadInput(f"the baseline needs a value for the knob '{name}'")
+            written = file.baseline.get(name, domain.value(0))
+            own = declared_value(domain, written)
+            baseline[name] = written if own is None else own
+        return baseline
+
+
+def _spaces(
+    definition: SpaceDefinition, inputs: tuple[Input, ...], baseline: Configuration | None
+) -> tuple[Space, ...]:
+    used = {name for text in definition.restrictions for name in Expression(text).names}
+    shared: dict[object, Space] = {}
+    spaces = []
+    for whole in inputs:
+        fields = {name: value for name, value in whole.items() if name in used}
+        if key_of(fields) not in shared:
+            space = shared[key_of(fields)] = Space(definition, fields)
+            where = f" for the input {describe(fields)}" if fields else ""
+            with blame(f"restrictions{where}"):
+                space.solve()
+            if baseline is not None and not space.allows([baseline])[0]:
+                with at_key("baseline", baseline):
+                    raise BadInput(f"the restrictions do not allow this configuration{where}")
+        spaces.append(shared[key_of(fields)])
+    return tuple(spaces)

@@ -1,0 +1,110 @@
+"""Commands with placeholders, and the argument lists that they become."""
+
+import re
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import takewhile
+
+from hpctune.errors import BadInput
+from hpctune.spec.placeholders import Template
+from hpctune.spec.shell import HOLE, Script
+from hpctune.spec.values import NAME, Value, as_words
+
+BASH = ("bash", "-o", "pipefail", "-c")
+_SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
+_SHELL_OPTION = re.compile(r"[-+][-\w]+|pipefail|errexit|nounset")
+_OPERATOR = re.compile(r"\|\|?|&&?|;|<|[12&]?>.*")
+_QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
+_UNQUOTED_PLACEHOLDER = re.compile(rf"(?<!\S)(?=\{{{NAME}\}}(?!\S))")
+
+
+class Words:
+    """A command that is run as it is, with no shell."""
+
+    def __init__(self, words: Sequence[str], quoted: Collection[int] = (), text: str = "") -> None:
+        self._words = [Template(word) for word in words]
+        self._quoted = quoted
+        self._scripts = {at: Script(self._words[at]) for at in _script_positions(words)}
+        self.text = text or " ".join(words)
+        self.names = frozenset(name for word in self._words for name in word.names)
+
+    @classmethod
+    def split(cls, text: str) -> "Words":
+        # A list in quotes stays one word, as in a shell, so mark the placeholders outside them.
+        marked = _UNQUOTED_PLACEHOLDER.sub(HOLE, text.replace("\\\n", ""))
+        try:
+            words = shlex.split(marked)
+        except ValueError as error:
+            raise BadInput(str(error).lower()) from None
+        quoted = {at for at, word in enumerate(words) if HOLE not in word}
+        return cls([word.replace(HOLE, "") for word in words], quoted, text)
+
+    def arguments(self, values: Mapping[str, Value]) -> list[str]:
+        arguments = []
+        for at, word in enumerate(self._words):
+            if at in self._scripts:
+                arguments.append(self._scripts[at].fill(values))
+            else:
+                arguments += [word.fill(values)] if at in self._quoted else word.fill_words(values)
+        return arguments
+
+    def show(self, values: Mapping[str, Value]) -> str:
+        return shlex.join(self.arguments(values))
+
+    def plain_words(self) -> list[Template]:
+        return self._words
+
+
+class ShellCommand:
+    """A command that is run by bash."""
+
+    def __init__(self, text: str) -> None:
+        self._template = Template(text)
+        self._script = Script(self._template)
+        self.text = text
+        self.names = self._template.names
+
+    def script(self, values: Mapping[str, Value]) -> str:
+        return self._script.fill(values)
+
+    def arguments(self, values: Mapping[str, Value]) -> list[str]:
+        return [*BASH, self.script(values)]
+
+    def show(self, values: Mapping[str, Value]) -> str:
+        return self._template.join([shlex.join(as_words(values[n])) for n in self._template.slots])
+
+    def plain_words(self) -> list[Template]:
+        """The script's words, roughly: enough to see which files it names."""
+        return [Template(word.strip("'\"")) for word in re.findall(r"[^\s;&|()<>]+", self.text)]
+
+
+Command = Words | ShellCommand
+
+
+def parse_command(written: str | Sequence[str], shell: bool) -> Command:
+    if not (written.strip() if isinstance(written, str) else written):
+        raise BadInput("the command is empty")
+    if not isinstance(written, str):
+        if shell:
+            _refuse_operators(written, "write the command as one string")
+        return Words(written)
+    if shell:
+        return ShellCommand(written)
+    _refuse_operators(_QUOTED.sub("_", written).split(), "set shell = true, or quote it")
+    return Words.split(written)
+
+
+def _refuse_operators(words: Sequence[str], remedy: str) -> None:
+    for word in words:
+        if _OPERATOR.fullmatch(word):
+            raise BadInput(f"'{word}' would reach the program as an argument; {remedy}")
+
+
+def _script_positions(words: Sequence[str]) -> Iterator[int]:
+    """Where a word is the script of `sh -c`, whose placeholders need a script's care."""
+    for at, word in enumerate(words):
+        if word.rpartition("/")[2] in _SHELLS:
+            options = list(takewhile(_SHELL_OPTION.fullmatch, words[at + 1 :]))
+            script = at + 1 + len(options)
+            if script < len(words) and any(re.fullmatch(r"-\w*c\w*", o) for o in options):
+                yield script

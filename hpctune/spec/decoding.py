@@ -1,0 +1,132 @@
+"""From TOML to the schema, with errors that name the key and the value as they were written."""
+
+import json
+import math
+import re
+import tomllib
+from contextlib import AbstractContextManager
+from typing import Any, Literal, TypeVar, get_args, get_origin
+
+import msgspec
+
+from hpctune.errors import BadInput, blame, unknown
+from hpctune.spec.schema import CampaignFile
+from hpctune.spec.values import NAME
+
+_Table = TypeVar("_Table", bound=msgspec.Struct)
+_TOML_TERMS = {
+    "object": "table",
+    "array": "list",
+    "str": "text",
+    "int": "integer",
+    "float": "number",
+    "bool": "true/false",
+}
+
+
+def decode(text: str) -> CampaignFile:
+    try:
+        table = tomllib.loads(text)
+    except (ValueError, RecursionError) as error:
+        lines = text.rstrip().split("\n")
+        found = re.search(r"at line (\d+)", str(error))
+        number = min(int(found[1]), len(lines)) if found else len(lines)
+        hint = "; put a regex in 'single quotes'" if "'\\'" in str(error) else ""
+        raise BadInput(
+            f"line {number} is not valid TOML: {error}{hint}\n    {lines[number - 1][:200]}"
+        ) from None
+    return _table(table, CampaignFile, "")
+
+
+def at_key(key: str, value: object) -> AbstractContextManager[None]:
+    """Name this key and its value in any BadInput that the block raises."""
+    written = _as_toml(value)
+    return blame(f"{key} = {written if len(written) <= 200 else written[:200] + '...'}")
+
+
+def _table(table: dict[str, Any], schema: type[_Table], prefix: str) -> _Table:
+    fields = {field.name: field for field in msgspec.structs.fields(schema)}
+    for key, value in table.items():
+        if key not in fields:
+            with at_key(prefix + key, value):
+                raise _misplaced(key) or unknown("key", key, fields)
+    for key, field in fields.items():
+        if field.required and key not in table:
+            raise BadInput(f"the key {prefix}{key} is missing{_strayed(key, table)}")
+    return schema(**{key: _value(table[key], fields[key].type, prefix + key) for key in table})
+
+
+def _value(value: Any, wanted: Any, key: str) -> Any:
+    options = [wanted, *(get_args(wanted) if get_origin(wanted) is not dict else ())]
+    for option in options if isinstance(value, dict) else ():
+        if isinstance(option, type) and issubclass(option, msgspec.Struct):
+            return _table(value, option, key + ".")
+        if get_origin(option) is dict and get_origin(wanted) is not tuple:
+            return _entries(value, option, key)
+    if isinstance(value, list) and all(isinstance(item, dict) for item in value):
+        for option in options:
+            if get_origin(option) is dict and get_origin(wanted) is tuple:
+                return tuple(_value(v, option, f"{key}[{n}]") for n, v in enumerate(value, 1))
+    with at_key(key, value):
+        _refuse_unusable(value)
+        try:
+            return msgspec.convert(value, wanted)
+        except msgspec.ValidationError as error:
+            if get_origin(wanted) is Literal:
+                raise unknown("value", str(value), get_args(wanted)) from None
+            problem = re.sub(r"`([a-z |]+)`", _in_toml_terms, str(error)).replace("`$", "`item ")
+            name = key.rpartition(".")[2]
+            if key != name and name in CampaignFile.__struct_fields__:
+                problem += f"; {_misplaced(name)}"
+            raise BadInput(problem[0].lower() + problem[1:]) from None
+
+
+def _entries(table: dict[str, Any], wanted: Any, key: str) -> dict[str, Any]:
+    name_type, value_type = get_args(wanted)
+    for name, value in table.items():
+        with at_key(f"{key}.{name}", value):
+            _refuse_unusable(name)
+            if name_type is not str and not re.fullmatch(NAME, name):
+                raise BadInput("a name has only letters, digits and _, and no digit first")
+    return {name: _value(value, value_type, f"{key}.{name}") for name, value in table.items()}
+
+
+def _refuse_unusable(value: object) -> None:
+    if isinstance(value, list):
+        for item in value:
+            _refuse_unusable(item)
+    elif isinstance(value, str) and "\0" in value:
+        raise BadInput("text cannot contain the NUL character")
+    elif isinstance(value, int | float) and not (abs(value) < 1e308 and math.isfinite(value)):
+        raise BadInput("a number must be finite")
+
+
+def _misplaced(key: str) -> BadInput | None:
+    """TOML puts a key into the table above it, which is easy to overlook."""
+    for field in msgspec.structs.fields(CampaignFile):
+        if key == field.name:
+            return BadInput(f"the key '{key}' belongs at the top of the file, above every [table]")
+        if key in getattr(field.type, "__struct_fields__", ()):
+            return BadInput(f"the key '{key}' belongs under [{field.name}]")
+    return None
+
+
+def _strayed(key: str, table: dict[str, Any]) -> str:
+    homes = [name for name, inner in table.items() if isinstance(inner, dict) and key in inner]
+    return f"; it stands under [{homes[0]}], and belongs above every [table]" if homes else ""
+
+
+def _in_toml_terms(match: re.Match[str]) -> str:
+    return " or ".join(_TOML_TERMS.get(t, t) for t in match[1].split(" | ") if t != "null")
+
+
+def _as_toml(value: object) -> str:
+    if isinstance(value, msgspec.Struct):
+        value = {k: v for k, v in msgspec.structs.asdict(value).items() if v is not None}
+    if isinstance(value, dict):
+        return "{ " + ", ".join(f"{key} = {_as_toml(item)}" for key, item in value.items()) + " }"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(_as_toml, value[:50])) + "]"
+    if isinstance(value, str) and value.isprintable() and re.search(r'[\\"]', value):
+        return f"'{value}'"
+    return json.dumps(value, ensure_ascii=False) if isinstance(value, str | bool) else str(value)
