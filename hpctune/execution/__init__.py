@@ -1,0 +1,1 @@
+"""One trial, and the executors that run many."""

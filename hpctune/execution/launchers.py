@@ -1,0 +1,85 @@
+"""Finds a way to start one MPI rank on each node of the allocation."""
+
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from hpctune.errors import HpctuneError
+
+PROBE_SECONDS = 60
+_PROBE = """
+import sys
+from mpi4py import MPI
+names = MPI.COMM_WORLD.allgather(MPI.Get_processor_name())
+if len(set(names)) != int(sys.argv[1]):
+    sys.exit(f"the ranks are not together, one on each node: this one sees {names}")
+"""
+_LIBRARY = """
+import mpi4py
+mpi4py.rc.initialize = False
+from mpi4py import MPI
+print(MPI.get_vendor()[0])
+"""
+
+
+def find_launcher(nodes: int) -> list[str]:
+    """Tries each way for real: a wrong one may abort, hang, or leave each rank alone."""
+    complaints = []
+    for launcher in _candidates(nodes, _library()):
+        complaint = _complaint([*launcher, sys.executable, "-P", "-c", _PROBE, str(nodes)])
+        if complaint is None:
+            return launcher
+        complaints.append(f"  {shlex.join(launcher)}\n    {complaint}")
+    raise HpctuneError(
+        "found no way to start MPI ranks on the allocated nodes. Load the MPI module that your "
+        "site uses with Slurm, or install hpctune with its mpich extra. Tried:\n"
+        + "\n".join(complaints)
+    )
+
+
+def _library() -> str:
+    answer = subprocess.run([sys.executable, "-P", "-c", _LIBRARY], capture_output=True, text=True)
+    if answer.returncode:
+        raise HpctuneError(
+            "mpi4py finds no MPI library, which a campaign on several nodes needs. Load your "
+            "site's MPI module, or install hpctune with its mpich extra"
+        )
+    return answer.stdout.strip()
+
+
+def _candidates(nodes: int, library: str) -> Iterator[list[str]]:
+    is_open_mpi = library == "Open MPI"
+    # Without --whole and with binding, a rank and its trials would get one CPU of the node.
+    srun = ["srun", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"]
+    srun += ["--whole", "--overlap", "--cpu-bind=none", "--kill-on-bad-exit", "--export=ALL"]
+    for interface in ("pmix", "pmi2") if is_open_mpi else ("pmi2", "pmix"):
+        yield [*srun, f"--mpi={interface}"]
+    yield srun
+    placement = ["--map-by", "ppr:1:node", "--bind-to", "none"] if is_open_mpi else ["-ppn", "1"]
+    folders = [str(Path(sys.executable).parent), *os.get_exec_path()]
+    found = (shutil.which("mpiexec", path=folder) for folder in folders)
+    for mpiexec in {os.path.realpath(path): path for path in found if path}.values():
+        yield [mpiexec, "-n", str(nodes), *placement]
+
+
+def _complaint(command: list[str]) -> str | None:
+    try:
+        probe = subprocess.Popen(
+            command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT
+        )
+    except OSError as error:
+        return error.strerror
+    try:
+        output, _ = probe.communicate(timeout=PROBE_SECONDS)
+    except subprocess.TimeoutExpired:
+        probe.terminate()  # unlike SIGKILL, this lets the launcher end its tasks
+        probe.communicate()
+        return f"no answer in {PROBE_SECONDS} s"
+    if probe.returncode == 0:
+        return None
+    lines = [line for line in output.decode(errors="replace").splitlines() if line.strip("-= ")]
+    return lines[0] if lines else f"exit status {probe.returncode}"

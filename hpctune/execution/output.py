@@ -1,0 +1,64 @@
+"""Reads metrics and the expected text from what a trial wrote."""
+
+import time
+from collections.abc import Mapping
+from mmap import mmap
+from pathlib import Path
+
+from hpctune.execution.process import Processes, mapped
+from hpctune.spec.metrics import Pattern, Unreadable
+from hpctune.spec.recipe import Recipe
+from hpctune.spec.values import Value
+
+_CLOCK_TICK = 0.011  # Linux stamps files with a clock that advances at least 100 times a second
+
+
+class TrialOutput:
+    """Made just before the command starts, so that it can tell an old file from a new one."""
+
+    def __init__(self, recipe: Recipe, folder: Path, values: Mapping[str, Value]) -> None:
+        self._recipe = recipe
+        self._paths = {file: folder / t.fill(values) for file, t in recipe.output_files.items()}
+        self._before = {file: _stamp(path) for file, path in self._paths.items()}
+        for stamp in filter(None, self._before.values()):
+            # A rewrite within one tick of the file's clock (a second, on Lustre) would not show.
+            tick = _CLOCK_TICK if stamp[0] % 10**9 else 1.0
+            time.sleep(min(max(stamp[0] / 1e9 + tick - time.time(), 0), tick))
+
+    def read(self, processes: Processes) -> dict[str, float]:
+        """The metrics. Raises Unreadable if one is missing, or the expected text is."""
+        expect = self._recipe.expect
+        if expect and not any(map(expect.compile().search, self._outputs(expect, processes))):
+            raise Unreadable(f"expect: {_no_match(expect)}")
+        metrics = {}
+        for name, metric in self._recipe.metrics.items():
+            try:
+                numbers = map(metric.read, self._outputs(metric, processes))
+                number = next((number for number in numbers if number is not None), None)
+            except Unreadable as error:
+                raise Unreadable(f"metric {name}: {error}") from None
+            if number is None:
+                skipped = f" after skipping {metric.skip}" if metric.skip else ""
+                raise Unreadable(f"metric {name}: {_no_match(metric)}{skipped}")
+            metrics[name] = number
+        return metrics
+
+    def _outputs(self, pattern: Pattern, processes: Processes) -> list[bytes | mmap]:
+        if not pattern.file:
+            return [mapped(processes.stdout), mapped(processes.stderr)]
+        path = self._paths[pattern.file]
+        if _stamp(path) in (None, self._before[pattern.file]):
+            raise Unreadable(f"the trial did not write {pattern.file}")
+        with path.open("rb") as file:
+            return [mapped(file)]
+
+
+def _stamp(path: Path) -> tuple[int, ...] | None:
+    if not path.is_file():
+        return None
+    status = path.stat()
+    return status.st_mtime_ns, status.st_size
+
+
+def _no_match(pattern: Pattern) -> str:
+    return f"no match for '{pattern.regex}' in {pattern.file or 'the output'}"

@@ -1,0 +1,138 @@
+"""Carries out one trial, from `setup` to its metrics."""
+
+import os
+import shutil
+import signal
+import tempfile
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from hpctune.errors import BadInput, HpctuneError
+from hpctune.execution.builds import Builds
+from hpctune.execution.output import TrialOutput
+from hpctune.execution.process import Processes
+from hpctune.execution.stages import StageFailed, environment_after_setup, run_stage
+from hpctune.execution.trial import Assignment, Outcome, Trial
+from hpctune.execution.trial_dir import populate
+from hpctune.machine import host_name
+from hpctune.spec.commands import Command
+from hpctune.spec.metrics import Unreadable
+from hpctune.spec.values import Value, knob_variables
+
+_FULL_BYTES = 4096
+
+
+class TrialRunner:
+    def __init__(self, assignment: Assignment, env: Mapping[str, str]) -> None:
+        self._assignment = assignment
+        self._recipe = assignment.recipe
+        self._inherited = {k: v for k, v in env.items() if not k.startswith("HPCTUNE_KNOB_")}
+        self._after_setup: dict[str, dict[str, str]] = {}
+        self.processes = Processes()
+        self._builds = Builds(assignment, self.processes)
+
+    def run(self, trial: Trial) -> Outcome:
+        has_folder = self._recipe.runs_in_trial_dir or "trial_dir" in self._recipe.names
+        trial_dir = self._assignment.trials / trial.id if has_folder else None
+        keep = False
+        try:
+            outcome = self._attempt(trial, trial_dir)
+            if outcome.status == "ok":
+                return outcome
+            self._blame_full_disk(outcome, trial_dir)
+            if trial_dir and trial_dir.exists():
+                self._save_output(trial_dir)
+                keep = True
+            return replace(outcome, kept_trial_dir=keep)
+        except OSError as error:
+            raise HpctuneError(f"cannot run a trial on {host_name()}: {error}") from None
+        finally:
+            if trial_dir and not keep:
+                shutil.rmtree(trial_dir, ignore_errors=True)
+
+    def _attempt(self, trial: Trial, trial_dir: Path | None) -> Outcome:
+        recipe, folder, build = self._recipe, self._recipe.folder, ""
+        values: dict[str, Value] = {**trial.knobs, **trial.input}
+        try:
+            env = self._environment(values)
+            if recipe.build:
+                build_dir = self._builds.provide(trial.knobs, trial.input, env)
+                values["build_dir"], build = str(build_dir), build_dir.name
+            if trial_dir:
+                trial_dir.mkdir(parents=True)
+                values["trial_dir"] = str(trial_dir)
+                populate(trial_dir, recipe, values)
+                folder = trial_dir if recipe.runs_in_trial_dir else folder
+            env = env | {variable: value.fill(values) for variable, value in recipe.env.items()}
+            env |= {"PWD": str(folder), **knob_variables(trial.knobs)}
+            if recipe.prepare:
+                prepare = self._arguments(recipe.prepare, values, folder)
+                run_stage(self.processes, "prepare", prepare, folder, env)
+            return replace(self._measure(values, folder, env), build=build)
+        except StageFailed as failure:
+            return failure.outcome
+        except BadInput as error:
+            return Outcome(status="failed", reason=str(error))
+
+    def _measure(self, values: Mapping[str, Value], folder: Path, env: dict[str, str]) -> Outcome:
+        output = TrialOutput(self._recipe, folder, values)
+        arguments = self._arguments(self._recipe.command, values, folder)
+        ended = self.processes.run(arguments, folder, env, self._recipe.timeout)
+        metrics = {
+            "time": ended.seconds,
+            "cpu_time": ended.cpu_seconds,
+            "max_rss": float(ended.peak_bytes),
+        }
+        outcome = Outcome(status="failed", metrics=metrics, exit_status=ended.exit_status)
+        if ended.timed_out:
+            reason = f"the command was still running after {self._recipe.timeout:g} s"
+            outcome = replace(outcome, status="timeout", reason=reason)
+        elif ended.exit_status:
+            outcome = replace(outcome, reason=f"the command {ended}")
+        else:
+            try:
+                return replace(outcome, status="ok", metrics=metrics | output.read(self.processes))
+            except Unreadable as error:
+                outcome = replace(outcome, status="invalid", reason=str(error))
+        return replace(outcome, log=self.processes.log())
+
+    def _environment(self, values: Mapping[str, Value]) -> dict[str, str]:
+        setup = self._recipe.setup
+        script = setup.script(values) if setup else ""
+        if script not in self._after_setup:
+            try:
+                self._after_setup[script] = environment_after_setup(
+                    self.processes, self._recipe, values, self._inherited
+                )
+            except StageFailed as failure:
+                if setup and setup.names:
+                    raise
+                # No configuration is to blame, and this node would fail all that it is given.
+                outcome = failure.outcome
+                raise HpctuneError(f"on {host_name()}, {outcome.reason}\n{outcome.log}") from None
+        return self._after_setup[script]
+
+    def _arguments(self, command: Command, values: Mapping[str, Value], folder: Path) -> list[str]:
+        """`./program` is found beside the campaign file, unless the trial has its own."""
+        program, *rest = command.arguments(values) or [""]
+        if "/" in program and not (folder / program).exists():
+            program = str(self._recipe.folder / program)
+        return [program, *rest]
+
+    def _blame_full_disk(self, outcome: Outcome, trial_dir: Path | None) -> None:
+        """A trial that had no room to write says nothing about its configuration."""
+        if outcome.exit_status == 128 + signal.SIGXFSZ:
+            raise HpctuneError("a trial wrote past the file-size limit (ulimit -f)")
+        folders = [Path(tempfile.gettempdir()), trial_dir or self._recipe.folder]
+        for folder in filter(Path.exists, [*folders, self._assignment.builds]):
+            disk = os.statvfs(folder)
+            is_writable = disk.f_blocks and not disk.f_flag & os.ST_RDONLY
+            if is_writable and disk.f_bavail * disk.f_frsize < _FULL_BYTES:
+                raise HpctuneError(f"no space left on the device of {folder} on {host_name()}")
+
+    def _save_output(self, trial_dir: Path) -> None:
+        for name, stream in (("stdout", self.processes.stdout), ("stderr", self.processes.stderr)):
+            stream.seek(0)
+            with (trial_dir / f"hpctune.{name}").open("wb") as saved:
+                shutil.copyfileobj(stream, saved)

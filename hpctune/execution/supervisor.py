@@ -1,0 +1,154 @@
+"""A small process that starts, times and cleans up after one command at a time.
+
+It is a process of its own for three reasons. It outlives a killed campaign, sees its input
+close, and ends the trial. As a subreaper it inherits the trial's daemons, so none escapes. And
+Linux counts a parent's memory in its child's `max_rss`, so the parent has to be small: this file
+runs as a script, and imports little.
+
+Requests and replies are marshalled over stdin and stdout. The arguments are the two file
+descriptors that receive a command's output.
+"""
+
+import ctypes
+import marshal
+import os
+import select
+import signal
+import sys
+import time
+
+GRACE_SECONDS = 2.0  # between SIGTERM and SIGKILL, in which a launcher can end its remote tasks
+_UNKILLABLE_SECONDS = 30.0
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_prctl = ctypes.CDLL(None).prctl
+
+# Wait status, seconds, CPU seconds, peak bytes, and whether it timed out; None if interrupted.
+Reply = tuple[int, float, float, int, bool] | None
+
+
+class Supervisor:
+    def __init__(self, stdout: int, stderr: int) -> None:
+        self._streams = (os.open(os.devnull, os.O_RDONLY), stdout, stderr)
+        for descriptor in self._streams:
+            os.set_inheritable(descriptor, False)
+        self._stopped = False
+        self._statuses: dict[int, int] = {}
+        self._cpu_seconds, self._peak_bytes = 0.0, 0
+        self._wakeups, waker = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        signal.set_wakeup_fd(waker, warn_on_full_buffer=False)
+        signal.signal(signal.SIGCHLD, lambda *_: None)
+        for number in _STOP_SIGNALS:
+            signal.signal(number, lambda *_: setattr(self, "_stopped", True))
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+    def run(
+        self, arguments: list[bytes], folder: bytes, env: dict[bytes, bytes], timeout: float | None
+    ) -> Reply:
+        self._statuses, self._cpu_seconds, self._peak_bytes = {}, 0.0, 0
+        started = time.monotonic()
+        deadline = started + (timeout or float("inf"))
+        child = os.fork()
+        if child == 0:
+            self._become(arguments, folder, env)
+        while child not in self._statuses and not self._stopped and time.monotonic() < deadline:
+            self._pause(deadline - time.monotonic())
+        seconds = time.monotonic() - started
+        timed_out = child not in self._statuses
+        self._end_descendants()
+        status = self._statuses.get(child, signal.SIGKILL)
+        if not timed_out and _may_be_cancelled(status):
+            # Slurm signals a job's processes one by one, and may have reached the trial first.
+            self._pause_until_stopped(0.25)
+        if self._stopped:
+            return None
+        return int(status), seconds, self._cpu_seconds, self._peak_bytes, timed_out
+
+    def _become(self, arguments: list[bytes], folder: bytes, env: dict[bytes, bytes]) -> None:
+        try:
+            signal.set_wakeup_fd(-1)
+            for number in (*_STOP_SIGNALS, signal.SIGPIPE, signal.SIGXFSZ):
+                signal.signal(number, signal.SIG_DFL)
+            os.setsid()
+            _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
+            for target, descriptor in enumerate(self._streams):
+                os.dup2(descriptor, target)
+            os.chdir(folder)
+            os.execvpe(arguments[0], arguments, env)
+        except OSError as error:
+            os.write(2, b"cannot run %s: %s\n" % (arguments[0], os.fsencode(str(error.strerror))))
+        finally:
+            os._exit(127)
+
+    def _pause(self, seconds: float) -> None:
+        """Sleep until a signal arrives or the campaign goes away, then reap."""
+        watched = [self._wakeups] if self._stopped else [self._wakeups, 0]
+        ready, _, _ = select.select(watched, [], [], min(max(seconds, 0), 3600))
+        if 0 in ready:
+            self._stopped = True
+        if self._wakeups in ready:
+            os.read(self._wakeups, 4096)
+        self._reap()
+
+    def _pause_until_stopped(self, seconds: float) -> None:
+        deadline = time.monotonic() + seconds
+        while not self._stopped and time.monotonic() < deadline:
+            self._pause(deadline - time.monotonic())
+
+    def _reap(self) -> bool:
+        """Collect the children that have ended, and say whether any are left."""
+        while True:
+            try:
+                pid, status, usage = os.wait4(-1, os.WNOHANG)
+            except ChildProcessError:
+                return False
+            if pid == 0:
+                return True
+            self._statuses[pid] = status
+            self._cpu_seconds += usage.ru_utime + usage.ru_stime
+            self._peak_bytes = max(self._peak_bytes, usage.ru_maxrss * 1024)
+
+    def _end_descendants(self) -> None:
+        began, warned = time.monotonic(), set[int]()
+        while self._reap() and (waited := time.monotonic() - began) < _UNKILLABLE_SECONDS:
+            for pid in _descendants():
+                if waited > GRACE_SECONDS or pid not in warned:
+                    warned.add(pid)
+                    try:
+                        os.kill(pid, signal.SIGKILL if waited > GRACE_SECONDS else signal.SIGTERM)
+                    except OSError:
+                        continue
+            self._pause(0.05)
+
+
+def _may_be_cancelled(status: int) -> bool:
+    code = os.waitstatus_to_exitcode(status)
+    return any(code in (-number, 128 + number) for number in (*_STOP_SIGNALS, signal.SIGKILL))
+
+
+def _descendants() -> list[int]:
+    children: dict[int, list[int]] = {}
+    for name in filter(str.isdigit, os.listdir("/proc")):
+        try:
+            with open(f"/proc/{name}/stat", "rb") as stat:
+                parent = int(stat.read().rpartition(b")")[2].split()[1])
+        except (OSError, IndexError):
+            continue
+        children.setdefault(parent, []).append(int(name))
+    found = [os.getpid()]
+    for pid in found:
+        found += children.pop(pid, [])
+    return found[1:]
+
+
+def main() -> None:
+    supervisor = Supervisor(int(sys.argv[1]), int(sys.argv[2]))
+    try:
+        while True:
+            os.write(1, marshal.dumps(supervisor.run(*marshal.load(sys.stdin.buffer))))
+    except (EOFError, BrokenPipeError):
+        return
+
+
+if __name__ == "__main__":
+    main()

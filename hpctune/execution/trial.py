@@ -1,0 +1,66 @@
+"""What passes between the campaign loop and an executor."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, Protocol
+
+from hpctune.errors import HpctuneError
+from hpctune.spec.recipe import Recipe
+from hpctune.spec.values import Configuration, Input
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What all trials of one run of a campaign share."""
+
+    recipe: Recipe
+    revision: str
+    builds: Path
+    trials: Path
+    run_id: str
+
+
+@dataclass(frozen=True)
+class Trial:
+    id: str
+    knobs: Configuration
+    input: Input
+
+
+@dataclass(frozen=True, kw_only=True)
+class Outcome:
+    status: Literal["ok", "failed", "invalid", "timeout"]
+    metrics: dict[str, float] = field(default_factory=dict)
+    exit_status: int | None = None
+    reason: str = ""
+    log: str = ""
+    build: str = ""  # the name of its folder under `Assignment.builds`
+    kept_trial_dir: bool = False
+
+
+@dataclass(frozen=True)
+class Worker:
+    """A place where one trial at a time runs."""
+
+    host: str
+    node_type: str
+
+
+class Interrupted(HpctuneError):
+    """A trial was ended from outside, so it says nothing about its configuration."""
+
+
+class Executor(Protocol):
+    workers: list[Worker]
+
+    def start(self, worker: int, trial: Trial) -> None:
+        """Give a trial to a free worker, without waiting for it."""
+
+    def wait(self, timeout: float) -> tuple[int, Outcome] | None:
+        """The next worker to finish and its outcome, or None after `timeout` seconds.
+
+        A trial that fails is an outcome. HpctuneError means that the campaign cannot go on.
+        """
+
+    def close(self) -> None:
+        """End the trials that still run, with all of their processes."""

@@ -1,0 +1,65 @@
+"""Whether this process is one of several MPI ranks, told without importing MPI."""
+
+import os
+import re
+from typing import TYPE_CHECKING
+
+from hpctune.errors import BadInput, HpctuneError
+from hpctune.machine import inherited_environment
+from hpctune.slurm.allocation import STEP_VARIABLES, step_tasks
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+_SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
+_RANK_VARIABLES = re.compile(
+    r"(PMI|PMIX|HYDRA|HYDI|PRTE|ORTE)_.*|OMPI_(?!ALLOW_RUN_AS_ROOT).*|MPI_LOCAL.*"
+    r"|MPIR_CVAR_CH3_INTERFACE_HOSTNAME"
+)
+
+
+def launched_ranks() -> int:
+    """How many copies of this process a launcher started."""
+    for variable in _SIZE_VARIABLES:
+        if variable in os.environ:
+            return int(os.environ[variable])
+    return step_tasks()
+
+
+def join_world(expected: int) -> "Intracomm":
+    """Start MPI, and make sure that the ranks have found each other."""
+    try:
+        import mpi4py
+
+        mpi4py.rc.thread_level = "funneled"
+        from mpi4py import MPI
+    except (ImportError, RuntimeError) as error:
+        raise HpctuneError(
+            f"cannot load MPI ({str(error).splitlines()[0]}); load your site's MPI module, "
+            "or install hpctune with its mpich extra"
+        ) from None
+    if MPI.COMM_WORLD.size != expected:
+        library = " ".join(MPI.Get_library_version().split()[:3]).rstrip(",\0")
+        raise BadInput(
+            f"{expected} ranks were started, but each one is alone in its MPI world: the launcher "
+            f"does not match mpi4py's library ({library}). Use that library's mpiexec, "
+            "`srun --mpi=pmi2` for MPICH or `srun --mpi=pmix` for Open MPI, or let "
+            "`hpctune campaign submit` or `campaign run --all-nodes` find a way"
+        )
+    return MPI.COMM_WORLD
+
+
+def environment_outside_world() -> dict[str, str]:
+    """For trials: an MPI program that inherits a rank's variables fails, or ends the step."""
+    return {
+        name: value
+        for name, value in inherited_environment().items()
+        if not (_RANK_VARIABLES.fullmatch(name) or STEP_VARIABLES.fullmatch(name))
+    }
+
+
+def abort_at_exit() -> None:
+    """With a rank gone, MPI_Finalize would wait for ever."""
+    from mpi4py.run import set_abort_status
+
+    set_abort_status(1)
