@@ -1,0 +1,1 @@
+"""The journal, the HDF5 file, operating points and selection."""

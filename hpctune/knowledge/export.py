@@ -1,0 +1,82 @@
+"""Observations and operating points as JSON and CSV."""
+
+import csv
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import IO, Any
+
+import msgspec
+
+from hpctune.knowledge.points import Points
+from hpctune.knowledge.records import Observation
+from hpctune.spec.cells import to_cell
+from hpctune.spec.values import Value
+
+_OBSERVATION_COLUMNS = ("status", "host", "node_type", "phase", "exit_status", "reason", "revision")
+_POINT_COLUMNS = ("measured", "confirmed", "runs", "failures", "node_type")
+
+
+def observation_fields(observation: Observation) -> dict[str, Any]:
+    fields = msgspec.structs.asdict(observation)
+    leading = {name: fields.pop(name) for name in ("knobs", "input", "metrics", "status", "host")}
+    return leading | {"finished": fields.pop("time")} | fields
+
+
+def point_rows(points: Points) -> Iterator[dict[str, Any]]:
+    return map(points.fields, range(len(points)))
+
+
+def write_json(rows: Iterable[Mapping[str, Any]], output: IO[str]) -> None:
+    """A list with an item on each line, written as it is produced."""
+    output.write("[")
+    for number, row in enumerate(rows):
+        output.write(("\n" if number == 0 else ",\n") + msgspec.json.encode(row).decode())
+    output.write("\n]\n")
+
+
+def write_observations_csv(
+    observations: Sequence[Observation], knobs: Sequence[str], output: IO[str]
+) -> None:
+    """As in tables of measurements elsewhere, a failed trial has empty metric cells."""
+    names = {
+        "knobs": list(dict.fromkeys([*knobs, *(name for o in observations for name in o.knobs)])),
+        "input": list(dict.fromkeys(name for o in observations for name in o.input)),
+        "metrics": list(dict.fromkeys(name for o in observations for name in o.metrics)),
+    }
+    rows: Iterator[dict[str, Any]] = (
+        observation_fields(o) | ({} if o.status == "ok" else {"metrics": {}}) for o in observations
+    )
+    _write_csv(rows, names, _OBSERVATION_COLUMNS, output)
+
+
+def write_points_csv(points: Points, output: IO[str]) -> None:
+    def flattened(row: dict[str, Any]) -> dict[str, Any]:
+        metrics = row["metrics"].items()
+        means, stds = ({name: m[part] for name, m in metrics} for part in ("mean", "std"))
+        return row | {"metrics": means, "std": stds}
+
+    summary = points.summary
+    names = {"knobs": summary.knobs, "input": summary.input_fields}
+    names |= {"metrics": summary.metrics, "std": summary.metrics}
+    _write_csv(map(flattened, point_rows(points)), names, _POINT_COLUMNS, output)
+
+
+def _write_csv(
+    rows: Iterable[Mapping[str, Any]],
+    names: Mapping[str, Sequence[str]],
+    others: Sequence[str],
+    output: IO[str],
+) -> None:
+    prefixes = {"knobs": "", "input": "feature:", "metrics": "metric:", "std": "std:"}
+    columns = [(group, name) for group in names for name in names[group]]
+    writer = csv.writer(output, lineterminator="\n")
+    header = [prefixes[group] + name for group, name in columns]
+    writer.writerow(header + [f"trial:{name}" if name in header else name for name in others])
+    for row in rows:
+        cells = [_cell(row[group].get(name), group == "metrics") for group, name in columns]
+        writer.writerow(cells + [_cell(None if row[name] == "" else row[name]) for name in others])
+
+
+def _cell(value: Value | None, is_metric: bool = False) -> str:
+    if value is None:
+        return ""
+    return to_cell(value).removesuffix(".0") if is_metric else to_cell(value)

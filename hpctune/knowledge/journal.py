@@ -1,0 +1,98 @@
+"""The journal: a folder with one append-only file of JSON lines for each writer."""
+
+import logging
+import os
+import uuid
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import msgspec
+
+from hpctune.knowledge.records import FORMAT_VERSION, Record, check_version
+from hpctune.machine import host_name
+
+_log = logging.getLogger(__name__)
+_decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
+_encoder = msgspec.json.Encoder()
+
+
+class _Header(msgspec.Struct):
+    hpctune_journal: int
+
+
+class JournalWriter:
+    """Once `append` has returned, the records survive a kill; after `sync`, a crash too."""
+
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / f"{host_name()}-{uuid.uuid4().hex[:12]}.jsonl"
+        self.size = self._synced = 0  # bytes of whole lines
+        self._descriptor: int | None = None
+        self._is_torn = False
+
+    def append(self, records: Iterable[Record]) -> None:
+        lines = _encoder.encode_lines(records)
+        if self._descriptor is None:
+            self._descriptor = os.open(self.path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o666)
+        if self._is_torn:
+            os.ftruncate(self._descriptor, self.size)
+        if not self.size:
+            lines = _encoder.encode_lines([_Header(FORMAT_VERSION)]) + lines
+        self._is_torn, written = True, 0
+        while written < len(lines):
+            written += os.pwrite(self._descriptor, lines[written:], self.size + written)
+        self._is_torn, self.size = False, self.size + written
+
+    def sync(self) -> None:
+        if self._descriptor is not None and self._synced < self.size:
+            os.fsync(self._descriptor)
+            if not self._synced:
+                sync_folder(self.path.parent)
+            self._synced = self.size
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None
+
+
+def sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def journal_sizes(folder: Path) -> dict[str, int]:
+    return {path.name: path.stat().st_size for path in sorted(folder.glob("*.jsonl"))}
+
+
+def read_journal(folder: Path, merged: Mapping[str, int]) -> tuple[list[Record], dict[str, int]]:
+    """The records past the merged bytes of each file, and the bytes that are merged with them."""
+    records: list[Record] = []
+    offsets = {}
+    for name, size in journal_sizes(folder).items():
+        start = merged.get(name, 0)
+        offsets[name] = start if size == start else _read_file(folder / name, start, records)
+    return records, offsets
+
+
+def _read_file(path: Path, start: int, records: list[Record]) -> int:
+    with path.open("rb") as file:
+        offset = file.seek(start if start <= path.stat().st_size else 0)
+        damaged = 0
+        # A last line with no end is still being written, or its writer was killed.
+        for line in file:
+            if not line.endswith(b"\n"):
+                break
+            try:
+                if offset:
+                    records.append(_decoder.decode(line))
+                else:
+                    check_version(path, msgspec.json.decode(line, type=_Header).hpctune_journal)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                damaged += 1
+            offset += len(line)
+    if damaged:
+        _log.warning("skipped %d damaged line(s) of %s", damaged, path)
+    return offset

@@ -1,0 +1,35 @@
+"""Where the parts of a knowledge base lie."""
+
+import os
+from pathlib import Path
+
+from hpctune.knowledge.points import Points
+
+
+def journal_folder(kb: Path) -> Path:
+    return kb.with_name(kb.name + ".journal")
+
+
+def work_folder(kb: Path) -> Path:
+    return kb.with_name(kb.name + ".work")
+
+
+def lease_folder(kb: Path) -> Path:
+    return journal_folder(kb) / "campaign.lease"
+
+
+def builds_folder(kb: Path) -> Path:
+    return work_folder(kb) / "builds"
+
+
+def trials_folder(kb: Path) -> Path:
+    return work_folder(kb) / "trials"
+
+
+def find_build(kb: Path, points: Points, row: int) -> Path | None:
+    """A kept build: beside the knowledge base if it moved along, else where it was made."""
+    name = points.build[row]
+    for folder in (builds_folder(kb.resolve()), Path(points.summary.builds)):
+        if name and os.access(folder / name, os.X_OK):
+            return folder / name
+    return None

@@ -1,0 +1,168 @@
+"""Operating points: what is known of each configuration, for each input and node type."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Generic, TypeVar
+
+import msgspec
+import numpy as np
+
+from hpctune.knowledge.records import Observation, Summary
+from hpctune.spec.columns import Column, Indices, Mask, Numbers, column_of
+from hpctune.spec.values import Configuration, Input, Value
+
+CONFIRMING_RUNS = 3
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Coded(Generic[_T]):
+    """A column as its distinct values and, for each row, the position of its own."""
+
+    values: Sequence[_T]
+    codes: Indices
+
+    @classmethod
+    def of(cls, cells: Sequence[_T]) -> "Coded[_T]":
+        # By their JSON, since Python takes 1, 1.0 and true for equal.
+        texts = list(map(msgspec.json.Encoder().encode, cells))
+        distinct = dict(zip(texts, cells, strict=True))
+        positions = {text: position for position, text in enumerate(distinct)}
+        codes = np.fromiter(map(positions.__getitem__, texts), np.int64, len(texts))
+        return cls(list(distinct.values()), codes)
+
+    def __getitem__(self, row: int) -> _T:
+        return self.values[int(self.codes[row])]
+
+    def equals(self, wanted: _T) -> Mask:
+        return np.array([value == wanted for value in self.values], dtype=bool)[self.codes]
+
+    def cells(self) -> list[_T]:
+        return [self.values[code] for code in self.codes.tolist()]
+
+
+@dataclass(frozen=True)
+class Points:
+    summary: Summary
+    knobs: dict[str, Coded[Value]]
+    input: Coded[Input]
+    node_type: Coded[str]
+    build: Coded[str]
+    mean: dict[str, Numbers]
+    std: dict[str, Numbers]
+    runs: Indices  # behind the mean
+    failures: Indices  # of a configuration that had worked
+    confirmed: Mask
+    measured: Mask
+
+    def __len__(self) -> int:
+        return len(self.runs)
+
+    def configuration(self, row: int) -> Configuration:
+        return {name: column[row] for name, column in self.knobs.items()}
+
+    def metrics(self, row: int) -> dict[str, dict[str, float]]:
+        return {
+            name: {"mean": float(self.mean[name][row]), "std": float(self.std[name][row])}
+            for name in self.mean
+        }
+
+    def fields(self, row: int) -> dict[str, Any]:
+        """The point as `export` and `best` print it."""
+        return {
+            "knobs": self.configuration(row),
+            "input": self.input[row],
+            "metrics": self.metrics(row),
+            "measured": bool(self.measured[row]),
+            "confirmed": bool(self.confirmed[row]),
+            "runs": int(self.runs[row]),
+            "failures": int(self.failures[row]),
+            "node_type": self.node_type[row],
+        }
+
+    def at_baseline(self, knobs: Collection[str]) -> Mask:
+        """The rows in which these knobs have the baseline's values."""
+        baseline = self.summary.baseline
+        rows = np.full(len(self), baseline is not None)
+        for name in knobs if baseline else ():
+            rows &= self.knobs[name].equals((baseline or {})[name])
+        return rows
+
+    @cached_property
+    def is_baseline(self) -> Mask:
+        return self.at_baseline(self.knobs)
+
+    @cached_property
+    def study(self) -> Indices:
+        """A number for each pair of input and node type."""
+        return self.input.codes * len(self.node_type.values) + self.node_type.codes
+
+    @cached_property
+    def baseline_row(self) -> Indices:
+        """For each row, the baseline's row for the same input and node type, or -1."""
+        by_study = np.full(len(self.input.values) * len(self.node_type.values), -1)
+        by_study[self.study[self.is_baseline]] = np.flatnonzero(self.is_baseline)
+        return by_study[self.study]
+
+    def columns(self, names: Iterable[str]) -> dict[str, Column]:
+        """For expressions over metrics, knobs, input fields and `baseline.` names."""
+        return {name: self._column(name) for name in names}
+
+    def _column(self, name: str) -> Column:
+        if name in self.mean:
+            return self.mean[name]
+        if name in self.knobs:
+            return column_of(self.knobs[name].values)[self.knobs[name].codes]
+        if not name.startswith("baseline."):
+            return column_of([fields[name] for fields in self.input.values])[self.input.codes]
+        name = name.removeprefix("baseline.")
+        if name in self.mean:
+            return np.append(self.mean[name], np.nan)[self.baseline_row]
+        return column_of([(self.summary.baseline or {})[name]])
+
+
+def summarise(summary: Summary, histories: Iterable[Sequence[Observation]]) -> Points:
+    """A point for each history, the observations of one configuration, that has a success."""
+    counted: list[Observation] = []
+    latest, runs, failures, confirmed = [], [], [], []
+    for history in histories:
+        good = [observation for observation in history if observation.status == "ok"]
+        if not good:
+            continue
+        # A leader was picked for its good first result, so that result is likely to flatter it.
+        again = [observation for observation in good if observation.phase == "confirm"]
+        confirmed.append(len(again) >= CONFIRMING_RUNS)
+        counted += again if confirmed[-1] else good
+        runs.append(len(again if confirmed[-1] else good))
+        failures.append(sum(o.status != "ok" and o.time > good[0].time for o in history))
+        latest.append(good[-1])
+    counts = np.array(runs, dtype=np.int64)
+    moments = {
+        name: _moments(np.array([o.metrics.get(name, np.nan) for o in counted]), counts)
+        for name in summary.metrics
+    }
+    return Points(
+        summary=summary,
+        knobs={name: Coded.of([o.knobs[name] for o in latest]) for name in summary.knobs},
+        input=Coded.of([{name: o.input[name] for name in summary.input_fields} for o in latest]),
+        node_type=Coded.of([o.node_type for o in latest]),
+        build=Coded.of([o.build for o in latest]),
+        mean={name: mean for name, (mean, _) in moments.items()},
+        std={name: std for name, (_, std) in moments.items()},
+        runs=counts,
+        failures=np.array(failures, dtype=np.int64),
+        confirmed=np.array(confirmed, dtype=bool),
+        measured=np.ones(len(counts), dtype=bool),
+    )
+
+
+def _moments(samples: Numbers, counts: Indices) -> tuple[Numbers, Numbers]:
+    """Mean and standard deviation of consecutive groups. Equal samples give exactly themselves."""
+    group = np.repeat(np.arange(len(counts)), counts)
+    first = samples[np.cumsum(counts) - counts]
+    with np.errstate(all="ignore"):
+        mean = first + np.bincount(group, samples - first[group], len(counts)) / counts
+        squares = np.bincount(group, (samples - mean[group]) ** 2, len(counts))
+        return mean, np.sqrt(squares / np.maximum(counts - 1, 1))

@@ -1,0 +1,55 @@
+"""The part of the HDF5 file that jobs read: `/campaign` and `/points`."""
+
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from hpctune.knowledge.arrays import (
+    open_published,
+    read_array,
+    read_coded,
+    read_json,
+    write_array,
+    write_coded,
+    write_json,
+)
+from hpctune.knowledge.points import Points
+from hpctune.knowledge.records import Summary
+from hpctune.spec.values import Input, Value
+
+
+def write_points(file: h5py.File, points: Points) -> None:
+    write_json(file, "campaign", points.summary)
+    group = file.create_group("points")
+    for name, column in points.knobs.items():
+        write_coded(group, f"knobs/{name}", column)
+    for name in points.mean:
+        write_array(group, f"metrics/{name}/mean", points.mean[name])
+        write_array(group, f"metrics/{name}/std", points.std[name])
+    for name in ("input", "node_type", "build"):
+        write_coded(group, name, getattr(points, name))
+    for name in ("runs", "failures"):
+        write_array(group, name, getattr(points, name).astype(np.uint32))
+    for name in ("confirmed", "measured"):
+        write_array(group, name, getattr(points, name).astype(np.uint8))
+
+
+def read_points(path: Path) -> Points:
+    with open_published(path) as file:
+        summary: Summary = read_json(file, "campaign", Summary)
+        group = file["points"]
+        rows = len(group["runs"])
+        return Points(
+            summary=summary,
+            knobs={k: read_coded(group, f"knobs/{k}", rows, Value) for k in summary.knobs},
+            input=read_coded(group, "input", rows, Input),
+            node_type=read_coded(group, "node_type", rows, str),
+            build=read_coded(group, "build", rows, str),
+            mean={m: read_array(group, f"metrics/{m}/mean", rows, float) for m in summary.metrics},
+            std={m: read_array(group, f"metrics/{m}/std", rows, float) for m in summary.metrics},
+            runs=read_array(group, "runs", rows, np.int64),
+            failures=read_array(group, "failures", rows, np.int64),
+            confirmed=read_array(group, "confirmed", rows, bool),
+            measured=read_array(group, "measured", rows, bool),
+        )

@@ -1,0 +1,92 @@
+"""Everything that a knowledge base knows, as records that are only ever added.
+
+Stored data outlives releases: add fields with defaults, and never change or remove one.
+"""
+
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from msgspec import Struct
+
+from hpctune.errors import BadInput
+from hpctune.spec.goal import Goal
+from hpctune.spec.space import SpaceDefinition
+from hpctune.spec.values import Name, Value
+
+FORMAT_VERSION = 1
+
+Status: TypeAlias = Literal["ok", "failed", "invalid", "timeout", "pruned"]
+Phase: TypeAlias = Literal["explore", "confirm"]
+StopReason: TypeAlias = Literal["finished", "max_node_hours", "interrupted", "failed"]
+
+
+class Summary(Struct, frozen=True, kw_only=True):
+    """What selecting and applying a configuration needs to know of its campaign."""
+
+    name: str
+    revision: str  # a digest of all that decides what a measurement means
+    command: str  # for people to read; never run
+    knobs: tuple[Name, ...]
+    metrics: tuple[Name, ...]
+    goal: Goal
+    baseline: dict[Name, Value] | None = None
+    restrictions: tuple[str, ...] = ()
+    input_fields: tuple[Name, ...] = ()
+    input_keys: tuple[Name, ...] = ()
+    env: dict[Name, str] = {}
+    build_knobs: tuple[Name, ...] | None = None  # None without a build
+    builds: str = ""  # the folder where builds were made
+
+
+class _Record(Struct, kw_only=True, tag_field="type", omit_defaults=True, gc=False):
+    id: str
+    time: float  # Unix seconds, and above those of the records that its writer knew
+
+
+class Plan(_Record, tag="plan", kw_only=True):
+    """A campaign as it was started. The latest plan is the current one."""
+
+    summary: Summary
+    space: SpaceDefinition
+    inputs: tuple[dict[Name, Value], ...]
+    planned: tuple[int, ...]  # configurations to measure, for each input
+    digests: dict[str, str]  # of each part of the revision, to tell what changed
+
+
+class Observation(_Record, tag="observation", kw_only=True):
+    revision: str
+    knobs: dict[str, Value]
+    input: dict[str, Value]
+    metrics: dict[str, float]
+    status: Status
+    phase: Phase
+    host: str
+    node_type: str
+    node_seconds: float  # what the campaign spent since its previous record
+    exit_status: int | None = None
+    timeout: float | None = None
+    reason: str = ""
+    log: str = ""
+    build: str = ""
+    trial_dir: str = ""
+
+
+class Stop(_Record, tag="stop", kw_only=True):
+    revision: str
+    reason: StopReason
+    node_seconds: float
+
+
+Record: TypeAlias = Plan | Observation | Stop
+
+
+class NewerFormat(BadInput):
+    """Written by a later release, and so never to be repaired or overwritten."""
+
+
+def check_version(path: Path, version: int) -> None:
+    if version > FORMAT_VERSION:
+        raise NewerFormat(
+            f"{path} has format {version}, and this hpctune reads up to {FORMAT_VERSION}; "
+            "upgrade hpctune"
+        )

@@ -1,0 +1,147 @@
+"""A knowledge base that is open for writing."""
+
+import glob
+import io
+import logging
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self, TypedDict
+
+import h5py
+import numpy as np
+
+from hpctune.errors import HpctuneError
+from hpctune.knowledge.arrays import FORMAT_NAME, Damaged
+from hpctune.knowledge.history import History
+from hpctune.knowledge.journal import JournalWriter, journal_sizes, read_journal, sync_folder
+from hpctune.knowledge.paths import journal_folder, lease_folder
+from hpctune.knowledge.points_file import read_points, write_points
+from hpctune.knowledge.records import FORMAT_VERSION, Record
+from hpctune.knowledge.records_file import read_records, write_records
+from hpctune.lease import EXPIRY_SECONDS, Lease
+
+_log = logging.getLogger(__name__)
+
+
+class Stamp(TypedDict):
+    id: str
+    time: float
+
+
+class Store:
+    """Holds the campaign's lease from entering to leaving the `with` block."""
+
+    def __init__(self, kb: Path) -> None:
+        self.kb = kb.resolve()
+        self.history = History()
+        self._journal = journal_folder(self.kb)
+        self._writer = JournalWriter(self._journal)
+        self._lease = Lease(lease_folder(self.kb))
+        self._merged: dict[str, int] = {}
+        self.is_published = False
+
+    def __enter__(self) -> Self:
+        if self.kb.exists() and not journal_sizes(self._journal):
+            read_points(self.kb)  # leave no trace beside a file that is not ours to replace
+        with self._writing():
+            if owner := self._lease.acquire():
+                raise HpctuneError(
+                    f"a campaign is already running on {self.kb}: {owner}. If that is dead, "
+                    f"its claim ends within {EXPIRY_SECONDS} s"
+                )
+            try:
+                self._load()
+            except BaseException:
+                self.__exit__()
+                raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._writer.close()
+        self._lease.release()
+
+    def stamp(self) -> Stamp:
+        """The id and time for the next record. Clocks differ between nodes; order must not."""
+        last = self.history.records[-1].time if self.history.records else 0.0
+        return {"id": uuid.uuid4().hex, "time": max(time.time(), last + 1e-6)}
+
+    def append(self, record: Record) -> None:
+        with self._writing():
+            self._writer.append([record])
+        self.history.records.append(record)
+        self.is_published = False
+
+    def sync(self) -> None:
+        with self._writing():
+            self._writer.sync()
+
+    def publish(self) -> None:
+        """Replace the HDF5 file in one step. Readers see the old file or the new, never a part."""
+        if self.is_published or not self.history.latest_plan:
+            return
+        self.sync()
+        own = {self._writer.path.name: self._writer.size} if self._writer.size else {}
+        # Made in memory, so that a full disk is an ordinary error rather than one inside HDF5.
+        image = io.BytesIO()
+        with h5py.File(image, "w", libver=("v110", "v110")) as file:
+            file.attrs["format"] = np.bytes_(FORMAT_NAME)
+            file.attrs["format_version"] = FORMAT_VERSION
+            write_points(file, self.history.points())
+            write_records(file, self.history.records, self._merged | own)
+        draft = self.kb.with_name(f".{self.kb.name}.{uuid.uuid4().hex[:12]}.draft")
+        with self._writing():
+            try:
+                with draft.open("xb") as output:
+                    output.write(image.getbuffer())
+                    output.flush()
+                    os.fsync(output.fileno())
+                with suppress(FileNotFoundError):
+                    shutil.copymode(self.kb, draft)
+                draft.replace(self.kb)
+                sync_folder(self.kb.parent)
+            finally:
+                draft.unlink(missing_ok=True)
+        self.is_published = True
+
+    def _load(self) -> None:
+        for draft in self.kb.parent.glob(f".{glob.escape(self.kb.name)}.*.draft"):
+            draft.unlink()
+        sizes = journal_sizes(self._journal)
+        published, merged = self._read_published(has_journal=bool(sizes))
+        unmerged, self._merged = read_journal(self._journal, merged)
+        self.history = History(published + unmerged)
+        self.is_published = bool(published) and not unmerged
+        if any(sizes.get(name, 0) < size for name, size in merged.items()):
+            _log.info("rebuilding the journal from %s", self.kb.name)
+            self._writer.append(self.history.records)
+            self.is_published = False
+
+    def _read_published(self, has_journal: bool) -> tuple[list[Record], dict[str, int]]:
+        if self.kb.exists():
+            try:
+                read_points(self.kb)
+                return read_records(self.kb)
+            except Damaged as error:
+                if not has_journal:
+                    raise
+                aside = self.kb.with_name(f"{self.kb.name}.damaged-{uuid.uuid4().hex[:6]}")
+                self.kb.rename(aside)
+                _log.warning("%s. Moved it to %s; rebuilding from the journal", error, aside.name)
+        elif has_journal:
+            _log.info("resuming from %s; delete that folder too to start afresh", self._journal)
+        return [], {}
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            kept = ". What was stored is safe; run again to resume" if self.history.records else ""
+            raise HpctuneError(
+                f"cannot write the knowledge base {self.kb}: {error.strerror}{kept}"
+            ) from None

@@ -1,0 +1,1 @@
+"""Designs, search and statistics: arrays in, arrays out, no I/O."""
