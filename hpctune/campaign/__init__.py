@@ -1,0 +1,1 @@
+"""The campaign loop, and what surrounds one run of it."""

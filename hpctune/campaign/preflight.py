@@ -1,0 +1,138 @@
+"""Checks a campaign against this machine before any node-hour is spent."""
+
+import os
+import re
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+
+from hpctune.errors import BadInput, blame
+from hpctune.execution.process import Processes
+from hpctune.execution.stages import StageFailed, environment_after_setup
+from hpctune.execution.trial_dir import matching_paths
+from hpctune.knowledge.paths import work_folder
+from hpctune.machine import inherited_environment
+from hpctune.spec.campaign import Campaign
+from hpctune.spec.commands import Command, ShellCommand
+from hpctune.spec.decoding import at_key
+from hpctune.spec.recipe import Recipe
+from hpctune.spec.values import NAME, Value
+
+
+def sample_values(campaign: Campaign) -> dict[str, Value]:
+    """Knobs and input fields of a typical trial."""
+    space = campaign.spaces[0]
+    middle = space.at(np.full((1, len(space.domains)), 0.5))[0].tolist()
+    return (campaign.baseline or space.configuration(middle)) | campaign.inputs[0]
+
+
+def check_machine(campaign: Campaign, kb: Path | None = None) -> None:
+    with blame(campaign.path.name):
+        _check_copies(campaign, kb)
+        values = sample_values(campaign)
+        env = inherited_environment()
+        if next(_missing_programs(campaign.recipe, values, env), None):
+            env = _after_setup(campaign.recipe, values, env)
+        for key, command, program in _missing_programs(campaign.recipe, values, env):
+            with at_key(key, command.text):
+                raise BadInput(_why_missing(program, campaign.recipe.folder))
+
+
+def check_parallel(campaign: Campaign, workers: int) -> None:
+    """Trials side by side must not read each other's results."""
+    recipe = campaign.recipe
+    for file, path in recipe.output_files.items():
+        is_own = recipe.runs_in_trial_dir and not Path(file).is_absolute()
+        if workers > 1 and not is_own and not path.names - {"build_dir"}:
+            raise BadInput(
+                f"{campaign.path.name}: {workers} trials at once would all write {file}. Have the "
+                "program write into {trial_dir}, or set copy, templates or prepare under [trial], "
+                "so that each trial runs in a folder of its own"
+            )
+
+
+def _check_copies(campaign: Campaign, kb: Path | None) -> None:
+    recipe = campaign.recipe
+    for entry in recipe.copy:
+        with at_key("trial.copy", entry.text):
+            for fields in (fields for fields in campaign.inputs if entry.names <= fields.keys()):
+                for path in matching_paths(recipe.folder, entry, fields):
+                    if kb and work_folder(kb.resolve()).is_relative_to(path.resolve()):
+                        raise BadInput(
+                            f"{path} holds the knowledge base and the trials' own folders; name "
+                            "the files to copy, or move the knowledge base with --kb"
+                        )
+
+
+def _after_setup(
+    recipe: Recipe, values: Mapping[str, Value], env: dict[str, str]
+) -> dict[str, str]:
+    if not recipe.setup:
+        return env
+    with closing(Processes()) as processes, at_key("setup", recipe.setup.text):
+        try:
+            return environment_after_setup(processes, recipe, values, env)
+        except StageFailed as failure:
+            raise BadInput(f"{failure.outcome.reason}\n{failure.outcome.log}") from None
+
+
+def _missing_programs(
+    recipe: Recipe, values: Mapping[str, Value], env: Mapping[str, str]
+) -> Iterator[tuple[str, Command, str]]:
+    search_path = recipe.env.get("PATH")
+    if search_path:
+        if not search_path.names <= values.keys():
+            return
+        env = {**env, "PATH": search_path.fill(values)}
+    made_by_trial = [Path(name) for name in recipe.decks]
+    made_by_trial += [Path(Path(entry.text).name) for entry in recipe.copy]
+    for key, command in [
+        ("build", recipe.build),
+        ("trial.prepare", recipe.prepare),
+        ("command", recipe.command),
+    ]:
+        program = _program(command, values) if command else None
+        if not command or program is None:
+            continue
+        if "/" in program:
+            made_earlier = key != "build" and (
+                recipe.builds_in_place
+                or (key == "command" and recipe.prepare is not None)
+                or any(Path(program).is_relative_to(made) for made in made_by_trial)
+            )
+            found = made_earlier or bool(shutil.which(recipe.folder / program))
+        else:
+            found = bool(shutil.which(program, path=env.get("PATH"))) or (
+                isinstance(command, ShellCommand) and _is_known_to_bash(program, env)
+            )
+        if not found:
+            yield key, command, program
+
+
+def _program(command: Command, values: Mapping[str, Value]) -> str | None:
+    """None where only running it would tell."""
+    if isinstance(command, ShellCommand):
+        plain = re.match(r"\s*([\w./+-]+)(\s+(?!\s*\()|$)", command.text)
+        return plain[1] if plain else None
+    first = command.plain_words()[0]
+    return next(iter(first.fill_words(values)), None) if first.names <= values.keys() else None
+
+
+def _is_known_to_bash(word: str, env: Mapping[str, str]) -> bool:
+    asking = ["bash", "-c", 'type -t -- "$1"', "bash", word]
+    return subprocess.run(asking, env=env, capture_output=True).returncode == 0
+
+
+def _why_missing(program: str, folder: Path) -> str:
+    if re.match(rf"{NAME}=", program):
+        return f"'{program}' is no program; set variables under [env], or set shell = true"
+    if os.path.isfile(folder / program):  # noqa: PTH113
+        if "/" not in program:
+            return f"the program '{program}' is not on PATH; write ./{program} for the one here"
+        return f"the program '{program}' is not executable"
+    where = f"from {folder}" if "/" in program else "on PATH"
+    return f"the program '{program}' was not found {where}"

@@ -1,0 +1,132 @@
+"""One run of a campaign: on this machine, or on the MPI ranks that it was started on."""
+
+import logging
+import shutil
+import signal
+import uuid
+from collections.abc import Callable
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpctune.campaign.advice import doubts
+from hpctune.campaign.loop import Loop, Surroundings
+from hpctune.campaign.plan import record_plan
+from hpctune.campaign.preflight import check_machine, check_parallel
+from hpctune.campaign.progress import Watcher
+from hpctune.campaign.revision import Revision
+from hpctune.campaign.signals import noting_signals
+from hpctune.campaign.status import Status, status_of
+from hpctune.errors import BadInput, HpctuneError
+from hpctune.execution.local import LocalPool
+from hpctune.execution.ranks import Coordinator, serve
+from hpctune.execution.trial import Assignment, Executor
+from hpctune.execution.world import abort_at_exit, join_world, launched_ranks
+from hpctune.knowledge.paths import builds_folder, trials_folder
+from hpctune.knowledge.store import Store
+from hpctune.machine import inherited_environment
+from hpctune.slurm.allocation import allocated_nodes
+from hpctune.spec.campaign import Campaign, load_campaign
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Request:
+    file: Path
+    kb: Path | None = None
+    workers: int = 1  # on each node
+    retry_failed: bool = False
+
+    def prepare(self) -> tuple[Campaign, Path, Revision]:
+        """Raises BadInput for whatever can be found wrong without running a trial."""
+        campaign = load_campaign(self.file)
+        kb = self.kb or Path(f"{campaign.name}.h5")
+        if not kb.name or kb.is_dir():
+            raise BadInput(f"--kb must name a file, and {kb} is a folder")
+        check_machine(campaign, kb)
+        check_parallel(campaign, self.workers)
+        return campaign, kb, Revision(campaign)
+
+
+@dataclass(frozen=True)
+class Result:
+    status: Status
+    exit_status: int
+
+
+def run_campaign(request: Request, watcher: Watcher) -> Result | None:
+    """None on the ranks that do not coordinate."""
+    ranks = launched_ranks()
+    if ranks == 1:
+        if allocated_nodes() > 1:
+            _log.warning("using one of the job's %d nodes; add --all-nodes", allocated_nodes())
+        env = inherited_environment()
+        return _coordinate(request, watcher, lambda work: LocalPool(work, request.workers, env))
+
+    comm = join_world(ranks)
+    if comm.rank > 0:
+        with noting_signals() as signals:
+            if not serve(comm, lambda: bool(signals)):
+                abort_at_exit()
+                raise HpctuneError("the coordinating rank no longer answers; run again to resume")
+        return None
+    coordinator = Coordinator(comm)
+
+    def assign(work: Assignment) -> Executor:
+        coordinator.assign(work, request.workers)
+        if len(coordinator.workers) < ranks:
+            _log.info(
+                "%d ranks share a node and stay idle; --workers sets the trials per node",
+                ranks - len(coordinator.workers),
+            )
+        return coordinator
+
+    try:
+        return _coordinate(request, watcher, assign)
+    finally:
+        if not coordinator.dismiss():
+            abort_at_exit()
+
+
+def _coordinate(
+    request: Request, watcher: Watcher, open_executor: Callable[[Assignment], Executor]
+) -> Result:
+    campaign, kb, revision = request.prepare()
+    for doubt in doubts(campaign):
+        _log.warning("%s", doubt)
+    with noting_signals() as signals, Store(kb) as store:
+        builds, trials = builds_folder(store.kb), trials_folder(store.kb)
+        assignment = Assignment(campaign.recipe, revision.id, builds, trials, uuid.uuid4().hex)
+        with closing(open_executor(assignment)) as executor:
+            check_parallel(campaign, len(executor.workers))
+            record_plan(store, campaign, revision)
+            _clear_abandoned_trials(store)
+            _announce(campaign, store, executor)
+            outside = Surroundings(watcher, lambda: bool(signals), revision.check_sources)
+            reason = Loop(campaign, store, executor, outside, request.retry_failed).run()
+    status = status_of(store.history, kb, running=None)
+    if reason == "interrupted":
+        return Result(status, 128 + (signals[0] if signals else signal.SIGTERM))
+    return Result(status, 0 if status.trials["ok"] else 1)
+
+
+def _clear_abandoned_trials(store: Store) -> None:
+    """Remove the folders of trials that a kill left unfinished."""
+    kept = {observation.id for observation in store.history.observations(all_revisions=True)}
+    for folder in trials_folder(store.kb).glob("[0-9a-f]" * 32):
+        if folder.name not in kept:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+def _announce(campaign: Campaign, store: Store, executor: Executor) -> None:
+    hosts = list(dict.fromkeys(worker.host for worker in executor.workers))
+    earlier = len(store.history.observations())
+    _log.info(
+        "%s: %s configurations, %d at a time on %s%s",
+        campaign.name,
+        f"{sum(store.history.plan.planned):,}",
+        len(executor.workers),
+        ", ".join(hosts) if len(hosts) <= 4 else f"{len(hosts)} nodes",
+        f"; resuming after {earlier:,} trials" if earlier else "",
+    )

@@ -1,0 +1,85 @@
+"""How far a campaign has come, and its best configuration so far."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from hpctune.knowledge.history import History, load_history
+from hpctune.knowledge.paths import lease_folder
+from hpctune.knowledge.points import summarise
+from hpctune.knowledge.records import Observation, Stop, Summary
+from hpctune.knowledge.winner import Winner, find_winner
+from hpctune.lease import Lease, Owner
+from hpctune.spec.values import Input, key_of
+
+
+@dataclass(frozen=True)
+class StudyStatus:
+    input: Input
+    node_type: str | None  # None while nothing is measured
+    measured: int
+    planned: int
+    winner: Winner | None
+
+
+@dataclass(frozen=True)
+class Status:
+    kb: Path
+    summary: Summary
+    state: str  # "running", or a StopReason
+    owner: Owner | None
+    trials: Counter[str]  # by status
+    set_aside: int  # observations of other revisions
+    node_hours: float
+    studies: list[StudyStatus]
+    failures: list[Observation]
+
+    def fields(self) -> dict[str, Any]:
+        return {
+            "name": self.summary.name,
+            "state": self.state,
+            "observations": self.trials.total(),
+            "statuses": dict(self.trials),
+            "set_aside": self.set_aside,
+            "node_hours": self.node_hours,
+            "results": [
+                {
+                    "input": study.input,
+                    "node_type": study.node_type,
+                    "configurations": study.measured,
+                    "planned": study.planned,
+                    "best": study.winner and study.winner.fields(self.kb),
+                }
+                for study in self.studies
+            ],
+        }
+
+
+def read_status(kb: Path) -> Status:
+    running = Lease(lease_folder(kb.resolve())).holder()
+    return status_of(load_history(kb), kb, running)
+
+
+def status_of(history: History, kb: Path, running: Owner | None) -> Status:
+    plan, observations, known = history.plan, history.observations(), history.studies()
+    studies = []
+    for fields, planned in zip(plan.inputs, plan.planned, strict=True):
+        measured = {kind: study for (kind, key), study in known.items() if key == key_of(fields)}
+        for kind, study in measured.items():
+            winner = find_winner(summarise(plan.summary, study.values()), plan.summary.goal)
+            studies.append(StudyStatus(fields, kind, len(study), planned, winner))
+        if not measured:
+            studies.append(StudyStatus(fields, None, 0, planned, None))
+    last = history.records[-1]
+    return Status(
+        kb=kb,
+        summary=plan.summary,
+        state="running" if running else last.reason if isinstance(last, Stop) else "interrupted",
+        owner=running,
+        trials=Counter(observation.status for observation in observations),
+        set_aside=len(history.observations(all_revisions=True)) - len(observations),
+        node_hours=history.node_seconds() / 3600,
+        studies=studies,
+        failures=[observation for observation in observations if observation.status != "ok"],
+    )

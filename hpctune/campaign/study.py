@@ -1,0 +1,144 @@
+"""The trials of one input on one node type: the baseline, the search, repeats, confirmation."""
+
+import math
+import uuid
+from collections import deque
+
+from hpctune.campaign.confirmation import TYPICAL_RUNS, next_round
+from hpctune.campaign.failures import FirstTrials
+from hpctune.execution.trial import Trial
+from hpctune.knowledge.history import Histories
+from hpctune.knowledge.points import Points, summarise
+from hpctune.knowledge.records import Observation, Phase, Summary
+from hpctune.learning.search import DesignSearch, Search
+from hpctune.spec.campaign import Campaign
+from hpctune.spec.values import Configuration, key_of
+
+
+class Study:
+    def __init__(
+        self, campaign: Campaign, summary: Summary, index: int, known: Histories, retry: bool
+    ) -> None:
+        self.input = campaign.inputs[index]
+        self._space, self._summary, self._histories = campaign.spaces[index], summary, known
+        settings, baseline = campaign.file.search, campaign.baseline
+        self._repeats, self.confirms = settings.repeats or 1, settings.repeats != 1
+        self._baseline_key = key_of(baseline) if baseline else None
+        self._needs_baseline = summary.goal.uses_baseline()
+        self._running = self._confirming_trials = 0
+        self._is_confirmed = False
+        self.first_trials = FirstTrials(any(map(_has_worked, known.values())))
+
+        self._before_search: deque[Configuration] = deque()
+        self._after_search: deque[Configuration] = deque()
+        self._round: deque[Configuration] = deque()
+        for key, history in known.items():
+            if _has_worked(history):
+                self._queue_repeats(history)
+            elif key == self._baseline_key and baseline:
+                if self._needs_baseline or self._deserves_retry(history, campaign, retry):
+                    self._before_search.append(baseline)
+            elif self._deserves_retry(history, campaign, retry):
+                self._after_search.append(history[0].knobs)
+
+        taken = [history[0].knobs for history in known.values()]
+        if baseline and self._baseline_key not in known:
+            self._before_search.append(baseline)
+            taken.append(baseline)
+        self._unproposed = max(campaign.planned(self._space) - len(taken), 0)
+        rows = {row for row in map(self._space.row, taken) if row is not None}
+        self._search: Search = DesignSearch(self._space, self._unproposed, rows, settings.seed)
+        for history in known.values():
+            for observation in history:
+                self._teach(observation)
+
+    def next_trial(self, may_explore: bool, workers: int) -> tuple[Trial, Phase] | None:
+        """None if there is nothing to start, at least until a running trial has finished."""
+        if self.first_trials.all_failed:
+            return None
+        phase: Phase = "explore"
+        knobs = self._explore() if may_explore else None
+        if knobs is None:
+            phase, knobs = "confirm", self._confirm(workers)
+        if knobs is None:
+            return None
+        ordered = {name: knobs[name] for name in self._summary.knobs}
+        trial = Trial(uuid.uuid4().hex, ordered, self.input)
+        self._running += 1
+        self.first_trials.started(trial.id)
+        return trial, phase
+
+    def record(self, observation: Observation) -> None:
+        self._running -= 1
+        self.first_trials.finished(observation)
+        history = self._histories.setdefault(key_of(observation.knobs), [])
+        is_first_success = observation.status == "ok" and not _has_worked(history)
+        history.append(observation)
+        if is_first_success:
+            self._queue_repeats(history)
+        self._teach(observation)
+
+    def lacks_baseline(self, observation: Observation) -> bool:
+        """Whether this was the baseline's failure, in a campaign whose goal refers to it."""
+        if not self._needs_baseline or key_of(observation.knobs) != self._baseline_key:
+            return False
+        return not _has_worked(self._histories[self._baseline_key or ()])
+
+    @property
+    def trials_left(self) -> int:
+        """Those not yet started. The confirming ones are an estimate."""
+        if self.first_trials.all_failed:
+            return 0
+        fresh = (len(self._before_search) + self._unproposed) * self._repeats
+        confirming = max(TYPICAL_RUNS - self._confirming_trials, len(self._round))
+        is_done = self._is_confirmed or not self.confirms
+        return fresh + len(self._after_search) + (0 if is_done else confirming)
+
+    def points(self) -> Points:
+        return summarise(self._summary, self._histories.values())
+
+    def _explore(self) -> Configuration | None:
+        if self._before_search:
+            return self._before_search.popleft()
+        if self._unproposed and (row := self._search.propose()) is not None:
+            self._unproposed -= 1
+            return self._space.configuration(row)
+        return self._after_search.popleft() if self._after_search else None
+
+    def _confirm(self, workers: int) -> Configuration | None:
+        if self.confirms and not (self._round or self._running or self._is_confirmed):
+            points = self.points()
+            working = filter(_has_worked, self._histories.values())
+            attempts = [sum(o.phase == "confirm" for o in history) for history in working]
+            rows = next_round(points, self._summary.goal, attempts, self._repeats, workers)
+            self._round.extend(map(points.configuration, rows))
+            self._is_confirmed = not rows
+        if not self._round:
+            return None
+        self._confirming_trials += 1
+        return self._round.popleft()
+
+    def _queue_repeats(self, history: list[Observation]) -> None:
+        since_success = next(at for at, o in enumerate(history) if o.status == "ok")
+        missing = self._repeats - len(history[since_success:])
+        self._after_search.extend([history[0].knobs] * missing)
+
+    def _deserves_retry(self, history: list[Observation], campaign: Campaign, asked: bool) -> bool:
+        last = history[-1]
+        has_more_time = (campaign.recipe.timeout or math.inf) > (last.timeout or math.inf)
+        # Where nothing has worked, the cause lay outside the knobs, and may have been mended.
+        is_mended = not self.first_trials.any_succeeded
+        return asked or is_mended or (last.status == "timeout" and has_more_time)
+
+    def _teach(self, observation: Observation) -> None:
+        if (row := self._space.row(observation.knobs)) is not None:
+            self._search.observe(row, observation.metrics if observation.status == "ok" else None)
+
+    @property
+    def is_explored(self) -> bool:
+        waiting = self._before_search or self._unproposed or self._after_search
+        return self.first_trials.all_failed or not waiting
+
+
+def _has_worked(history: list[Observation]) -> bool:
+    return any(observation.status == "ok" for observation in history)

@@ -1,0 +1,1 @@
+"""From knowledge to a tuned command and environment."""

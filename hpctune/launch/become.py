@@ -1,0 +1,23 @@
+"""Replaces this process with the job's command."""
+
+import os
+import signal
+from collections.abc import Mapping, Sequence
+from typing import NoReturn
+
+from hpctune.errors import BadInput, HpctuneError
+from hpctune.machine import inherited_environment
+
+
+def become(arguments: Sequence[str], variables: Mapping[str, str]) -> NoReturn:
+    if not arguments or not arguments[0]:
+        raise BadInput("the command is empty once its placeholders are filled")
+    # Python ignores these two, and a program would inherit that.
+    signal.signal(signal.SIGPIPE, signal.SIG_DFL)
+    signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+    try:
+        os.execvpe(arguments[0], list(arguments), {**inherited_environment(), **variables})
+    except OSError as cause:
+        error = HpctuneError(f"cannot run {arguments[0]}: {cause.strerror}")
+        error.exit_status = 127 if isinstance(cause, FileNotFoundError) else 126  # as a shell
+        raise error from None

@@ -1,0 +1,118 @@
+"""What one knowledge base contributes to a job."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpctune.errors import BadInput, blame
+from hpctune.knowledge.inputs import rows_for_input
+from hpctune.knowledge.paths import find_build
+from hpctune.knowledge.points import Points
+from hpctune.knowledge.selection import Choice, Ranking
+from hpctune.machine import node_type
+from hpctune.spec.placeholders import Template
+from hpctune.spec.values import Configuration, Value, knob_variables
+
+
+@dataclass(frozen=True)
+class Job:
+    """What a job says about itself."""
+
+    input: Mapping[str, str]
+    defaults: Mapping[str, Value]
+    placeholders: Collection[str]  # of the command or template at hand
+    all_knobs: bool
+
+
+@dataclass(frozen=True)
+class Layer:
+    kb: Path
+    knobs: Configuration
+    held: list[str]  # at the baseline, since nothing passes them on to the program
+    values: dict[str, Value]  # for placeholders
+    env: dict[str, str]
+    doubts: list[str]
+
+
+def choose_layer(kb: Path, points: Points, job: Job) -> Layer:
+    """Raises BadInput if the knowledge does not serve this job."""
+    summary = points.summary
+    with blame(str(kb)):
+        env = _job_variables(points, job)
+        used = {*job.placeholders, *(name for value in env.values() for name in value.names)}
+        needs_build = "build_dir" in used and summary.build_knobs is not None
+        delivered = {*used, *(summary.build_knobs or () if needs_build else ())}
+        undelivered = [k for k in summary.knobs if k not in delivered and not job.all_knobs]
+        held = undelivered if summary.baseline else []
+        choice = _select(points, job, held)
+
+        knobs = points.configuration(choice.row)
+        values: dict[str, Value] = dict(knobs)
+        variables = knob_variables(knobs)
+        if build := find_build(kb, points, choice.row):
+            values["build_dir"] = variables["HPCTUNE_BUILD_DIR"] = str(build)
+        elif needs_build:
+            raise BadInput(f"the winner's build is no longer in {summary.builds}")
+        for variable, value in env.items():
+            variables[variable] = value.fill({**job.defaults, **job.input, **values})
+        if any("\0" in value for value in variables.values()):
+            raise BadInput("a stored value has a NUL character")
+
+    doubts = [
+        f"{kb}: no configuration meets '{text}'; using the closest" for text in choice.relaxed
+    ]
+    if undelivered and not held:
+        doubts.append(
+            f"{kb}: nothing here passes on {', '.join(undelivered)}, and there is no baseline to "
+            "assume for that (add --all-knobs if your script does it)"
+        )
+    return Layer(kb, knobs, held, values, variables, doubts)
+
+
+def baseline_values(kb: Path, points: Points) -> dict[str, Value]:
+    """What an untuned job may fill its placeholders with."""
+    values: dict[str, Value] = dict(points.summary.baseline or {})
+    # A build from another node type may use instructions that this one lacks.
+    rows = (points.is_baseline & points.node_type.equals(node_type())).nonzero()[0].tolist()
+    is_for_any_input = len({points.build[row] for row in rows}) == 1
+    if is_for_any_input and (build := find_build(kb, points, rows[0])):
+        values["build_dir"] = str(build)
+    return values
+
+
+def _job_variables(points: Points, job: Job) -> dict[str, Template]:
+    """The entries of [env] that mean something outside a trial."""
+    ours = {*points.summary.knobs, "build_dir"}
+    variables = {}
+    for variable, text in points.summary.env.items():
+        value = Template(text)
+        missing = value.names - ours - job.input.keys() - job.defaults.keys()
+        if not missing:
+            variables[variable] = value
+        elif value.names & ours:
+            name = min(missing)
+            option = "--default" if name == "trial_dir" else "--input"
+            raise BadInput(f"the variable {variable} needs {option} {name}=...")
+    return variables
+
+
+def _select(points: Points, job: Job, held: list[str]) -> Choice:
+    if not len(points):
+        raise BadInput("no trial has succeeded yet")
+    here = node_type()
+    rows = points.node_type.equals(here)
+    if not rows.any():
+        others = "', '".join(points.node_type.values)
+        raise BadInput(f"measured on the node type '{others}', and this is '{here}'")
+    rows = rows_for_input(points, rows, job.input)
+    if not rows.any():
+        raise BadInput("the restrictions allow no measured configuration for this input")
+    choice = Ranking(points, points.summary.goal).best(
+        rows & points.at_baseline(held) if held else rows
+    )
+    if not choice:
+        raise BadInput(
+            f"nothing here passes on {', '.join(held)}, and no trial succeeded with the "
+            "baseline's value for that (add --all-knobs if your script does it)"
+        )
+    return choice
