@@ -1,0 +1,33 @@
+PYTHON ?= python3
+VENV := .venv
+BIN := $(VENV)/bin
+DEMO_KB := build/demo/stencil.h5
+
+.PHONY: demo test lint benchmarks clean
+
+demo: $(VENV)/installed
+	$(BIN)/hpctune campaign run campaigns/stencil.toml --kb $(DEMO_KB)
+	$(BIN)/hpctune run --strict --kb $(DEMO_KB) --input n=256 -- \
+		'{build_dir}/stencil' --size '{n}' --sweeps '{sweeps}' --omega '{omega}'
+
+test: $(VENV)/installed
+	$(BIN)/pytest
+
+lint: $(VENV)/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(CC) -std=c11 -O2 -fopenmp -Wall -Wextra -Werror campaigns/stencil.c -o /dev/null -lm
+
+benchmarks: $(VENV)/installed
+	set -e; for script in trial_overhead startup scaling many_workers confirmation; do \
+		$(BIN)/python benchmarks/$$script.py; done
+
+clean:
+	rm -rf build $(VENV)
+
+$(VENV)/installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable '.[mpich,dev]'
+	touch $@

@@ -1,0 +1,3 @@
+from hpctune.cli import main
+
+main()

@@ -1,0 +1,36 @@
+import sys
+from contextlib import closing
+from typing import Any
+
+import click
+
+from hpctune.campaign.batch import run_on_all_nodes
+from hpctune.campaign.start import Request, run_campaign
+from hpctune.cli.campaign_status import print_status
+from hpctune.cli.options import campaign_options, json_option
+from hpctune.cli.progress import open_watcher
+from hpctune.execution.world import launched_ranks
+from hpctune.slurm.allocation import allocated_nodes
+
+
+@click.command("run")
+@campaign_options
+@click.option("--all-nodes", is_flag=True, help="In a Slurm job, start a rank on each node.")
+@json_option
+def command(all_nodes: bool, as_json: bool, **options: Any) -> None:
+    """Explore here, or over the MPI ranks that this was started on.
+
+    Run it again to resume.
+
+    \b
+    Example:
+      hpctune campaign run campaign.toml --kb solver.h5
+    """
+    request = Request(**options)
+    if all_nodes and allocated_nodes() > 1 and launched_ranks() == 1:
+        sys.exit(run_on_all_nodes(request, allocated_nodes(), ["--json"] if as_json else []))
+    with closing(open_watcher()) as watcher:
+        result = run_campaign(request, watcher)
+    if result:
+        print_status(result.status, as_json)
+        sys.exit(result.exit_status)

@@ -1,0 +1,62 @@
+from pathlib import Path
+
+import click
+
+from hpctune.campaign.failures import explain
+from hpctune.campaign.status import Status, read_status
+from hpctune.cli.options import PATH, json_option
+from hpctune.cli.printing import print_json, print_rows, winner_rows
+from hpctune.spec.values import describe
+
+_STATES = {
+    "finished": "finished",
+    "max_node_hours": "stopped at max_node_hours; raise it and run again to go on",
+    "interrupted": "interrupted; run it again to resume",
+    "failed": "stopped by an error; run it again to resume",
+}
+
+
+@click.command("status")
+@click.argument("kb", type=PATH)
+@json_option
+def command(kb: Path, as_json: bool) -> None:
+    """Show the progress and the best so far, also while it runs.
+
+    \b
+    Example:
+      hpctune campaign status solver.h5
+    """
+    print_status(read_status(kb), as_json)
+
+
+def print_status(status: Status, as_json: bool) -> None:
+    if as_json:
+        print_json(status.fields())
+        return
+    counts = ", ".join(f"{count:,} {name}" for name, count in status.trials.most_common())
+    state = f"running as {status.owner}" if status.owner else _STATES[status.state]
+    aside = f"{status.set_aside:,} observations of another command or build"
+    print_rows(
+        [
+            ("campaign", f"{status.summary.name} in {status.kb}: {state}"),
+            ("trials", f"{counts or 'none yet'}; {status.node_hours:.3g} node-hours"),
+            ("set aside", aside if status.set_aside else ""),
+        ]
+    )
+    if status.failures:
+        click.echo(explain(status.failures))
+    several_types = len({study.node_type for study in status.studies} - {None}) > 1
+    for study in status.studies:
+        click.echo()
+        print_rows(
+            [
+                ("input", describe(study.input)),
+                ("node type", study.node_type or "" if several_types else ""),
+                ("measured", f"{study.measured:,} of {study.planned:,} configurations"),
+                *(
+                    winner_rows(study.winner)
+                    if study.winner
+                    else [("best", "no trial has succeeded")]
+                ),
+            ]
+        )

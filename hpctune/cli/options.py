@@ -1,0 +1,53 @@
+"""Options that several commands share."""
+
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+
+_Command = TypeVar("_Command", bound=Callable[..., Any])
+
+# hpctune's own errors about a path say more than click's, and a tuned job must not fail on one.
+PATH = click.Path(path_type=Path, readable=False)
+
+
+def _pairs(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
+    pairs = {}
+    for text in texts:
+        name, equals, value = text.partition("=")
+        if not equals or not name:
+            raise click.BadParameter(f"'{text}' is not NAME=VALUE")
+        pairs[name] = value
+    return pairs
+
+
+def pairs_option(flag: str, name: str, help: str) -> Callable[[_Command], _Command]:
+    return click.option(flag, name, multiple=True, metavar="K=V", callback=_pairs, help=help)
+
+
+def together(options: Collection[Callable[[Any], Any]]) -> Callable[[_Command], _Command]:
+    def decorate(command: _Command) -> _Command:
+        for option in reversed(list(options)):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+input_option = pairs_option("--input", "fields", "A field of the input. May be repeated.")
+campaign_options = together(
+    [
+        click.argument("file", type=PATH),
+        click.option("--kb", type=PATH, help="The knowledge base.  [default: NAME.h5]"),
+        click.option(
+            "--workers",
+            type=click.IntRange(1, 4096),
+            default=1,
+            metavar="N",
+            help="Trials at a time on each node.  [default: 1]",
+        ),
+        click.option("--retry-failed", is_flag=True, help="Try failed configurations again."),
+    ]
+)

@@ -1,0 +1,23 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hpctune.cli.options import PATH
+from hpctune.cli.tuning import tuning_for, tuning_options
+from hpctune.spec.files import read_bytes
+from hpctune.spec.placeholders import Template
+
+
+@click.command("render")
+@tuning_options
+@click.argument("template", type=PATH)
+def command(template: Path, **options: Any) -> None:
+    """Print an input deck with its placeholders filled.
+
+    \b
+    Example:
+      hpctune render --kb vasp.h5 INCAR.in > INCAR
+    """
+    deck = Template.from_bytes(read_bytes(template))
+    click.echo(deck.fill_bytes(tuning_for(deck.names, **options).values), nl=False)
