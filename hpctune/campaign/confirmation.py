@@ -43,6 +43,12 @@ def next_round(
         is_close = attempts[rival.row] > 0 and _is_open(lead) and lead.amount < HOPELESS
         targets[rival.row] = MAX_RIVAL_RUNS if is_close else 1
 
+    # Whatever ranks above the best confirmed point would become the leader in its turn. With
+    # workers to spare, those turns are taken at once.
+    order = winner.ranking.order()
+    ahead = order[: points.confirmed[order].argmax()]
+    targets |= dict.fromkeys(ahead[: workers // least].tolist(), least)
+
     due = {row: target - attempts[row] for row, target in targets.items() if attempts[row] < target}
     baseline = int(points.baseline_row[leader])
     if baseline >= 0 and baseline != leader:

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hpctune.errors import HpctuneError
+from hpctune.execution.world import NO_MPI
 
 PROBE_SECONDS = 60
 _PROBE = """
@@ -35,8 +36,7 @@ def find_launcher(nodes: int) -> list[str]:
             return launcher
         complaints.append(f"  {shlex.join(launcher)}\n    {complaint}")
     raise HpctuneError(
-        "found no way to start MPI ranks on the allocated nodes. Load the MPI module that your "
-        "site uses with Slurm, or install hpctune with its mpich extra. Tried:\n"
+        f"found no way to start MPI ranks on the allocated nodes. {NO_MPI}. Tried:\n"
         + "\n".join(complaints)
     )
 
@@ -44,10 +44,7 @@ def find_launcher(nodes: int) -> list[str]:
 def _library() -> str:
     answer = subprocess.run([sys.executable, "-P", "-c", _LIBRARY], capture_output=True, text=True)
     if answer.returncode:
-        raise HpctuneError(
-            "mpi4py finds no MPI library, which a campaign on several nodes needs. Load your "
-            "site's MPI module, or install hpctune with its mpich extra"
-        )
+        raise HpctuneError(f"mpi4py finds no MPI library, which several nodes need. {NO_MPI}")
     return answer.stdout.strip()
 
 

@@ -1,5 +1,6 @@
 """Runs commands through a supervisor, and gives access to their output."""
 
+import fcntl
 import marshal
 import mmap
 import os
@@ -41,9 +42,11 @@ class Processes:
     def __init__(self) -> None:
         # Files, not pipes: nothing has to read while the trial is timed. Having no name, they
         # leave nothing behind after a kill.
-        self.stdout = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
-        self.stderr = tempfile.TemporaryFile("a+b", buffering=0)  # noqa: SIM115
+        self.stdout = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self.stderr = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
         descriptors = [self.stdout.fileno(), self.stderr.fileno()]
+        for descriptor in descriptors:
+            fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_APPEND)
         script = Path(__file__).with_name("supervisor.py")
         self._supervisor = subprocess.Popen(
             [sys.executable, "-I", "-S", script, *map(str, descriptors)],

@@ -134,7 +134,7 @@ def serve(comm: "Intracomm", is_signalled: Callable[[], bool]) -> bool:
     quiet = silence = since_ping = 0.0
     running, reported_signal = 0, False
     try:
-        while silence < COORDINATOR_SILENCE_SECONDS:
+        while silence < (RANK_SILENCE_SECONDS if reported_signal else COORDINATOR_SILENCE_SECONDS):
             try:
                 while message := mail.receive():
                     _, kind, content = message

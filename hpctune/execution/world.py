@@ -1,5 +1,6 @@
 """Whether this process is one of several MPI ranks, told without importing MPI."""
 
+import logging
 import os
 import re
 from typing import TYPE_CHECKING
@@ -11,6 +12,9 @@ from hpctune.slurm.allocation import STEP_VARIABLES, step_tasks
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
+NO_MPI = "Load the MPI module that your site uses, or install hpctune with its mpich extra"
+
+_log = logging.getLogger(__name__)
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
 _RANK_VARIABLES = re.compile(
     r"(PMI|PMIX|HYDRA|HYDI|PRTE|ORTE)_.*|OMPI_(?!ALLOW_RUN_AS_ROOT).*|MPI_LOCAL.*"
@@ -31,22 +35,28 @@ def join_world(expected: int) -> "Intracomm":
     try:
         import mpi4py
 
-        mpi4py.rc.thread_level = "funneled"
+        mpi4py.rc(initialize=False, finalize=True)
         from mpi4py import MPI
     except (ImportError, RuntimeError) as error:
-        raise HpctuneError(
-            f"cannot load MPI ({str(error).splitlines()[0]}); load your site's MPI module, "
-            "or install hpctune with its mpich extra"
-        ) from None
+        raise HpctuneError(f"cannot load MPI ({str(error).splitlines()[0]}). {NO_MPI}") from None
+    library = MPI.get_vendor()[0]
+    remedy = (
+        f"mpi4py uses {library}. Start it with that library's mpiexec, with `srun --mpi=pmi2` for "
+        "MPICH or `srun --mpi=pmix` for Open MPI, or let `hpctune campaign submit` or "
+        "`campaign run --all-nodes` find a way"
+    )
+    # A mismatch may abort inside MPI_Init, after which nothing can be said.
+    if (library == "Open MPI") != ("PMIX_RANK" in os.environ) and _is_first_rank():
+        _log.warning("this launcher may not suit the MPI library: %s", remedy)
+    MPI.Init_thread(MPI.THREAD_FUNNELED)
     if MPI.COMM_WORLD.size != expected:
-        library = " ".join(MPI.Get_library_version().split()[:3]).rstrip(",\0")
-        raise BadInput(
-            f"{expected} ranks were started, but each one is alone in its MPI world: the launcher "
-            f"does not match mpi4py's library ({library}). Use that library's mpiexec, "
-            "`srun --mpi=pmi2` for MPICH or `srun --mpi=pmix` for Open MPI, or let "
-            "`hpctune campaign submit` or `campaign run --all-nodes` find a way"
-        )
+        raise BadInput(f"{expected} ranks were started, but each one thinks it is alone: {remedy}")
     return MPI.COMM_WORLD
+
+
+def _is_first_rank() -> bool:
+    ranks = (os.environ.get(name) for name in ("PMIX_RANK", "PMI_RANK", "SLURM_PROCID"))
+    return next(filter(None, ranks), "0") == "0"
 
 
 def environment_outside_world() -> dict[str, str]:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpctune.knowledge.points import Points
-from hpctune.spec.columns import Mask, Numbers
+from hpctune.spec.columns import Column, Indices, Mask, Numbers
 from hpctune.spec.expressions import Expression
 from hpctune.spec.goal import Goal, shortfall
 
@@ -26,7 +26,7 @@ class Ranking:
         self._points, self._goal = points, goal
         self._objective = Expression(goal.objective)
         self._columns = points.columns(goal.names())
-        self.shortfalls = [
+        self._shortfalls = [
             self._per_row(shortfall(Expression(text), self._columns, points.std, goal.confidence))
             for text in goal.subject_to
         ]
@@ -40,16 +40,22 @@ class Ranking:
         rows = np.flatnonzero(among)
         if not len(rows):
             return None
+        for penalty in self._penalties():
+            rows = rows[penalty[rows] == penalty[rows].min()]
+        row = int(rows[0])
+        missed = zip(self._goal.subject_to, self._shortfalls, strict=True)
+        return Choice(row, tuple(text for text, amounts in missed if amounts[row] > 0))
+
+    def order(self) -> Indices:
+        """All rows, the best first."""
+        return np.lexsort(self._penalties()[::-1])
+
+    def _penalties(self) -> list[Column]:
         points = self._points
         # Failing now and then rules a point out, unless it is what the user runs today anyway.
         unreliable = (points.failures > 0) & ~points.is_baseline
         # In a tie, change nothing, or else trust the point that was measured most.
-        ties = [~points.is_baseline, -points.runs]
-        for penalty in [unreliable, *self.shortfalls, self.cost, *ties]:
-            rows = rows[penalty[rows] == penalty[rows].min()]
-        row = int(rows[0])
-        missed = zip(self._goal.subject_to, self.shortfalls, strict=True)
-        return Choice(row, tuple(text for text, amounts in missed if amounts[row] > 0))
+        return [unreliable, *self._shortfalls, self.cost, ~points.is_baseline, -points.runs]
 
     def _per_row(self, numbers: Numbers) -> Numbers:
         return np.broadcast_to(numbers, len(self._points))

@@ -14,6 +14,7 @@ from hpctune.spec.schema import CampaignFile
 from hpctune.spec.values import NAME
 
 _Table = TypeVar("_Table", bound=msgspec.Struct)
+_ONLY_AT_THE_TOP = ("baseline", "configurations", "input_keys", "restrictions")
 _TOML_TERMS = {
     "object": "table",
     "array": "list",
@@ -86,6 +87,8 @@ def _entries(table: dict[str, Any], wanted: Any, key: str) -> dict[str, Any]:
     for name, value in table.items():
         with at_key(f"{key}.{name}", value):
             _refuse_unusable(name)
+            if name in _ONLY_AT_THE_TOP and (misplaced := _misplaced(name)):
+                raise misplaced
             if name_type is not str and not re.fullmatch(NAME, name):
                 raise BadInput("a name has only letters, digits and _, and no digit first")
     return {name: _value(value, value_type, f"{key}.{name}") for name, value in table.items()}

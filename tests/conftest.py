@@ -1,0 +1,30 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("support")
+
+from support import Project  # noqa: E402
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def outside_any_job(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("HPCTUNE_", "SLURM_", "SBATCH_", "OMP_")):
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def project(tmp_path):
+    folder = tmp_path / "my project"
+    folder.mkdir()
+    project = Project(folder)
+    yield project
+    for process in project.started:
+        if process.poll() is None:
+            process.terminate()
+            process.wait(30)

@@ -1,0 +1,199 @@
+"""Runs one scenario of the executor contract, alone or as each rank of an MPI job."""
+
+import resource
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from hpctune.errors import HpctuneError
+from hpctune.execution import ranks
+from hpctune.execution.local import LocalPool
+from hpctune.execution.trial import Assignment, Trial
+from hpctune.execution.world import abort_at_exit, join_world, launched_ranks
+from hpctune.machine import host_name, inherited_environment, node_type
+from hpctune.spec.campaign import load_campaign
+
+from support import is_alive, process_fields, wait_until
+
+WORKERS = 3
+CAMPAIGN = """
+command = "eval {script}"
+shell = true
+[knobs]
+script = ["true"]
+[metrics]
+value = 'value (\\S+)'
+[trial]
+timeout = %s
+%s
+"""
+SCENARIOS = {}
+
+
+def scenario(timeout=50, more=""):
+    def register(function):
+        SCENARIOS[function.__name__] = function, CAMPAIGN % (timeout, more)
+
+    return register
+
+
+def start(executor, worker, script):
+    executor.start(worker, Trial(f"{time.monotonic_ns()}", {"script": script}, {}))
+
+
+def finish(executor):
+    finished = executor.wait(50)
+    assert finished
+    return finished
+
+
+def on_all(executor, script):
+    for worker in range(WORKERS):
+        start(executor, worker, script.replace("WORKER", str(worker)))
+    outcomes = dict(finish(executor) for _ in range(WORKERS))
+    return [outcomes[worker] for worker in range(WORKERS)]
+
+
+def noted_pids():
+    return Path("pids").read_text().split() if Path("pids").exists() else []
+
+
+@scenario()
+def every_worker_runs_trials_at_the_same_time(executor):
+    assert [(w.host, w.node_type) for w in executor.workers] == [
+        (host_name(), node_type())
+    ] * WORKERS
+    meet = "touch hereWORKER; until [ -e here0 -a -e here1 -a -e here2 ]; do sleep 0.01; done"
+    outcomes = on_all(executor, meet + "; echo value WORKER")
+    assert [(o.status, o.metrics["value"]) for o in outcomes] == [("ok", n) for n in range(WORKERS)]
+    assert executor.wait(0.05) is None
+
+
+@scenario()
+def a_slow_trial_holds_up_no_other_worker(executor):
+    start(executor, 0, "until [ -e go ]; do sleep 0.01; done; echo value -1")
+    for number in range(20):
+        start(executor, 1 + number % 2, f"echo value {number}")
+        worker, outcome = finish(executor)
+        assert (worker, outcome.metrics["value"]) == (1 + number % 2, number)
+    Path("go").touch()
+    assert finish(executor)[0] == 0
+
+
+@scenario()
+def a_failure_keeps_its_status_and_the_end_of_its_log(executor):
+    for outcome in on_all(executor, "seq 100000; echo it broke >&2; exit 7"):
+        assert (outcome.status, outcome.exit_status) == ("failed", 7)
+        assert outcome.log.endswith("99999\n100000\nit broke")
+        assert len(outcome.log) < 5000
+    assert {(o.status, o.exit_status) for o in on_all(executor, "kill -SEGV $$")} == {
+        ("failed", 139)
+    }
+    assert {(o.status, o.log) for o in on_all(executor, "echo nothing")} == {("invalid", "nothing")}
+
+
+STUBBORN_TREE = """
+trap '' TERM; echo $$ >> pids
+(setsid sleep 300 & echo $! >> pids)
+sleep 300 & echo $! >> pids; wait
+"""
+
+
+@scenario(timeout=1)
+def a_timeout_ends_the_whole_process_tree(executor):
+    assert {outcome.status for outcome in on_all(executor, STUBBORN_TREE)} == {"timeout"}
+    assert [is_alive(pid) for pid in noted_pids()] == [False] * 3 * WORKERS
+    assert {outcome.status for outcome in on_all(executor, "echo value 1")} == {"ok"}
+
+
+@scenario()
+def a_finished_trial_leaves_no_daemon(executor):
+    outcomes = on_all(executor, "setsid sleep 300 & echo $! >> pids; echo value 1")
+    assert {outcome.status for outcome in outcomes} == {"ok"}
+    assert [is_alive(pid) for pid in noted_pids()] == [False] * WORKERS
+
+
+@scenario()
+def closing_ends_running_trials(executor):
+    for worker in range(WORKERS):
+        start(executor, worker, STUBBORN_TREE)
+    wait_until(lambda: not executor.wait(0.01) and len(noted_pids()) == 3 * WORKERS)
+    executor.close()
+    wait_until(lambda: not any(map(is_alive, noted_pids())))
+
+
+@scenario()
+def memory_and_cpu_time_are_the_trials_own(executor):
+    for outcome in on_all(executor, "sleep 0.3; echo value 1"):
+        assert outcome.metrics["max_rss"] < 20e6
+        assert outcome.metrics["time"] >= 0.3 > outcome.metrics["cpu_time"]
+    work = "import time; x = b'x' * 10**8\nwhile time.process_time() < 0.3: pass"
+    for outcome in on_all(executor, f'{sys.executable} -c "{work}"; echo value 1'):
+        assert 100e6 < outcome.metrics["max_rss"] < 150e6
+        assert outcome.metrics["cpu_time"] >= 0.29
+
+
+@scenario()
+def waiting_burns_no_core(executor):
+    """Against CPU time, not the clock: a spinning process would use all of a second."""
+    owners = {
+        int(o.metrics["value"])
+        for o in on_all(executor, "echo value $(cut -d' ' -f4 /proc/$PPID/stat)")
+    }
+
+    def cpu_seconds():
+        return [sum(map(int, process_fields(pid)[11:13])) / 100 for pid in owners]
+
+    before = cpu_seconds()
+    start(executor, 1, "sleep 2; echo value 1")
+    finish(executor)
+    assert max(after - at for after, at in zip(cpu_seconds(), before, strict=True)) < 0.4
+
+
+@scenario()
+def trials_get_the_whole_machine_and_are_no_ranks(executor):
+    cpus = int(sys.argv[2])
+    assert [o.metrics["value"] for o in on_all(executor, "echo value $(nproc)")] == [cpus] * WORKERS
+    leaks = "echo value $(env | grep -cE '^(PMI_|PMIX_|OMPI_COMM|OMPI_MCA|HYDRA_)')"
+    assert [o.metrics["value"] for o in on_all(executor, leaks)] == [0] * WORKERS
+
+
+@scenario(more='prepare = "true"')
+def a_workers_own_trouble_is_an_error_and_no_outcome(executor):
+    Path("trials").write_text("in the way")
+    start(executor, WORKERS - 1, "echo value 1")
+    with pytest.raises(HpctuneError, match="cannot run a trial on"):
+        finish(executor)
+
+
+def main():
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    check, campaign = SCENARIOS[sys.argv[1]]
+    comm = join_world(launched_ranks()) if launched_ranks() > 1 else None
+    if comm and comm.rank > 0:
+        assert ranks.serve(comm, lambda: False)
+        return
+    Path("app.toml").write_text(campaign)
+    here = Path.cwd()
+    work = Assignment(
+        load_campaign(here / "app.toml").recipe, "r", here / "builds", here / "trials", "1"
+    )
+    if not comm:
+        with closing(LocalPool(work, WORKERS, inherited_environment())) as pool:
+            check(pool)
+    else:
+        coordinator = ranks.Coordinator(comm)
+        try:
+            coordinator.assign(work, WORKERS)
+            check(coordinator)
+        finally:
+            if not coordinator.dismiss():
+                abort_at_exit()
+    print("kept the contract")
+
+
+if __name__ == "__main__":
+    main()
