@@ -14,7 +14,7 @@ from harness import SimulatedWorkers, report, simulate, wide_campaign
 WORKERS = 1000
 
 
-def measure(trials: int, repeats: str, target: str) -> None:
+def measure(trials: int, repeats: str) -> None:
     generator = random.Random(0)
     # A configuration takes 50 to 70 s, with 2% of noise.
     workers = SimulatedWorkers(
@@ -27,10 +27,10 @@ def measure(trials: int, repeats: str, target: str) -> None:
     busy = workers.busy_seconds / (WORKERS * elapsed)
     name = f"1,000 simulated workers, {trials:,} trials, {repeats or 'with confirmation'}"
     figure = f"{busy:.1%} busy, coordinator {working / elapsed:.1%}"
-    report(name, figure, target, busy >= 0.95)
+    report(name, figure, "95%", busy >= 0.95)
 
 
 if __name__ == "__main__":
-    measure(20_000, "repeats = 1", "95%")
-    measure(100_000, "repeats = 1", "95%")
-    measure(100_000, "", "95%")
+    measure(20_000, "repeats = 1")
+    measure(20_000, "")
+    measure(100_000, "")

@@ -40,21 +40,20 @@ def next_round(
             break
         others[rival.row] = False
         lead = winner.advantage_over(rival.row)
-        is_close = attempts[rival.row] > 0 and _is_open(lead) and lead.amount < HOPELESS
-        targets[rival.row] = MAX_RIVAL_RUNS if is_close else 1
+        is_close = lead.amount < 0 or (_is_open(lead) and lead.amount < HOPELESS)
+        targets[rival.row] = MAX_RIVAL_RUNS if is_close and attempts[rival.row] else 1
 
-    # Whatever ranks above the best confirmed point would become the leader in its turn. With
-    # workers to spare, those turns are taken at once.
-    order = winner.ranking.order()
-    ahead = order[: points.confirmed[order].argmax()]
-    targets |= dict.fromkeys(ahead[: workers // least].tolist(), least)
+    # Where the nodes are held anyway, one large round is cheaper than several small ones.
+    is_wide = workers >= (RIVALS + 2) * MAX_WINNER_RUNS
+    if is_wide and any(attempts[row] < target for row, target in targets.items()):
+        targets = dict.fromkeys(targets, max(least, MAX_WINNER_RUNS))
 
     due = {row: target - attempts[row] for row, target in targets.items() if attempts[row] < target}
     baseline = int(points.baseline_row[leader])
     if baseline >= 0 and baseline != leader:
         # The baseline runs beside the winner, so that a drifting machine affects both alike.
         # A newcomer must first keep its lead once, or a flat space would cost twice as much.
-        beside = due.get(leader, 0) if attempts[leader] else 0
+        beside = due.get(leader, 0) if attempts[leader] or is_wide else 0
         if count := max(beside, least - attempts[baseline], 0):
             due[baseline] = count
     passes = max(1, workers // max(len(due), 1))

@@ -1,11 +1,13 @@
 """Picks the best operating point for a goal."""
 
+import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from hpctune.knowledge.points import Points
-from hpctune.spec.columns import Column, Indices, Mask, Numbers
+from hpctune.spec.columns import Indices, Mask, Numbers
 from hpctune.spec.expressions import Expression
 from hpctune.spec.goal import Goal, shortfall
 
@@ -33,29 +35,42 @@ class Ranking:
         cost = goal.sign * self._per_row(self._objective.numbers(self._columns))
         self.cost: Numbers = np.where(np.isfinite(cost), cost, np.inf)
 
+    @cached_property
     def cost_std(self) -> Numbers:
         return self._per_row(self._objective.spread(self._columns, self._points.std))
 
     def best(self, among: Mask) -> Choice | None:
-        rows = np.flatnonzero(among)
+        points, rows = self._points, np.flatnonzero(among)
         if not len(rows):
             return None
-        for penalty in self._penalties():
-            rows = rows[penalty[rows] == penalty[rows].min()]
+        # Failing now and then rules a point out, unless it is what the user runs today anyway.
+        for penalty in [(points.failures > 0) & ~points.is_baseline, *self._shortfalls]:
+            rows = _least(rows, penalty[rows])
+        rows = _least(rows, self.cost[rows] + self._luck(rows))
+        # In a tie, change nothing, or else trust the point that was measured most.
+        for penalty in [~points.is_baseline, -points.runs]:
+            rows = _least(rows, penalty[rows])
         row = int(rows[0])
         missed = zip(self._goal.subject_to, self._shortfalls, strict=True)
         return Choice(row, tuple(text for text, amounts in missed if amounts[row] > 0))
 
-    def order(self) -> Indices:
-        """All rows, the best first."""
-        return np.lexsort(self._penalties()[::-1])
+    def _luck(self, rows: Indices) -> Numbers:
+        """How far ahead of a confirmed point chance alone may put an unconfirmed one.
 
-    def _penalties(self) -> list[Column]:
-        points = self._points
-        # Failing now and then rules a point out, unless it is what the user runs today anyway.
-        unreliable = (points.failures > 0) & ~points.is_baseline
-        # In a tie, change nothing, or else trust the point that was measured most.
-        return [unreliable, *self._shortfalls, self.cost, ~points.is_baseline, -points.runs]
+        The luckiest of n equal points leads by up to sqrt(2 ln n) standard errors.
+        """
+        points, size = self._points, np.abs(np.nan_to_num(self.cost[rows], posinf=0))
+        confirmed = points.confirmed[rows]
+        if not size[confirmed].any():
+            return np.zeros(len(rows))
+        noise = np.nansum(self.cost_std[rows[confirmed]]) / size[confirmed].sum()
+        luck = math.sqrt(2 * math.log(len(rows))) * noise * size / np.sqrt(points.runs[rows])
+        return np.where(confirmed, 0.0, luck)
 
     def _per_row(self, numbers: Numbers) -> Numbers:
         return np.broadcast_to(numbers, len(self._points))
+
+
+def _least(rows: Indices, penalties: np.ndarray) -> Indices:
+    least: Indices = rows[penalties == penalties.min()]
+    return least

@@ -27,7 +27,7 @@ class Winner:
 
     def estimate(self, row: int) -> Estimate:
         """Of the cost, which is the objective with the sign that makes less better."""
-        cost, std = self.ranking.cost[row], self.ranking.cost_std()[row]
+        cost, std = self.ranking.cost[row], self.ranking.cost_std[row]
         return Estimate(float(cost), float(std), int(self.points.runs[row]))
 
     def advantage_over(self, row: int) -> Advantage:

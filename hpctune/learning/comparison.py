@@ -4,6 +4,8 @@ import math
 from dataclasses import dataclass
 
 CONFIDENCE = 0.95
+# Measuring until a difference shows gives chance a try at each of runs three to eight.
+_LOOKS = 6
 
 
 @dataclass(frozen=True)
@@ -43,5 +45,5 @@ def advantage(cost: Estimate, reference: Estimate, candidates: int = 1) -> Advan
     freedom = 1 / (share**2 / (cost.count - 1) + (1 - share) ** 2 / (reference.count - 1))
     from scipy.special import stdtrit  # slow to import, and not needed to select a point
 
-    quantile = float(stdtrit(freedom, 1 - (1 - CONFIDENCE) / (2 * max(candidates, 1))))
+    quantile = float(stdtrit(freedom, 1 - (1 - CONFIDENCE) / (2 * _LOOKS * max(candidates, 1))))
     return Advantage(amount, quantile * math.sqrt(first + second), is_fraction)

@@ -79,6 +79,13 @@ def test_the_run_that_made_a_leader_does_not_count_once_it_is_confirmed():
     assert (points.mean["error"].tolist(), points.runs.tolist()) == ([10, 9], [3, 1])
 
 
+def test_one_run_must_lead_by_more_than_luck_to_beat_a_confirmed_point():
+    confirmed = runs(1, 95, 100, 105, phase="confirm")
+    assert choose(points_of([confirmed, runs(2, 96)]), minimize="error") == (0, [])
+    assert choose(points_of([confirmed, runs(2, 90)]), minimize="error") == (1, [])
+    assert choose(points_of([confirmed, runs(2, 104)]), maximize="error") == (0, [])
+
+
 def test_a_configuration_that_fails_now_and_then_does_not_win():
     flaky = runs(1, 0) + runs(1, 0, status="invalid")
     mended = runs(2, 0, status="timeout") + runs(2, 0)
