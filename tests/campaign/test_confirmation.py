@@ -8,6 +8,7 @@ from hpctune.campaign.confirmation import next_round
 from hpctune.knowledge.winner import find_winner
 from hpctune.learning.comparison import Estimate, advantage
 from hpctune.spec.goal import Goal
+
 from knowledge.builders import observation, points_of
 
 
