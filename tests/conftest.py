@@ -12,7 +12,8 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def outside_any_job(monkeypatch):
+def outside_any_job(monkeypatch, tmp_path):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     for name in list(os.environ):
         if name.startswith(("HPCTUNE_", "SLURM_", "SBATCH_", "OMP_")):
             monkeypatch.delenv(name)

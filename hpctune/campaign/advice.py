@@ -1,17 +1,34 @@
 """What is valid in a campaign file, but probably not what its author meant."""
 
+import logging
 import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from hpctune.spec.campaign import Campaign
-from hpctune.spec.commands import Words
+from hpctune.spec.commands import Words, shell_syntax
 from hpctune.spec.values import is_number, key_of
 
+_log = logging.getLogger(__name__)
 
-def doubts(campaign: Campaign) -> Iterator[str]:
+
+def warn_of_doubts(campaign: Campaign) -> None:
+    for doubt in _doubts(campaign):
+        _log.warning("%s", doubt)
+
+
+def _doubts(campaign: Campaign) -> Iterator[str]:
     file, recipe = campaign.file, campaign.recipe
+    if unused := ", ".join(_unused_knobs(campaign)):
+        yield f"no placeholder uses {unused}; the program must read HPCTUNE_KNOB_<name>"
+    for key, text in [
+        ("command", file.command),
+        ("build", file.build),
+        ("prepare", file.trial.prepare),
+    ]:
+        if not file.shell and isinstance(text, str) and (syntax := shell_syntax(text)):
+            yield f"{key}: {syntax!r} has no special meaning without shell = true"
     if file.search.aim == "model":
         yield 'aim = "model": this release fits no models, and only samples the space'
     if campaign.baseline and campaign.spaces[0].row(campaign.baseline) is None:
@@ -36,7 +53,7 @@ def doubts(campaign: Campaign) -> Iterator[str]:
                 yield f"the command runs in trial_dir, which has no {path} unless `copy` names it"
 
 
-def unused_knobs(campaign: Campaign) -> list[str]:
+def _unused_knobs(campaign: Campaign) -> list[str]:
     """Knobs that reach the program only if it reads HPCTUNE_KNOB_<name>."""
     recipe = campaign.recipe
     named = recipe.names | set(re.findall(r"HPCTUNE_KNOB_(\w+)", recipe.command.text))

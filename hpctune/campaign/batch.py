@@ -10,7 +10,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from hpctune.campaign.advice import doubts
 from hpctune.campaign.preflight import check_parallel
 from hpctune.campaign.signals import noting_signals
 from hpctune.campaign.start import Request
@@ -25,15 +24,14 @@ _log = logging.getLogger(__name__)
 _LINGER_SECONDS = 5.0
 # Options with which a user says how much of a node they want.
 _SHARE_OF_NODE = re.compile(
-    r"-[cnsG]\d*|--(cpus-per-|ntasks|tasks-per-|mincpus|oversubscribe|exclusive|gpus|gres).*"
+    r"-[cnsG]\d*|--(cpus-per-|mincpus|oversubscribe|exclusive|gpus|gres).*"
+    r"|--n?tasks(?!-per-node=1$).*"
 )
 
 
-def submit_campaign(request: Request, options: Sequence[str]) -> str:
+def submit_campaign(request: Request, options: Sequence[str]) -> str | None:
     """Returns the job's id. `options` follow those of the file, and so override them."""
-    campaign, kb, _ = request.prepare()
-    for doubt in doubts(campaign):
-        _log.warning("%s", doubt)
+    campaign, kb, _ = request.preview()
     options = [*campaign.file.slurm.options, *options]
     # Slurm's default is one CPU on a shared node, where no timing means much.
     whole_nodes = [] if any(map(_SHARE_OF_NODE.fullmatch, options)) else ["--exclusive"]

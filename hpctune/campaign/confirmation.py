@@ -20,7 +20,7 @@ def next_round(
 ) -> list[int]:
     """Rows to measure now, in order; none once the winner stands.
 
-    `attempts` counts each row's confirming trials. The result depends on nothing but the
+    `attempts` counts each row's trials in this series. The result depends on nothing but the
     observations, so a finished campaign that is run again measures nothing.
     """
     if not (winner := find_winner(points, goal)):
@@ -28,10 +28,12 @@ def next_round(
     leader = winner.choice.row
     least = max(CONFIRMING_RUNS, repeats)
     targets = {leader: least}  # how many attempts each row may reach
-    if not winner.is_baseline and attempts[leader] >= least and _is_open(winner.gain()):
-        targets[leader] = MAX_WINNER_RUNS
+    is_unclear = not winner.is_baseline and attempts[leader] >= least and _is_open(winner.gain())
+    is_on_probation = points.failures[leader] and points.reliable[leader]
+    if is_unclear or is_on_probation:
+        targets[leader] = max(least, MAX_WINNER_RUNS)
 
-    others = ~points.is_baseline & (points.failures == 0)
+    others = ~points.is_baseline & points.reliable
     for _ in range(RIVALS if sum(attempts) < MAX_RUNS_WITH_RIVALS else 0):
         others[leader] = False
         rival = winner.ranking.best(others)

@@ -1,29 +1,31 @@
 """The campaign loop: give each free worker a trial, and record what comes back."""
 
+import logging
 import time
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from hpctune.campaign.confirmation import TYPICAL_RUNS
+from hpctune.campaign.crew import Crew
 from hpctune.campaign.failures import FIRST_TRIALS, FirstTrials, explain
 from hpctune.campaign.pacing import Paced
-from hpctune.campaign.progress import Progress, Watcher
+from hpctune.campaign.progress import Tally, Watcher
 from hpctune.campaign.spending import Spending
-from hpctune.campaign.study import Study
+from hpctune.campaign.study import Order, Study
 from hpctune.errors import HpctuneError
-from hpctune.execution.trial import Executor, Interrupted, Outcome, Trial
+from hpctune.execution.trial import Executor, Interrupted, Outcome, Trial, Worker
 from hpctune.knowledge.paths import trials_folder
-from hpctune.knowledge.records import Observation, Phase, Stop, StopReason
+from hpctune.knowledge.records import Observation, Retraction, Stop, StopReason
 from hpctune.knowledge.store import Store
-from hpctune.knowledge.winner import Winner, find_winner
 from hpctune.spec.campaign import Campaign
 from hpctune.spec.values import key_of
 
 PUBLISH_SECONDS = 30.0
 _SYNC_SECONDS = 1.0
 _TICK_SECONDS = 0.25
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,14 +36,6 @@ class Surroundings:
     is_signalled: Callable[[], bool] = lambda: False
     check_sources: Callable[[], None] = lambda: None
     clock: Callable[[], float] = time.monotonic
-
-
-@dataclass(frozen=True)
-class _Running:
-    study: Study
-    trial: Trial
-    phase: Phase
-    since: float
 
 
 class Loop:
@@ -56,38 +50,36 @@ class Loop:
         self._campaign, self._store, self._executor = campaign, store, executor
         self._outside, self._clock = surroundings, surroundings.clock
         self._summary = store.history.plan.summary
-        known = store.history.studies()
-        self._idle: dict[str, deque[int]] = {}
-        for number, worker in enumerate(executor.workers):
-            self._idle.setdefault(worker.node_type, deque()).append(number)
-        self._turns = {
-            kind: deque(
-                Study(
-                    campaign, self._summary, at, known.get((kind, key_of(fields)), {}), retry_failed
-                )
-                for at, fields in enumerate(campaign.inputs)
-            )
-            for kind in self._idle
-        }
-        self._studies = [study for turns in self._turns.values() for study in turns]
-        self._first_trials = FirstTrials(any(s.first_trials.any_succeeded for s in self._studies))
-        self._running: dict[int, _Running] = {}
+        known, earlier = store.history.studies(), store.history.observations()
+        self._crews: dict[str, Crew] = {}
+        self._turns: dict[str, deque[Study]] = {}
+        self._studies = {}
+        for kind in dict.fromkeys(worker.node_type for worker in executor.workers):
+            hosts = {at: w.host for at, w in enumerate(executor.workers) if w.node_type == kind}
+            good = (o for o in reversed(earlier) if o.status == "ok" and o.node_type == kind)
+            self._crews[kind], self._turns[kind] = Crew(hosts, next(good, None)), deque()
+            for at, fields in enumerate(campaign.inputs):
+                key = (kind, key_of(fields))
+                study = Study(campaign, self._summary, at, known.get(key, {}), retry_failed)
+                self._studies[key] = study
+                self._turns[kind].append(study)
+        studies = list(self._studies.values())
+        self._first_trials = FirstTrials(any(s.first_trials.any_succeeded for s in studies))
+        self._running: dict[int, tuple[Order, float]] = {}  # with the time of its start
         self._failures: list[Observation] = []
+        self._lost_baselines: list[Observation] = []
 
-        earlier = store.history.observations()
-        self._done = len(earlier)
-        self._busy_seconds = sum(o.metrics.get("time", 0.0) for o in earlier)
-        self._best: Winner | None = None
-        self._best_as_of = -1
-        nodes = len({worker.host for worker in executor.workers})
+        self._workers_on = Counter(worker.host for worker in executor.workers)
         limit, spent = campaign.file.search.max_node_hours, store.history.node_seconds()
-        self._spending = Spending(limit, spent, nodes, self._clock)
-        self._may_explore = self._may_confirm = True
+        self._spending = Spending(limit, spent, len(self._workers_on), self._clock)
+        self._confirming_trials = sum(TYPICAL_RUNS for study in studies if study.confirms)
+        self._may_explore = self._may_start = True
+        self._tally = Tally(earlier, studies, len(executor.workers))
         self._check_sources = Paced(surroundings.check_sources, 0, self._clock)
         self._chores = [
             Paced(store.sync, _SYNC_SECONDS, self._clock),
             Paced(store.publish, PUBLISH_SECONDS, self._clock),
-            Paced(self._find_best, _TICK_SECONDS, self._clock),
+            Paced(self._tally.find_best, _TICK_SECONDS, self._clock),
             Paced(self._show_progress, _TICK_SECONDS, self._clock),
         ]
 
@@ -113,44 +105,105 @@ class Loop:
             if self._outside.is_signalled():
                 return "interrupted"
             if finished:
-                self._record(*finished)
+                self._finish(*finished)
+                self._stop_if_hopeless()
                 self._dispatch()
             for chore in self._chores:
                 chore()
         if self._failures and not self._first_trials.any_succeeded:
             raise HpctuneError(f"no trial succeeded:\n{explain(self._failures)}")
-        is_explored = all(study.is_explored for study in self._studies)
-        is_cut_short = (
-            self._running or not self._may_confirm or not (self._may_explore or is_explored)
-        )
-        return "max_node_hours" if is_cut_short else "finished"
+        is_explored = all(study.is_explored for study in self._studies.values())
+        is_complete = is_explored and self._may_start and not self._running
+        return "finished" if is_complete else "max_node_hours"
 
     def _dispatch(self) -> None:
-        seconds = self._trial_seconds or 0.0
-        confirming = sum(TYPICAL_RUNS for study in self._studies if study.confirms)
-        reserve = seconds * confirming / len(self._executor.workers)
+        seconds = self._tally.trial_seconds or 0.0
+        reserve = seconds * self._confirming_trials / len(self._executor.workers)
         self._may_explore &= self._spending.affords(seconds, reserve)
-        for kind, idle in self._idle.items():
-            while idle and (running := self._next_trial(self._turns[kind], len(idle))):
-                if not self._spending.affords(seconds):
-                    self._may_confirm = False
-                    return
-                self._first_trials.started(running.trial.id)
-                self._running[idle[0]] = running
-                self._executor.start(idle.popleft(), running.trial)
+        for kind, crew in self._crews.items():
+            for worker, model in crew.probes():
+                self._start(worker, Order(Trial(model.knobs, model.input), "probe"))
+            while (idle := crew.idle_count()) and (order := self._next(self._turns[kind], idle)):
+                if order.purpose != "rebuild" and not self._spending.affords(seconds):
+                    self._may_start = False
+                    break
+                self._first_trials.started(order.trial.id)
+                self._start(crew.take(), order)
 
-    def _next_trial(self, turns: deque[Study], workers: int) -> _Running | None:
-        for _ in range(len(turns) if self._may_confirm else 0):
+    def _next(self, turns: deque[Study], workers: int) -> Order | None:
+        for _ in range(len(turns) if self._may_start else 0):
             turns.rotate(-1)
-            if proposal := turns[-1].next_trial(self._may_explore, workers):
-                return _Running(turns[-1], *proposal, since=self._clock())
+            if order := turns[-1].next_order(self._may_explore, workers):
+                return order
         return None
 
-    def _record(self, number: int, outcome: Outcome) -> None:
+    def _start(self, worker: int, order: Order) -> None:
+        self._running[worker] = order, self._clock()
+        self._executor.start(worker, order.trial)
+
+    def _finish(self, number: int, outcome: Outcome) -> None:
         self._check_sources()
-        running, worker = self._running.pop(number), self._executor.workers[number]
-        trial = running.trial
-        observation = Observation(
+        (order, since), worker = self._running.pop(number), self._executor.workers[number]
+        crew = self._crews[worker.node_type]
+        if order.purpose == "probe":
+            crew.note_probe(worker.host, has_passed=outcome.status == "ok")
+            if crew.is_broken(worker.host):
+                _log.warning(
+                    "%s gets no more trials, since what has worked fails there: %s. Its failed "
+                    "trials run again",
+                    worker.host,
+                    outcome.reason,
+                )
+        elif order.purpose == "rebuild":
+            if outcome.status != "ok":
+                raise HpctuneError(
+                    f"cannot build the winner again: {outcome.reason}\n{outcome.log}"
+                )
+        else:
+            self._tally.count(self._clock() - since)
+            self._record(self._observation(order, worker, outcome), crew)
+        crew.release(number)
+        self._retract(crew.take_unfair_failures(worker.host))
+        if crew.is_broken(worker.host) and crew.is_all_broken:
+            raise HpctuneError(f"what has worked now fails on every node:\n{outcome.log}")
+
+    def _record(self, observation: Observation, crew: Crew) -> None:
+        self._store.append(observation)
+        study = self._study_of(observation)
+        study.record(observation)
+        crew.note(observation)
+        self._first_trials.finished(observation)
+        if observation.status != "ok":
+            self._failures.append(observation)
+            self._outside.watcher.trial_failed(observation)
+            if study.lacks_baseline(observation):
+                self._lost_baselines.append(observation)
+                crew.suspect(observation.host)
+
+    def _retract(self, failures: list[Observation]) -> None:
+        if failures:
+            ids, reason = tuple(o.id for o in failures), f"{failures[0].host} was broken"
+            self._store.append(Retraction(**self._store.stamp(), observations=ids, reason=reason))
+            for failure in failures:
+                self._study_of(failure).forget(failure)
+            self._lost_baselines = [o for o in self._lost_baselines if o.id not in ids]
+
+    def _stop_if_hopeless(self) -> None:
+        for lost in self._lost_baselines:
+            if not self._crews[lost.node_type].is_suspect(lost.host):
+                raise HpctuneError(
+                    f"the baseline failed, and the goal refers to it:\n{explain([lost])}"
+                )
+        if self._first_trials.all_failed:
+            raise HpctuneError(
+                f"the first {FIRST_TRIALS} trials all failed, so the campaign stopped early "
+                f"(run it again to go on):\n{explain(self._failures)}"
+            )
+
+    def _observation(self, order: Order, worker: Worker, outcome: Outcome) -> Observation:
+        trial = order.trial
+        kept = str(trials_folder(self._store.kb) / trial.id) if outcome.kept_trial_dir else ""
+        return Observation(
             id=trial.id,
             time=self._store.stamp()["time"],
             revision=self._summary.revision,
@@ -158,40 +211,22 @@ class Loop:
             input=trial.input,
             metrics=outcome.metrics,
             status=outcome.status,
-            phase=running.phase,
+            phase="confirm" if order.purpose == "confirm" else "explore",
+            series=order.series,
             host=worker.host,
             node_type=worker.node_type,
+            workers=self._workers_on[worker.host],
             node_seconds=self._spending.book(),
             exit_status=outcome.exit_status,
             timeout=self._campaign.recipe.timeout,
             reason=outcome.reason,
             log=outcome.log,
             build=outcome.build,
-            trial_dir=str(trials_folder(self._store.kb) / trial.id)
-            if outcome.kept_trial_dir
-            else "",
+            trial_dir=kept,
         )
-        self._store.append(observation)
-        self._idle[worker.node_type].append(number)
-        self._done += 1
-        self._busy_seconds += self._clock() - running.since
-        running.study.record(observation)
-        self._first_trials.finished(observation)
-        if observation.status != "ok":
-            self._judge_failure(observation, running.study)
 
-    def _judge_failure(self, observation: Observation, study: Study) -> None:
-        self._failures.append(observation)
-        self._outside.watcher.trial_failed(observation)
-        if study.lacks_baseline(observation):
-            raise HpctuneError(
-                f"the baseline failed, and the goal refers to it:\n{explain([observation])}"
-            )
-        if self._first_trials.all_failed:
-            raise HpctuneError(
-                f"the first {FIRST_TRIALS} trials all failed, so the campaign stopped early "
-                f"(run it again to go on):\n{explain(self._failures)}"
-            )
+    def _study_of(self, observation: Observation) -> Study:
+        return self._studies[observation.node_type, key_of(observation.input)]
 
     def _stop(self, reason: StopReason) -> None:
         spent, revision = self._spending.book(), self._summary.revision
@@ -200,21 +235,7 @@ class Loop:
         )
         self._store.publish()
 
-    @property
-    def _trial_seconds(self) -> float | None:
-        return self._busy_seconds / self._done if self._done else None
-
-    def _find_best(self) -> None:
-        if self._best_as_of != self._done:
-            self._best_as_of = self._done
-            self._best = find_winner(self._studies[0].points(), self._summary.goal)
-
     def _show_progress(self) -> None:
-        left = len(self._running) + sum(study.trials_left for study in self._studies)
-        seconds = self._trial_seconds
-        if seconds is not None:
-            turns = -(-left // len(self._executor.workers))
-            seconds = max(min(seconds * turns, self._spending.seconds_left), 0.0)
-        is_confirming = any(running.phase == "confirm" for running in self._running.values())
-        progress = Progress(self._done, self._done + left, seconds, is_confirming, self._best)
-        self._outside.watcher.show(progress)
+        is_confirming = any(order.purpose == "confirm" for order, _ in self._running.values())
+        left = self._spending.seconds_left
+        self._outside.watcher.show(self._tally.progress(len(self._running), is_confirming, left))

@@ -45,11 +45,14 @@ def check_machine(campaign: Campaign, kb: Path | None = None) -> None:
 def check_parallel(campaign: Campaign, workers: int) -> None:
     """Trials side by side must not read each other's results."""
     recipe = campaign.recipe
+    varying = {name for name, knob in campaign.spaces[0].domains.items() if knob.size > 1}
+    varying |= {n for n in campaign.inputs[0] if len({f[n] for f in campaign.inputs}) > 1}
     for file, path in recipe.output_files.items():
         is_own = recipe.runs_in_trial_dir and not Path(file).is_absolute()
-        if workers > 1 and not is_own and not path.names - {"build_dir"}:
+        is_distinct = varying <= path.names and campaign.file.search.repeats == 1
+        if workers > 1 and not (is_own or is_distinct or "trial_dir" in path.names):
             raise BadInput(
-                f"{campaign.path.name}: {workers} trials at once would all write {file}. Have the "
+                f"{campaign.path.name}: {workers} trials at once could all write {file}. Have the "
                 "program write into {trial_dir}, or set copy, templates or prepare under [trial], "
                 "so that each trial runs in a folder of its own"
             )

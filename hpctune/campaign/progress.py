@@ -1,10 +1,12 @@
 """What the loop tells whoever is watching."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
+from hpctune.campaign.study import Study
 from hpctune.knowledge.records import Observation
-from hpctune.knowledge.winner import Winner
+from hpctune.knowledge.winner import Winner, find_winner
 
 
 @dataclass(frozen=True)
@@ -20,3 +22,35 @@ class Watcher(Protocol):
     def trial_failed(self, observation: Observation) -> None: ...
 
     def show(self, progress: Progress) -> None: ...
+
+
+class Tally:
+    def __init__(
+        self, earlier: Sequence[Observation], studies: Sequence[Study], workers: int
+    ) -> None:
+        self._studies, self._workers = studies, workers
+        self._done = len(earlier)
+        self._busy_seconds = sum(o.metrics.get("time", 0.0) for o in earlier)
+        self._best: Winner | None = None
+        self._best_as_of = -1
+
+    def count(self, seconds: float) -> None:
+        self._done += 1
+        self._busy_seconds += seconds
+
+    @property
+    def trial_seconds(self) -> float | None:
+        """How long a trial keeps its worker, on average."""
+        return self._busy_seconds / self._done if self._done else None
+
+    def find_best(self) -> None:
+        if self._best_as_of != self._done:
+            points = self._studies[0].points()
+            self._best, self._best_as_of = find_winner(points, points.summary.goal), self._done
+
+    def progress(self, running: int, is_confirming: bool, most_seconds: float) -> Progress:
+        left = running + sum(study.trials_left for study in self._studies)
+        seconds = self.trial_seconds
+        if seconds is not None:
+            seconds = max(min(seconds * -(-left // self._workers), most_seconds), 0.0)
+        return Progress(self._done, self._done + left, seconds, is_confirming, self._best)

@@ -3,12 +3,11 @@
 import hashlib
 import os
 from collections.abc import Mapping
-from pathlib import Path
 
 import msgspec
 
 from hpctune.campaign.sources import source_files
-from hpctune.errors import BadInput, HpctuneError
+from hpctune.execution.source_watch import SourceWatch, file_digest
 from hpctune.execution.trial_dir import files_under, matching_paths
 from hpctune.spec.campaign import Campaign
 from hpctune.spec.decoding import at_key
@@ -44,47 +43,20 @@ class Revision:
             with at_key("trial.copy", entry.text):
                 paths = matching_paths(recipe.folder, entry, {})
                 files = [file for path in paths for file in files_under(path)]
-                self.digests[entry.text] = _digest([_file_digest(file) for file in files])
-        self._folder = recipe.folder
-        self._stamps = {path: _stamp(path) for path in source_files(campaign)}
-        self.sources = [self._name(path) for path in self._stamps]
-        self.digests |= {f"file {self._name(path)}": _file_digest(path) for path in self._stamps}
+                self.digests[entry.text] = _digest([file_digest(file) for file in files])
+        self.files = {
+            os.path.relpath(path, recipe.folder)
+            if path.is_relative_to(recipe.folder)
+            else str(path): path
+            for path in source_files(campaign)
+        }
+        self.watch = SourceWatch(self.files)
+        self.digests |= {f"file {name}": digest for name, digest in self.watch.digests.items()}
         self.id = _digest(self.digests)
 
     def changes_since(self, digests: Mapping[str, str]) -> list[str]:
         return sorted({part for part, _ in set(self.digests.items()) ^ set(digests.items())})
 
-    def check_sources(self) -> None:
-        for path, stamp in self._stamps.items():
-            if (now := _stamp(path)) != stamp:
-                name = self._name(path)
-                if not now or _file_digest(path) != self.digests[f"file {name}"]:
-                    raise HpctuneError(
-                        f"{name} changed while the campaign ran, so further trials would measure "
-                        "another program. If the campaign itself writes that file, name the real "
-                        "source files in `sources`"
-                    )
-                self._stamps[path] = now
-
-    def _name(self, path: Path) -> str:
-        return str(path.relative_to(self._folder) if path.is_relative_to(self._folder) else path)
-
 
 def _digest(content: object) -> str:
     return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:16]
-
-
-def _file_digest(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
-    except OSError as error:
-        raise BadInput(f"cannot read {path}: {error.strerror}") from None
-
-
-def _stamp(path: Path) -> tuple[int, int] | None:
-    try:
-        status = path.stat()
-    except FileNotFoundError:
-        return None
-    return status.st_mtime_ns, status.st_size

@@ -11,6 +11,7 @@ from hpctune.spec.campaign import Campaign
 from hpctune.spec.commands import Command
 from hpctune.spec.decoding import at_key
 from hpctune.spec.placeholders import Template
+from hpctune.spec.recipe import Recipe
 
 MAX_GUESSED = 5000
 _HEADER = re.compile(r".*\.(h|hh|hpp|hxx|cuh|inc)")
@@ -31,20 +32,26 @@ def source_files(campaign: Campaign) -> list[Path]:
                 p for text in patterns for p in matching_paths(recipe.folder, Template(text), {})
             ]
         return sorted({file for path in paths for file in files_under(path)})
-    found = set()
-    for command in (recipe.command, recipe.prepare, recipe.setup, recipe.build):
-        for path in _named_files(command, recipe.folder):
-            is_source = _COMPILED.fullmatch(path.name) or _SCRIPT.fullmatch(path.name)
-            # A build in the campaign's own folder may be what makes the executable.
-            if is_source or (not recipe.builds_in_place and _is_executable(path)):
-                found.add(path)
+    named = named_files(recipe)
+    found = {p for p in named if _COMPILED.fullmatch(p.name) or _SCRIPT.fullmatch(p.name)}
+    if not recipe.builds_in_place:  # else the build may be what makes the executable
+        found.update(filter(_is_executable, named))
     if recipe.build:
         compiled = [path for path in found if _COMPILED.fullmatch(path.name)]
         for folder in {path.parent for path in compiled}:
             found.update(p for p in folder.iterdir() if _HEADER.fullmatch(p.name) and p.is_file())
+        folders = re.findall(r"\s-[ICS]\s*([^\s/;&|][^\s;&|]*)", recipe.build.text)
         if all(path.name.lower().endswith(("makefile", ".mk")) for path in compiled):
-            found.update(islice(_compiled_under(recipe.folder), MAX_GUESSED))
+            folders.append(".")
+        for name in folders:
+            found.update(islice(_compiled_under(recipe.folder / name), MAX_GUESSED))
     return sorted(found)
+
+
+def named_files(recipe: Recipe) -> set[Path]:
+    """The existing files that the commands name, other than as their output."""
+    commands = (recipe.command, recipe.prepare, recipe.setup, recipe.build)
+    return {path for command in commands for path in _named_files(command, recipe.folder)}
 
 
 def _named_files(command: Command | None, folder: Path) -> Iterator[Path]:

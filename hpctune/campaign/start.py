@@ -1,19 +1,18 @@
 """One run of a campaign: on this machine, or on the MPI ranks that it was started on."""
 
 import logging
-import shutil
 import signal
-import uuid
 from collections.abc import Callable
-from contextlib import closing
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpctune.campaign.advice import doubts
+from hpctune.campaign.advice import warn_of_doubts
 from hpctune.campaign.loop import Loop, Surroundings
 from hpctune.campaign.plan import record_plan
 from hpctune.campaign.preflight import check_machine, check_parallel
 from hpctune.campaign.progress import Watcher
+from hpctune.campaign.resumption import clear_abandoned_trials, forgive_failures, warn_of_changes
 from hpctune.campaign.revision import Revision
 from hpctune.campaign.signals import noting_signals
 from hpctune.campaign.status import Status, status_of
@@ -22,8 +21,12 @@ from hpctune.execution.local import LocalPool
 from hpctune.execution.ranks import Coordinator, serve
 from hpctune.execution.trial import Assignment, Executor
 from hpctune.execution.world import abort_at_exit, join_world, launched_ranks
-from hpctune.knowledge.paths import builds_folder, trials_folder
+from hpctune.knowledge.arrays import Damaged
+from hpctune.knowledge.history import load_history
+from hpctune.knowledge.journal import journal_sizes
+from hpctune.knowledge.paths import builds_folder, journal_folder, lease_folder, trials_folder
 from hpctune.knowledge.store import Store
+from hpctune.lease import Lease
 from hpctune.machine import inherited_environment
 from hpctune.slurm.allocation import allocated_nodes
 from hpctune.spec.campaign import Campaign, load_campaign
@@ -47,6 +50,19 @@ class Request:
         check_machine(campaign, kb)
         check_parallel(campaign, self.workers)
         return campaign, kb, Revision(campaign)
+
+    def preview(self) -> tuple[Campaign, Path, Revision]:
+        """`prepare`, and the warnings that the run would give, while nothing is spent yet."""
+        campaign, kb, revision = self.prepare()
+        warn_of_doubts(campaign)
+        if journal_sizes(journal_folder(kb.resolve())):
+            with suppress(Damaged):  # the run rebuilds it
+                warn_of_changes(load_history(kb), campaign, revision, None)
+        elif kb.exists():
+            warn_of_changes(load_history(kb), campaign, revision, None)
+        if owner := Lease(lease_folder(kb.resolve())).holder():
+            _log.warning("a campaign is running on %s, and must end first: %s", kb, owner)
+        return campaign, kb, revision
 
 
 @dataclass(frozen=True)
@@ -93,17 +109,19 @@ def _coordinate(
     request: Request, watcher: Watcher, open_executor: Callable[[Assignment], Executor]
 ) -> Result:
     campaign, kb, revision = request.prepare()
-    for doubt in doubts(campaign):
-        _log.warning("%s", doubt)
+    warn_of_doubts(campaign)
     with noting_signals() as signals, Store(kb) as store:
         builds, trials = builds_folder(store.kb), trials_folder(store.kb)
-        assignment = Assignment(campaign.recipe, revision.id, builds, trials, uuid.uuid4().hex)
+        assignment = Assignment(campaign.recipe, revision.id, builds, trials, revision.watch)
         with closing(open_executor(assignment)) as executor:
             check_parallel(campaign, len(executor.workers))
+            warn_of_changes(store.history, campaign, revision, request.workers)
             record_plan(store, campaign, revision)
-            _clear_abandoned_trials(store)
+            clear_abandoned_trials(store)
+            if request.retry_failed:
+                forgive_failures(store)
             _announce(campaign, store, executor)
-            outside = Surroundings(watcher, lambda: bool(signals), revision.check_sources)
+            outside = Surroundings(watcher, lambda: bool(signals), revision.watch.check)
             reason = Loop(campaign, store, executor, outside, request.retry_failed).run()
     status = status_of(store.history, kb, running=None)
     if reason == "interrupted":
@@ -111,22 +129,15 @@ def _coordinate(
     return Result(status, 0 if status.trials["ok"] else 1)
 
 
-def _clear_abandoned_trials(store: Store) -> None:
-    """Remove the folders of trials that a kill left unfinished."""
-    kept = {observation.id for observation in store.history.observations(all_revisions=True)}
-    for folder in trials_folder(store.kb).glob("[0-9a-f]" * 32):
-        if folder.name not in kept:
-            shutil.rmtree(folder, ignore_errors=True)
-
-
 def _announce(campaign: Campaign, store: Store, executor: Executor) -> None:
     hosts = list(dict.fromkeys(worker.host for worker in executor.workers))
     earlier = len(store.history.observations())
     _log.info(
-        "%s: %s configurations, %d at a time on %s%s",
+        "%s: %s configurations, %d at a time on %s (%d CPUs a node)%s",
         campaign.name,
         f"{sum(store.history.plan.planned):,}",
         len(executor.workers),
         ", ".join(hosts) if len(hosts) <= 4 else f"{len(hosts)} nodes",
+        min(worker.cpus for worker in executor.workers),
         f"; resuming after {earlier:,} trials" if earlier else "",
     )

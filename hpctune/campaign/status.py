@@ -30,7 +30,7 @@ class Status:
     state: str  # "running", or a StopReason
     owner: Owner | None
     trials: Counter[str]  # by status
-    set_aside: int  # observations of other revisions
+    set_aside: int  # observations of other revisions, and retracted ones
     node_hours: float
     studies: list[StudyStatus]
     failures: list[Observation]
@@ -78,7 +78,7 @@ def status_of(history: History, kb: Path, running: Owner | None) -> Status:
         state="running" if running else last.reason if isinstance(last, Stop) else "interrupted",
         owner=running,
         trials=Counter(observation.status for observation in observations),
-        set_aside=len(history.observations(all_revisions=True)) - len(observations),
+        set_aside=len(history.all_observations()) - len(observations),
         node_hours=history.node_seconds() / 3600,
         studies=studies,
         failures=[observation for observation in observations if observation.status != "ok"],

@@ -1,8 +1,10 @@
 """The trials of one input on one node type: the baseline, the search, repeats, confirmation."""
 
 import math
-import uuid
 from collections import deque
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
 
 from hpctune.campaign.confirmation import TYPICAL_RUNS, next_round
 from hpctune.campaign.failures import FirstTrials
@@ -10,9 +12,19 @@ from hpctune.execution.trial import Trial
 from hpctune.knowledge.history import Histories
 from hpctune.knowledge.points import Points, summarise
 from hpctune.knowledge.records import Observation, Phase, Summary
+from hpctune.knowledge.winner import find_winner
 from hpctune.learning.search import DesignSearch, Search
 from hpctune.spec.campaign import Campaign
 from hpctune.spec.values import Configuration, key_of
+
+
+@dataclass(frozen=True)
+class Order:
+    """A trial, and why it runs. A probe tests a node; neither it nor a rebuild is recorded."""
+
+    trial: Trial
+    purpose: Phase | Literal["probe", "rebuild"]
+    series: int = 0
 
 
 class Study:
@@ -25,7 +37,8 @@ class Study:
         self._repeats, self.confirms = settings.repeats or 1, settings.repeats != 1
         self._baseline_key = key_of(baseline) if baseline else None
         self._needs_baseline = summary.goal.uses_baseline()
-        self._running = self._confirming_trials = 0
+        self._running = self._confirming_trials = self._series = 0
+        self._has_checked_build = summary.build_knobs is None
         self._is_confirmed = False
         self.first_trials = FirstTrials(any(map(_has_worked, known.values())))
 
@@ -52,21 +65,19 @@ class Study:
             for observation in history:
                 self._teach(observation)
 
-    def next_trial(self, may_explore: bool, workers: int) -> tuple[Trial, Phase] | None:
+    def next_order(self, may_explore: bool, workers: int) -> Order | None:
         """None if there is nothing to start, at least until a running trial has finished."""
         if self.first_trials.all_failed:
             return None
-        phase: Phase = "explore"
-        knobs = self._explore() if may_explore else None
-        if knobs is None:
-            phase, knobs = "confirm", self._confirm(workers)
-        if knobs is None:
-            return None
-        ordered = {name: knobs[name] for name in self._summary.knobs}
-        trial = Trial(uuid.uuid4().hex, ordered, self.input)
+        if may_explore and (knobs := self._explore()) is not None:
+            order = Order(self._trial(knobs), "explore")
+        elif (knobs := self._confirm(workers)) is not None:
+            order = Order(self._trial(knobs), "confirm", self._series)
+        else:
+            return None if self._running else self._rebuild()
         self._running += 1
-        self.first_trials.started(trial.id)
-        return trial, phase
+        self.first_trials.started(order.trial.id)
+        return order
 
     def record(self, observation: Observation) -> None:
         self._running -= 1
@@ -77,6 +88,17 @@ class Study:
         if is_first_success:
             self._queue_repeats(history)
         self._teach(observation)
+        self._is_confirmed = False
+
+    def forget(self, failure: Observation) -> None:
+        """Take back a failure that was the node's fault, so that its trial runs again."""
+        key = key_of(failure.knobs)
+        self._histories[key].remove(failure)
+        if not self._histories[key]:
+            del self._histories[key]
+        if failure.phase == "explore":
+            self._before_search.append(failure.knobs)
+        self._is_confirmed = False
 
     def lacks_baseline(self, observation: Observation) -> bool:
         """Whether this was the baseline's failure, in a campaign whose goal refers to it."""
@@ -109,7 +131,8 @@ class Study:
         if self.confirms and not (self._round or self._running or self._is_confirmed):
             points = self.points()
             working = filter(_has_worked, self._histories.values())
-            attempts = [sum(o.phase == "confirm" for o in history) for history in working]
+            self._series = self._current_series()
+            attempts = [sum(o.series == self._series for o in history) for history in working]
             rows = next_round(points, self._summary.goal, attempts, self._repeats, workers)
             self._round.extend(map(points.configuration, rows))
             self._is_confirmed = not rows
@@ -117,6 +140,27 @@ class Study:
             return None
         self._confirming_trials += 1
         return self._round.popleft()
+
+    def _current_series(self) -> int:
+        """New exploration starts a new series, since the machine may have changed meanwhile."""
+        observations = [o for history in self._histories.values() for o in history]
+        series, when = max(((o.series, o.time) for o in observations if o.series), default=(0, 0))
+        is_stale = any(o.time > when and not o.series and o.status == "ok" for o in observations)
+        return max(series + is_stale, 1)
+
+    def _rebuild(self) -> Order | None:
+        """Scratch space gets purged, and jobs need the winner's build."""
+        if self._has_checked_build:
+            return None
+        self._has_checked_build = True
+        winner = find_winner(points := self.points(), self._summary.goal)
+        if not winner or Path(self._summary.builds, points.build[winner.choice.row]).exists():
+            return None
+        knobs = points.configuration(winner.choice.row)
+        return Order(Trial(knobs, self.input, build_only=True), "rebuild")
+
+    def _trial(self, knobs: Configuration) -> Trial:
+        return Trial({name: knobs[name] for name in self._summary.knobs}, self.input)
 
     def _queue_repeats(self, history: list[Observation]) -> None:
         since_success = next(at for at, o in enumerate(history) if o.status == "ok")

@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import click
@@ -7,11 +8,14 @@ import numpy as np
 from hpctune.cli.options import PATH, input_option, json_option
 from hpctune.cli.printing import print_json, print_rows, winner_rows
 from hpctune.errors import HpctuneError, unknown
+from hpctune.knowledge.history import has_unpublished
 from hpctune.knowledge.inputs import rows_for_input
 from hpctune.knowledge.points_file import read_points
 from hpctune.knowledge.winner import find_winner
 from hpctune.spec.goal import Goal, check_goal
 from hpctune.spec.values import describe, is_textual
+
+_log = logging.getLogger(__name__)
 
 
 @click.command("best")
@@ -50,6 +54,8 @@ def command(
       hpctune best solver.h5 --input n=512 --subject-to 'max_rss < 2e9'
     """
     points = read_points(kb)
+    if has_unpublished(kb):
+        _log.warning("the journal has newer results, which `hpctune campaign status` shows")
     summary = points.summary
     goal = summary.goal
     if minimize is not None or maximize is not None:

@@ -1,40 +1,28 @@
-import logging
 from pathlib import Path
 
 import click
 
-from hpctune.campaign.advice import doubts, unused_knobs
 from hpctune.campaign.confirmation import TYPICAL_RUNS
-from hpctune.campaign.preflight import check_machine, sample_values
-from hpctune.campaign.revision import Revision
-from hpctune.cli.options import PATH, json_option
+from hpctune.campaign.preflight import sample_values
+from hpctune.campaign.start import Request
+from hpctune.cli.options import PATH, json_option, kb_option
 from hpctune.cli.printing import print_json, print_rows
-from hpctune.spec.campaign import load_campaign
 from hpctune.spec.values import describe
-
-_log = logging.getLogger(__name__)
 
 
 @click.command("check")
 @click.argument("file", type=PATH)
+@kb_option
 @json_option
-def command(file: Path, as_json: bool) -> None:
+def command(file: Path, kb: Path | None, as_json: bool) -> None:
     """Validate a campaign file, and show what it would run.
 
     \b
     Example:
       hpctune campaign check campaign.toml
     """
-    campaign = load_campaign(file)
-    check_machine(campaign)
-    sources = Revision(campaign).sources
-    for doubt in doubts(campaign):
-        _log.warning("%s", doubt)
-    if unused := unused_knobs(campaign):
-        _log.warning(
-            "no placeholder uses %s; the program must read HPCTUNE_KNOB_<name>", ", ".join(unused)
-        )
-
+    campaign, _, revision = Request(file, kb).preview()
+    sources = list(revision.files)
     recipe, repeats = campaign.recipe, campaign.file.search.repeats
     space = max(campaign.spaces, key=lambda space: space.size)
     planned = sum(map(campaign.planned, campaign.spaces))
@@ -43,6 +31,7 @@ def command(file: Path, as_json: bool) -> None:
     values = sample_values(campaign) | {"build_dir": "BUILD_DIR", "trial_dir": "TRIAL_DIR"}
     build = recipe.build.show(values) if recipe.build else ""
     env = {variable: value.fill(values) for variable, value in recipe.env.items()}
+    build_env = {variable: env[variable] for variable in recipe.build_env}
     if as_json:
         size = {
             "configurations": space.size,
@@ -67,7 +56,7 @@ def command(file: Path, as_json: bool) -> None:
             ),
             ("runs", f"{runs:,} ({'the whole space' if is_whole else 'a Latin hypercube'}){again}"),
             ("sources", ", ".join(sources[:5]) + more),
-            ("build", build),
+            ("build", f"{describe(build_env)} {build}".lstrip() if build else ""),
             ("env", describe(env)),
             ("command", recipe.command.show(values)),
         ]

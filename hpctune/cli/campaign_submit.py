@@ -17,4 +17,5 @@ def command(sbatch_options: tuple[str, ...], **options: Any) -> None:
     Example:
       hpctune campaign submit campaign.toml -- --nodes=4 --time=2:00:00
     """
-    click.echo(submit_campaign(Request(**options), sbatch_options))
+    if job := submit_campaign(Request(**options), sbatch_options):
+        click.echo(job)

@@ -37,10 +37,11 @@ def together(options: Collection[Callable[[Any], Any]]) -> Callable[[_Command], 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 input_option = pairs_option("--input", "fields", "A field of the input. May be repeated.")
+kb_option = click.option("--kb", type=PATH, help="The knowledge base.  [default: NAME.h5]")
 campaign_options = together(
     [
         click.argument("file", type=PATH),
-        click.option("--kb", type=PATH, help="The knowledge base.  [default: NAME.h5]"),
+        kb_option,
         click.option(
             "--workers",
             type=click.IntRange(1, 4096),

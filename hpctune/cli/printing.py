@@ -51,7 +51,7 @@ def _gain(winner: Winner) -> str:
     if gain is None or baseline is None:
         return "unknown: the baseline has no result" if winner.points.summary.baseline else ""
     if winner.is_baseline:
-        return "none: the baseline is the best configuration measured"
+        return "none: the baseline wins"
     objective, sign = winner.goal.objective, winner.goal.sign
     best, before = (sign * winner.estimate(row).mean for row in (winner.choice.row, baseline))
     style = ".1%" if gain.is_fraction else ".3g"

@@ -46,7 +46,7 @@ class Bar(Lines):
         from rich.table import Column
 
         super().__init__()
-        rest = Column(no_wrap=True, overflow="ellipsis", ratio=1)
+        rest = Column(overflow="fold", ratio=1)
         # Redrawn only from the loop: a thread that draws would take CPU from the trial.
         self._bar = progress.Progress(
             progress.BarColumn(bar_width=16),

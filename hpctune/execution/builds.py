@@ -37,8 +37,11 @@ class Builds:
             raise self._failures[folder].with_traceback(None)
         if _is_built(folder):
             return folder
-        lease = Lease(folder.parent / ".leases" / folder.name)
+        scope = folder.name if self._recipe.parallel_builds else "all"
+        lease = Lease(folder.parent / ".leases" / scope)
         while lease.acquire():
+            if _is_built(folder):
+                return folder
             if self._processes.interrupted:
                 raise Interrupted("a build was interrupted")
             time.sleep(_POLL_SECONDS)
@@ -60,10 +63,11 @@ class Builds:
         arguments = self._recipe.build.arguments(values)
         try:
             env = {**env, **own, **knob_variables(knobs)}
-            run_stage(self._processes, "build", arguments, self._recipe.folder, env)
+            run_stage(self._processes, self._recipe, "build", arguments, self._recipe.folder, env)
         except StageFailed as failure:
             self._failures[folder] = failure
             raise
+        self._assignment.sources.check()  # or a build of other code would stay in the cache
         (folder / _BUILT).touch()
 
 

@@ -1,5 +1,6 @@
 """Runs trials on this machine."""
 
+import os
 import queue
 from collections.abc import Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,7 +12,7 @@ from hpctune.machine import host_name, node_type
 
 class LocalPool:
     def __init__(self, assignment: Assignment, workers: int, env: Mapping[str, str]) -> None:
-        self.workers = [Worker(host_name(), node_type())] * workers
+        self.workers = [Worker(host_name(), node_type(), len(os.sched_getaffinity(0)))] * workers
         self._runners = [TrialRunner(assignment, env) for _ in range(workers)]
         self._threads = ThreadPoolExecutor(max(workers, 1))
         self._finished: queue.SimpleQueue[tuple[int, Future[Outcome]]] = queue.SimpleQueue()

@@ -5,7 +5,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from hpctune.errors import HpctuneError
@@ -58,15 +58,17 @@ class Coordinator:
                 self._places.append((ranks[0], counts[ranks[0]]))
                 counts[ranks[0]] += 1
                 ranks.rotate(-1)
-        self.workers = [self._seats[rank].worker for rank, _ in self._places]
         self._numbers = {place: number for number, place in enumerate(self._places)}
+        workers = {}
         for ranks in nodes.values():
             cpus = set[int]().union(*(self._seats[rank].cpus for rank in ranks))
             for rank in ranks:
+                workers[rank] = replace(self._seats[rank].worker, cpus=len(cpus))
                 if rank == 0:
                     self._pool = _open_pool(assignment, counts[0], cpus)
                 else:
                     self._mail.send(rank, "assignment", (assignment, counts[rank], cpus))
+        self.workers = [workers[rank] for rank, _ in self._places]
 
     def start(self, worker: int, trial: Trial) -> None:
         assert self._pool

@@ -59,6 +59,8 @@ class TrialRunner:
             if recipe.build:
                 build_dir = self._builds.provide(trial.knobs, trial.input, env)
                 values["build_dir"], build = str(build_dir), build_dir.name
+            if trial.build_only:
+                return Outcome(status="ok")
             if trial_dir:
                 trial_dir.mkdir(parents=True)
                 values["trial_dir"] = str(trial_dir)
@@ -68,7 +70,7 @@ class TrialRunner:
             env |= {"PWD": str(folder), **knob_variables(trial.knobs)}
             if recipe.prepare:
                 prepare = self._arguments(recipe.prepare, values, folder)
-                run_stage(self.processes, "prepare", prepare, folder, env)
+                run_stage(self.processes, recipe, "prepare", prepare, folder, env)
             return replace(self._measure(values, folder, env), build=build)
         except StageFailed as failure:
             return failure.outcome

@@ -20,17 +20,24 @@ class StageFailed(Exception):
 
 
 def run_stage(
-    processes: Processes, stage: str, arguments: Sequence[str], folder: Path, env: Mapping[str, str]
+    processes: Processes,
+    recipe: Recipe,
+    stage: str,
+    arguments: Sequence[str],
+    folder: Path,
+    env: Mapping[str, str],
 ) -> None:
-    ended = processes.run(arguments, folder, {**env, "PWD": str(folder)})
-    if ended.exit_status:
+    limit = recipe.preparation_timeout
+    ended = processes.run(arguments, folder, {**env, "PWD": str(folder)}, limit)
+    if ended.exit_status or ended.timed_out:
         if stage == "setup":
             processes.stdout.truncate(0)  # the environment, which may hold secrets
+        what = f"was still running after {limit:g} s" if ended.timed_out else str(ended)
         raise StageFailed(
             Outcome(
                 status="failed",
                 exit_status=ended.exit_status,
-                reason=f"{stage} {ended}",
+                reason=f"{stage} {what}",
                 log=processes.log(),
             )
         )
@@ -42,7 +49,7 @@ def environment_after_setup(
     if not recipe.setup:
         return dict(before)
     *bash, script = recipe.setup.arguments(values)
-    run_stage(processes, "setup", [*bash, _SETUP_WRAPPER + script], recipe.folder, before)
+    run_stage(processes, recipe, "setup", [*bash, _SETUP_WRAPPER + script], recipe.folder, before)
     items = os.fsdecode(mapped(processes.stdout)[:]).split("\0")[:-1]
     if not items:
         reason = "setup replaced its shell or its EXIT trap, so its environment was lost"

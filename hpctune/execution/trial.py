@@ -1,10 +1,12 @@
 """What passes between the campaign loop and an executor."""
 
+import uuid
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
 
 from hpctune.errors import HpctuneError
+from hpctune.execution.source_watch import SourceWatch
 from hpctune.spec.recipe import Recipe
 from hpctune.spec.values import Configuration, Input
 
@@ -17,14 +19,16 @@ class Assignment:
     revision: str
     builds: Path
     trials: Path
-    run_id: str
+    sources: SourceWatch
+    run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
 @dataclass(frozen=True)
 class Trial:
-    id: str
     knobs: Configuration
     input: Input
+    build_only: bool = False
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -44,6 +48,7 @@ class Worker:
 
     host: str
     node_type: str
+    cpus: int = 1  # of its node, as far as trials may use them
 
 
 class Interrupted(HpctuneError):

@@ -12,7 +12,7 @@ from hpctune.spec.cells import to_cell
 from hpctune.spec.values import Value
 
 _OBSERVATION_COLUMNS = ("status", "host", "node_type", "phase", "exit_status", "reason", "revision")
-_POINT_COLUMNS = ("measured", "confirmed", "runs", "failures", "node_type")
+_POINT_COLUMNS = ("measured", "confirmed", "runs", "failures", "reliable", "node_type")
 
 
 def observation_fields(observation: Observation) -> dict[str, Any]:

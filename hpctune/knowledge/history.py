@@ -9,8 +9,8 @@ from hpctune.knowledge.arrays import Damaged
 from hpctune.knowledge.journal import journal_sizes, read_journal
 from hpctune.knowledge.paths import journal_folder
 from hpctune.knowledge.points import Points, summarise
-from hpctune.knowledge.records import Observation, Plan, Record
-from hpctune.knowledge.records_file import read_records
+from hpctune.knowledge.records import Observation, Plan, Record, Retraction, Stop
+from hpctune.knowledge.records_file import read_merged, read_records
 from hpctune.spec.space import Space
 from hpctune.spec.values import Key, key_of
 
@@ -33,24 +33,27 @@ class History:
             raise BadInput("the knowledge base holds no campaign yet")
         return plan
 
-    def observations(self, all_revisions: bool = False) -> list[Observation]:
-        revision = self.plan.summary.revision
+    def observations(self, plan: Plan | None = None) -> list[Observation]:
+        """Those that count for a plan, by default the current one."""
+        revision = (plan or self.plan).summary.revision
+        retracted = {id for r in self.records if isinstance(r, Retraction) for id in r.observations}
         return [
-            record
-            for record in self.records
-            if isinstance(record, Observation) and (all_revisions or record.revision == revision)
+            o for o in self.all_observations() if o.revision == revision and o.id not in retracted
         ]
+
+    def all_observations(self) -> list[Observation]:
+        return [record for record in self.records if isinstance(record, Observation)]
 
     def node_seconds(self) -> float:
         revision = self.plan.summary.revision
-        spending = (record for record in self.records if not isinstance(record, Plan))
+        spending = (record for record in self.records if isinstance(record, Observation | Stop))
         return sum(record.node_seconds for record in spending if record.revision == revision)
 
-    def studies(self) -> dict[StudyKey, Histories]:
+    def studies(self, plan: Plan | None = None) -> dict[StudyKey, Histories]:
         """The observations of the baseline, and of configurations that the plan still allows."""
-        plan = self.plan
+        plan = plan or self.plan
         studies: dict[StudyKey, Histories] = {}
-        for observation in self.observations():
+        for observation in self.observations(plan):
             study = studies.setdefault((observation.node_type, key_of(observation.input)), {})
             study.setdefault(key_of(observation.knobs), []).append(observation)
         baseline = key_of(plan.summary.baseline or {})
@@ -63,8 +66,17 @@ class History:
         return studies
 
     def points(self) -> Points:
-        studies = self.studies().values()
-        return summarise(self.plan.summary, (h for study in studies for h in study.values()))
+        """Until a new revision has a success, jobs are served by the last that had one."""
+        working = {o.revision for o in self.all_observations() if o.status == "ok"}
+        plans = (record for record in reversed(self.records) if isinstance(record, Plan))
+        plan = next((plan for plan in plans if plan.summary.revision in working), self.plan)
+        studies = self.studies(plan).values()
+        return summarise(plan.summary, (h for study in studies for h in study.values()))
+
+
+def has_unpublished(kb: Path) -> bool:
+    sizes = journal_sizes(journal_folder(kb.resolve()))
+    return bool(sizes) and not sizes.items() <= read_merged(kb).items()
 
 
 def load_history(kb: Path) -> History:

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import dropwhile
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -54,6 +55,7 @@ class Points:
     std: dict[str, Numbers]
     runs: Indices  # behind the mean
     failures: Indices  # of a configuration that had worked
+    reliable: Mask
     confirmed: Mask
     measured: Mask
 
@@ -79,6 +81,7 @@ class Points:
             "confirmed": bool(self.confirmed[row]),
             "runs": int(self.runs[row]),
             "failures": int(self.failures[row]),
+            "reliable": bool(self.reliable[row]),
             "node_type": self.node_type[row],
         }
 
@@ -126,17 +129,20 @@ class Points:
 def summarise(summary: Summary, histories: Iterable[Sequence[Observation]]) -> Points:
     """A point for each history, the observations of one configuration, that has a success."""
     counted: list[Observation] = []
-    latest, runs, failures, confirmed = [], [], [], []
+    latest, runs, failures, confirmed, reliable = [], [], [], [], []
     for history in histories:
         good = [observation for observation in history if observation.status == "ok"]
         if not good:
             continue
         # A leader was picked for its good first result, so that result is likely to flatter it.
-        again = [observation for observation in good if observation.phase == "confirm"]
-        confirmed.append(len(again) >= CONFIRMING_RUNS)
-        counted += again if confirmed[-1] else good
-        runs.append(len(again if confirmed[-1] else good))
-        failures.append(sum(o.status != "ok" and o.time > good[0].time for o in history))
+        again = _last_full_series(good)
+        confirmed.append(bool(again))
+        counted += again or good
+        runs.append(len(again or good))
+        lapsed = [observation.status for observation in lapses(history)]
+        failures.append(len(lapsed))
+        # One crash may be the machine's fault. A wrong answer is the configuration's.
+        reliable.append(len(lapsed) < 2 and "invalid" not in lapsed)
         latest.append(good[-1])
     counts = np.array(runs, dtype=np.int64)
     moments = {
@@ -153,9 +159,23 @@ def summarise(summary: Summary, histories: Iterable[Sequence[Observation]]) -> P
         std={name: std for name, (_, std) in moments.items()},
         runs=counts,
         failures=np.array(failures, dtype=np.int64),
+        reliable=np.array(reliable, dtype=bool),
         confirmed=np.array(confirmed, dtype=bool),
         measured=np.ones(len(counts), dtype=bool),
     )
+
+
+def lapses(history: Sequence[Observation]) -> list[Observation]:
+    """A configuration's failures after its first success."""
+    return [o for o in dropwhile(lambda o: o.status != "ok", history) if o.status != "ok"]
+
+
+def _last_full_series(good: Sequence[Observation]) -> list[Observation]:
+    by_series: dict[int, list[Observation]] = {}
+    for observation in good:
+        if observation.phase == "confirm":
+            by_series.setdefault(observation.series, []).append(observation)
+    return next((s for s in reversed(by_series.values()) if len(s) >= CONFIRMING_RUNS), [])
 
 
 def _moments(samples: Numbers, counts: Indices) -> tuple[Numbers, Numbers]:

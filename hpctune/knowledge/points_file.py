@@ -31,7 +31,7 @@ def write_points(file: h5py.File, points: Points) -> None:
         write_coded(group, name, getattr(points, name))
     for name in ("runs", "failures"):
         write_array(group, name, getattr(points, name).astype(np.uint32))
-    for name in ("confirmed", "measured"):
+    for name in ("reliable", "confirmed", "measured"):
         write_array(group, name, getattr(points, name).astype(np.uint8))
 
 
@@ -50,6 +50,7 @@ def read_points(path: Path) -> Points:
             std={m: read_array(group, f"metrics/{m}/std", rows, float) for m in summary.metrics},
             runs=read_array(group, "runs", rows, np.int64),
             failures=read_array(group, "failures", rows, np.int64),
+            reliable=read_array(group, "reliable", rows, bool),
             confirmed=read_array(group, "confirmed", rows, bool),
             measured=read_array(group, "measured", rows, bool),
         )

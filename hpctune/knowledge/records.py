@@ -63,6 +63,8 @@ class Observation(_Record, tag="observation", kw_only=True):
     host: str
     node_type: str
     node_seconds: float  # what the campaign spent since its previous record
+    series: int = 0  # from 1 for confirming trials; those of one series were interleaved
+    workers: int = 1  # trials at a time on its node
     exit_status: int | None = None
     timeout: float | None = None
     reason: str = ""
@@ -77,7 +79,14 @@ class Stop(_Record, tag="stop", kw_only=True):
     node_seconds: float
 
 
-Record: TypeAlias = Plan | Observation | Stop
+class Retraction(_Record, tag="retraction", kw_only=True):
+    """Sets aside failures that were not their configurations' fault."""
+
+    observations: tuple[str, ...]
+    reason: str
+
+
+Record: TypeAlias = Plan | Observation | Stop | Retraction
 
 
 class NewerFormat(BadInput):

@@ -39,6 +39,12 @@ def write_records(file: h5py.File, records: Sequence[Record], merged: Mapping[st
         write_array(metrics, name, np.array([o.metrics.get(name, np.nan) for o in observations]))
 
 
+def read_merged(path: Path) -> dict[str, int]:
+    with open_published(path) as file:
+        merged: dict[str, int] = read_json(file, "merged", dict[str, int])
+        return merged
+
+
 def read_records(path: Path) -> tuple[list[Record], dict[str, int]]:
     with open_published(path) as file:
         group = file["observations"]

@@ -43,14 +43,16 @@ class Ranking:
         points, rows = self._points, np.flatnonzero(among)
         if not len(rows):
             return None
-        # Failing now and then rules a point out, unless it is what the user runs today anyway.
-        for penalty in [(points.failures > 0) & ~points.is_baseline, *self._shortfalls]:
+        # An unreliable point is a last resort, unless it is what the user runs today anyway.
+        for penalty in [*self._shortfalls, ~points.reliable & ~points.is_baseline]:
             rows = _least(rows, penalty[rows])
         rows = _least(rows, self.cost[rows] + self._luck(rows))
         # In a tie, change nothing, or else trust the point that was measured most.
         for penalty in [~points.is_baseline, -points.runs]:
             rows = _least(rows, penalty[rows])
-        row = int(rows[0])
+        return self.choice(int(rows[0]))
+
+    def choice(self, row: int) -> Choice:
         missed = zip(self._goal.subject_to, self._shortfalls, strict=True)
         return Choice(row, tuple(text for text, amounts in missed if amounts[row] > 0))
 

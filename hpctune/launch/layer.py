@@ -4,11 +4,12 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-from hpctune.errors import BadInput, blame
+from hpctune.errors import BadInput, blame, unknown
 from hpctune.knowledge.inputs import rows_for_input
 from hpctune.knowledge.paths import find_build
 from hpctune.knowledge.points import Points
-from hpctune.knowledge.selection import Choice, Ranking
+from hpctune.knowledge.selection import Ranking
+from hpctune.launch.choices import JobChoice
 from hpctune.machine import node_type
 from hpctune.spec.placeholders import Template
 from hpctune.spec.values import Configuration, Value, knob_variables
@@ -32,6 +33,7 @@ class Layer:
     values: dict[str, Value]  # for placeholders
     env: dict[str, str]
     doubts: list[str]
+    is_recalled: bool  # chosen by an earlier command of this job
 
 
 def choose_layer(kb: Path, points: Points, job: Job) -> Layer:
@@ -44,7 +46,13 @@ def choose_layer(kb: Path, points: Points, job: Job) -> Layer:
         delivered = {*used, *(summary.build_knobs or () if needs_build else ())}
         undelivered = [k for k in summary.knobs if k not in delivered and not job.all_knobs]
         held = undelivered if summary.baseline else []
-        choice = _select(points, job, held)
+        ranking = Ranking(points, summary.goal)
+        known = {name: text for name, text in job.input.items() if name in summary.input_fields}
+        remembered = JobChoice(kb, known)
+        is_recalled = (row := remembered.recall()) is not None
+        if row is None:
+            row = remembered.settle(_select(ranking, points, job, held))
+        choice = ranking.choice(row)
 
         knobs = points.configuration(choice.row)
         values: dict[str, Value] = dict(knobs)
@@ -66,7 +74,12 @@ def choose_layer(kb: Path, points: Points, job: Job) -> Layer:
             f"{kb}: nothing here passes on {', '.join(undelivered)}, and there is no baseline to "
             "assume for that (add --all-knobs if your script does it)"
         )
-    return Layer(kb, knobs, held, values, variables, doubts)
+    missing = set(summary.input_fields) - job.input.keys()
+    for name in sorted(job.input.keys() - {*summary.input_fields, *used}) if missing else ():
+        doubts.append(f"{kb}: {unknown('input field', name, summary.input_fields)}")
+    # An earlier command of the job may have passed on what this one does not.
+    held = [name for name in held if knobs[name] == (summary.baseline or {})[name]]
+    return Layer(kb, knobs, held, values, variables, doubts, is_recalled)
 
 
 def baseline_values(kb: Path, points: Points) -> dict[str, Value]:
@@ -96,7 +109,7 @@ def _job_variables(points: Points, job: Job) -> dict[str, Template]:
     return variables
 
 
-def _select(points: Points, job: Job, held: list[str]) -> Choice:
+def _select(ranking: Ranking, points: Points, job: Job, held: list[str]) -> int:
     if not len(points):
         raise BadInput("no trial has succeeded yet")
     here = node_type()
@@ -107,12 +120,10 @@ def _select(points: Points, job: Job, held: list[str]) -> Choice:
     rows = rows_for_input(points, rows, job.input)
     if not rows.any():
         raise BadInput("the restrictions allow no measured configuration for this input")
-    choice = Ranking(points, points.summary.goal).best(
-        rows & points.at_baseline(held) if held else rows
-    )
+    choice = ranking.best(rows & points.at_baseline(held) if held else rows)
     if not choice:
         raise BadInput(
             f"nothing here passes on {', '.join(held)}, and no trial succeeded with the "
             "baseline's value for that (add --all-knobs if your script does it)"
         )
-    return choice
+    return choice.row

@@ -16,8 +16,8 @@ _ENDED_STATES = {
 }
 
 
-def submit(command: Sequence[str], options: Sequence[str]) -> str:
-    """Submit a job that runs the command, and return its id."""
+def submit(command: Sequence[str], options: Sequence[str]) -> str | None:
+    """Submit a job that runs the command, and return its id. With --test-only there is none."""
     script = f"#!/bin/sh\nexec {shlex.join(command)}\n"
     try:
         # sbatch's own messages go straight to the user.
@@ -29,10 +29,10 @@ def submit(command: Sequence[str], options: Sequence[str]) -> str:
             "sbatch is not on PATH; without Slurm, use `hpctune campaign run`"
         ) from None
     job = re.search(r"^(\d+)(;.*)?$", answer.stdout, re.MULTILINE)
-    if answer.returncode != 0 or not job:
+    if answer.returncode != 0:
         what = f"job {job[1]} failed" if job else "sbatch submitted no job"
         raise HpctuneError(f"{what} (exit status {answer.returncode})")
-    return job[1]
+    return job[1] if job else None
 
 
 def has_ended(job: Job) -> bool:

@@ -94,6 +94,12 @@ def parse_command(written: str | Sequence[str], shell: bool) -> Command:
     return Words.split(written)
 
 
+def shell_syntax(text: str) -> str | None:
+    """The first thing outside quotes that only a shell would act on."""
+    found = re.search(r"[|&;<>`*]|\$[\w{(]|\n(?=\s*[^\s-])", _QUOTED.sub("_", text.strip()))
+    return found[0] if found else None
+
+
 def _refuse_operators(words: Sequence[str], remedy: str) -> None:
     for word in words:
         if _OPERATOR.fullmatch(word):

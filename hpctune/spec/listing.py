@@ -12,7 +12,7 @@ from hpctune.spec.files import read_text
 from hpctune.spec.knobs import Domain, declared_value
 from hpctune.spec.values import NAME, Value, is_number
 
-_OTHER_COLUMNS = ("metric:", "feature:")  # so that a table of measurements serves as a list
+_NO_VALUE = re.compile(r"|#.*|n/?a|nan|null|[-?]+|[\[(].*[\])]", re.IGNORECASE)  # or a unit
 _WITH_COMMA = re.compile(r"[+-]?[0-9]+,[0-9]+([eE][+-]?[0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([,. '\u00a0\u202f][0-9]{3})+([.,][0-9]+)?")
 
@@ -29,9 +29,12 @@ def read_listing(
         raise BadInput("the file lists no configuration")
     known = {name.lower(): name for name in (*sorted(placeholders), *declared)}
     positions: dict[str, int] = {}
+    is_past_knobs = False
     for position, cell in enumerate(header):
         name = cell.strip()
-        if name.lower().startswith(_OTHER_COLUMNS):
+        # In a table of measurements, the knobs come first.
+        is_past_knobs |= name.lower().startswith(("metric:", "feature:"))
+        if is_past_knobs and name.lower() not in known:
             continue
         if not name and not any(any(cells[position : position + 1]) for _, cells in rows):
             continue
@@ -62,8 +65,12 @@ def read_listing(
                     raise BadInput(f"line {number}, column {name}: {error}") from None
             columns[name].append(seen[name, cell])
     for name, column in columns.items():
-        if name not in declared and "" in column and any(map(is_number, column)):
-            raise BadInput(f"column {name} has empty cells among its numbers")
+        odd = [v for v in dict.fromkeys(column) if isinstance(v, str) and _NO_VALUE.fullmatch(v)]
+        if odd and name not in declared and any(map(is_number, column)):
+            raise BadInput(
+                f"column {name} has {odd[0]!r} among its numbers; if that is a value, list the "
+                "column's values under [knobs]"
+            )
     return columns
 
 

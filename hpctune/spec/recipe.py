@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path, PurePath
 
 from hpctune.errors import BadInput
-from hpctune.spec.commands import Command, ShellCommand, parse_command
+from hpctune.spec.commands import Command, ShellCommand, Words, parse_command
 from hpctune.spec.decoding import at_key
 from hpctune.spec.files import read_bytes
 from hpctune.spec.metrics import BUILT_IN_METRICS, Metric, Pattern
@@ -15,6 +15,8 @@ from hpctune.spec.placeholders import Template, check_placeholders
 from hpctune.spec.schema import CampaignFile
 from hpctune.spec.values import as_text
 
+_COMPILER = re.compile(r"(.*[/-])?(g?cc|[gc]\+\+|clang(\+\+)?|icp?[cx]|nvcc|mpic(c|xx))(-[\d.]+)?")
+_READ_BY_BUILD_TOOLS = re.compile(r"CC|CXX|FC|F77|F90|LD|(LD)?LIBS|\w*FLAGS|CMAKE_\w+")
 _LAUNCH_KEYS = ("tasks", "cpus", "nodes", "gpus", "memory", "launcher")
 
 
@@ -40,6 +42,8 @@ class Recipe:
     metrics: dict[str, Metric]
     expect: Pattern | None
     timeout: float | None
+    preparation_timeout: float | None
+    parallel_builds: bool
 
     @property
     def runs_in_trial_dir(self) -> bool:
@@ -63,7 +67,7 @@ class Recipe:
 
     @cached_property
     def build_env(self) -> dict[str, Template]:
-        """What a build gets of [env]: constants, and the variables that its command names.
+        """What a build gets of [env]: constants, and variables that it names or is known to read.
 
         A cached build must not depend on a knob that is no part of its key.
         """
@@ -71,7 +75,8 @@ class Recipe:
         return {
             variable: value
             for variable, value in self.env.items()
-            if (not value.names or variable in words) and "trial_dir" not in value.names
+            if (not value.names or variable in words or _READ_BY_BUILD_TOOLS.fullmatch(variable))
+            and "trial_dir" not in value.names
         }
 
     @cached_property
@@ -105,11 +110,12 @@ def read_recipe(file: CampaignFile, folder: Path) -> Recipe:
         with at_key("trial.expect", expect):
             expect = Pattern(regex=expect) if isinstance(expect, str) else expect
             expect.compile()
+    build = command("build", file.build) if file.build else None
     return Recipe(
         folder=folder,
         command=command("command", file.command),
         setup=ShellCommand(file.setup) if file.setup else None,
-        build=command("build", file.build) if file.build else None,
+        build=build,
         prepare=command("trial.prepare", file.trial.prepare) if file.trial.prepare else None,
         env={variable: Template(as_text(value)) for variable, value in file.env.items()},
         copy=tuple(Template(path) for path in file.trial.copy),
@@ -117,6 +123,10 @@ def read_recipe(file: CampaignFile, folder: Path) -> Recipe:
         metrics={name: _metric(name, written) for name, written in file.metrics.items()},
         expect=expect,
         timeout=file.trial.timeout,
+        preparation_timeout=file.trial.preparation_timeout,
+        parallel_builds=_is_one_compilation(build)
+        if file.parallel_builds is None
+        else file.parallel_builds,
     )
 
 
@@ -150,6 +160,11 @@ def check_recipe(recipe: Recipe, names: Collection[str]) -> None:
                     f"builds that differ by {', '.join(sorted(recipe.build_names))} would "
                     "overwrite each other; write the result into {build_dir}"
                 )
+
+
+def _is_one_compilation(build: Command | None) -> bool:
+    """Anything else, such as make, may leave intermediate files in the shared folder."""
+    return isinstance(build, Words) and bool(_COMPILER.fullmatch(build.plain_words()[0].text))
 
 
 def _deck(target: str, source: str, folder: Path) -> Deck:

@@ -27,6 +27,7 @@ class SearchTable(Struct, frozen=True, kw_only=True):
 
 class TrialTable(Struct, frozen=True, kw_only=True):
     timeout: _Positive | None = None
+    preparation_timeout: _Positive | None = None
     expect: str | Pattern | None = None
     copy: tuple[str, ...] = ()
     templates: dict[str, str] = {}
@@ -50,6 +51,7 @@ class CampaignFile(Struct, frozen=True, kw_only=True):
     shell: bool = False
     setup: str | None = None
     build: _Command | None = None
+    parallel_builds: bool | None = None
     sources: tuple[str, ...] | None = None
     restrictions: tuple[str, ...] = ()
     configurations: str | None = None

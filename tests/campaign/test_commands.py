@@ -90,3 +90,14 @@ def test_the_compressor_example_keeps_its_size_limit(project):
     ).stdout
     default = subprocess.run(["xz", "-c", "/bin/bash"], capture_output=True, check=True).stdout
     assert len(tuned) == project.best()["metrics"]["bytes"]["mean"] <= 1.05 * len(default)
+
+
+def test_shell_syntax_without_a_shell_is_pointed_out(project):
+    project.write("command = \"echo 'a|b' {a}>out\"\n[knobs]\na = [1]")
+    assert "'>' has no special meaning" in project("campaign", "check", "app.toml").stderr
+
+
+def test_submit_refuses_a_bad_knowledge_base_before_queueing(project):
+    project.write('command = "true {x}"\n[knobs]\nx = [1]')
+    project.kb.write_text("my notes")
+    assert "no knowledge base" in project("campaign", "submit", "app.toml", status=2).stderr

@@ -82,6 +82,8 @@ def test_a_signal_ends_the_trial_which_runs_again(project, number):
     if number != signal.SIGKILL:
         assert campaign.returncode == 128 + number
         assert len(read_points(project.kb)) == 5
+    warnings = project("best", "app.h5", status=None).stderr
+    assert ("journal has newer results" in warnings) == (number == signal.SIGKILL)
     assert project.json("campaign", "status", "app.h5")["state"] == "interrupted"
     project.explore()
     assert [o["status"] for o in project.observations()] == ["ok"] * 12

@@ -53,6 +53,7 @@ def test_a_submitted_campaign_uses_both_nodes_whole(project, cluster, mpi):
         (["--ntasks-per-node=2"], ["n1", "n2"]),
         (["--cpus-per-task=2"], ["n1", "n2"]),
         (["--nodes=1"], ["n1"]),
+        (["--ntasks-per-node=1"], ["n1", "n2"]),
     ],
 )
 def test_other_shapes_of_job(project, cluster, options, hosts):
@@ -145,3 +146,26 @@ def test_a_claim_from_another_node_ends_with_its_job(project, cluster):
     cluster("scancel", job)
     cluster.wait_for(job)
     project.explore(launcher=cluster.launcher)
+
+
+@pytest.mark.parametrize("broken", ["n1", "n2"])
+def test_a_broken_node_does_not_take_the_budget(project, cluster, broken):
+    text = bowl(f"[ $(hostname) != {broken} ] || exit 127; sleep 0.1;")
+    text = text.replace("shell = true", "shell = true\nbaseline = { a = 1, b = 1 }")
+    project.write(
+        text.replace("[search]", 'subject_to = ["cost <= baseline.cost"]\n[search]') + TWO_NODES
+    )
+    assert cluster.wait_for(submit(project, cluster)) == "COMPLETED", log(project)
+    check_complete(project, {"n1", "n2"} - {broken})
+    assert f"{broken} gets no more trials" in log(project)
+    assert 1 <= len(project.observations("--all")) - 12 <= 3
+
+
+def test_configurations_that_fail_everywhere_are_not_blamed_on_a_node(project, cluster):
+    text = bowl("[ {a} = 3 ] || exit 1;").replace(
+        "shell = true", "shell = true\nbaseline = { a = 3, b = 1 }"
+    )
+    project.write(text + TWO_NODES)
+    assert cluster.wait_for(submit(project, cluster)) == "COMPLETED", log(project)
+    assert sorted(o["status"] for o in project.observations("--all")) == ["failed"] * 9 + ["ok"] * 3
+    assert "no more trials" not in log(project)

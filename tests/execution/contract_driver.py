@@ -2,7 +2,6 @@
 
 import resource
 import sys
-import time
 from contextlib import closing
 from pathlib import Path
 
@@ -11,6 +10,7 @@ import pytest
 from hpctune.errors import HpctuneError
 from hpctune.execution import ranks
 from hpctune.execution.local import LocalPool
+from hpctune.execution.source_watch import SourceWatch
 from hpctune.execution.trial import Assignment, Trial
 from hpctune.execution.world import abort_at_exit, join_world, launched_ranks
 from hpctune.machine import host_name, inherited_environment, node_type
@@ -41,7 +41,7 @@ def scenario(timeout=50, more=""):
 
 
 def start(executor, worker, script):
-    executor.start(worker, Trial(f"{time.monotonic_ns()}", {"script": script}, {}))
+    executor.start(worker, Trial({"script": script}, {}))
 
 
 def finish(executor):
@@ -179,7 +179,11 @@ def main():
     Path("app.toml").write_text(campaign)
     here = Path.cwd()
     work = Assignment(
-        load_campaign(here / "app.toml").recipe, "r", here / "builds", here / "trials", "1"
+        load_campaign(here / "app.toml").recipe,
+        "r",
+        here / "builds",
+        here / "trials",
+        SourceWatch({}),
     )
     if not comm:
         with closing(LocalPool(work, WORKERS, inherited_environment())) as pool:

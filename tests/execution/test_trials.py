@@ -89,7 +89,7 @@ def test_a_metric_file_from_before_the_trial_is_never_read(project):
         "metric score: the trial did not write out.log",
     )
     assert [o["metrics"]["score"] for o in others] == [5, 5, 5]
-    assert "would all write out.log" in project.explore(None, "--workers", "2", status=2).stderr
+    assert "could all write out.log" in project.explore(None, "--workers", "2", status=2).stderr
 
 
 def test_statuses_and_where_metrics_are_found(project):
@@ -204,3 +204,40 @@ def test_paths_start_at_the_campaign_file_and_the_knowledge_base_lands_here(proj
     project("campaign", "run", "sub/other.toml")
     assert project.lines("sub/calls.log") == [str(project.folder / "sub")]
     assert project.kb.exists()
+
+
+def test_make_gets_compiler_variables_and_builds_one_at_a_time(project):
+    project.write('#include <stdio.h>\nint main(void) { printf("%d", T); }', "app.c")
+    project.write('install: app\n\tsleep 0.2\n\tcp app "$(OUT)"\n', "Makefile")
+    text = r"""
+        build = "make -B install OUT={build_dir}"
+        command = "{build_dir}/app"
+        [knobs]
+        t = [1, 2, 3, 4]
+        threads = [1, 2]
+        [env]
+        CFLAGS = "-DT={t}"
+        OMP_NUM_THREADS = "{threads}"
+        [metrics]
+        seen = '\d+'
+        [search]
+        repeats = 1
+    """
+    project.explore(text, "--workers", "4")
+    observations = project.observations()
+    assert [o["metrics"]["seen"] for o in observations] == [o["knobs"]["t"] for o in observations]
+    assert len({o["build"] for o in observations}) == 4
+
+
+def test_a_stuck_preparation_has_a_timeout_of_its_own(project):
+    trial = '[trial]\nprepare = "sleep {x}"\ntimeout = 0.2\npreparation_timeout = 2'
+    project.explore(f'command = "true"\n[knobs]\nx = [0.4, 300]\n{trial}' + ONCE)
+    reasons = {o["knobs"]["x"]: o["reason"] for o in project.observations()}
+    assert reasons == {0.4: "", 300: "prepare was still running after 2 s"}
+
+
+def test_a_metric_file_must_be_each_parallel_trials_own(project):
+    text = "command = \"sh -c 'echo 1 > {a}.log' {b}\"\n[knobs]\na = [1, 2]\nb = [1, 2]\n"
+    text += "[metrics]\nm = { regex = '1', file = '{a}.log' }" + ONCE
+    assert "could all write" in project.explore(text, "--workers", "2", status=2).stderr
+    project.explore(text.replace("{a}.log", "{a}-{b}.log"), "--workers", "2")

@@ -90,6 +90,10 @@ def test_a_configuration_that_fails_now_and_then_does_not_win():
     flaky = runs(1, 0) + runs(1, 0, status="invalid")
     mended = runs(2, 0, status="timeout") + runs(2, 0)
     assert choose(points_of([flaky, mended, runs(3, 0)])) == (1, [])
+    assert choose(points_of([flaky, runs(3, 9)]), "error < 1") == (0, [])
+    crash = runs(1, 0) + runs(1, 0, status="failed")
+    assert choose(points_of([crash, runs(3, 0)])) == (0, [])
+    assert choose(points_of([crash + runs(1, 0, status="failed"), runs(3, 0)])) == (1, [])
 
 
 INPUTS = [{"n": n, "mesh": mesh} for mesh in ("cube", "ball") for n in (128, 512)]

@@ -201,3 +201,22 @@ def test_starting_a_job_imports_nothing_heavy(project, kb, command):
     imports = project(*command, launcher=launcher, env={"HPCTUNE_KB": str(kb)}).stderr
     assert " h5py" in imports
     assert [m for m in ("mpi4py", "sklearn", "scipy", "pydoe", "rich") if f" {m}" in imports] == []
+
+
+def test_the_commands_of_one_job_share_one_configuration(project, kb):
+    project.write("{block}", "deck")
+    job = {"SLURM_JOB_ID": "7"}
+    assert project("render", "--kb", kb, "deck", env=job).stdout == "8"
+    later = project("env", "--kb", kb, env=job)
+    assert ("OMP_NUM_THREADS=4" in later.stdout, "earlier in this job" in later.stderr) == (
+        True,
+        True,
+    )
+    assert "OMP_NUM_THREADS=2" in project("env", "--kb", kb, env={"SLURM_JOB_ID": "8"}).stdout
+    homeless = job | {"XDG_CACHE_HOME": "/dev/null/cache"}
+    assert project("render", "--kb", kb, "--strict", "deck", env=homeless).stdout == "8"
+
+
+def test_a_misspelt_input_field_is_a_warning(project, kb):
+    result = project("env", "--kb", kb, "--input", "N=3", "--strict", status=1)
+    assert "did you mean 'n'" in result.stderr

@@ -25,7 +25,7 @@ def configurations(project, content, more=""):
         b"tile\tomega\tmode\n4\t1.5\ta\n8\t0.25\t007\n",
         b' Tile , OMEGA, "mode"\n\n4 , 1.5, a \n,,\n8,0.25,007\n',
         b"Valid settings,,\n\ntile,omega,mode,\n4,1.5,a,\n8,0.25,007,\n",
-        b"tile,omega,mode,metric:time,feature:gpu\n4,1.5,a,1,x\n8,0.25,007,,x\n4,1.5,a,2,y\n",
+        b"tile,omega,mode,metric:time,status\n4,1.5,a,1,x\n8,0.25,007,,x\n4,1.5,a,2,y\n",
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(project, content):
@@ -38,7 +38,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(project, content):
         (b"tile,omega,mode\n4,1,5,a\n", "line 2 has 4 cells for 3"),
         (b'tile,omega,mode\n"1,024",1,a\n', "line 2, column tile: 1,024 is ambiguous"),
         (b"tile;omega;mode\n1.024;1;a\n", "1.024 is ambiguous"),
-        (b"tile,omega,mode\n4,1,a\n,2,b\n", "tile has empty cells"),
+        (b"tile,omega,mode\n4,1,a\n,2,b\n", "tile has '' among its numbers"),
+        (b"tile,omega,mode\n4,1,a\n8,#DIV/0!,b\n", "omega has '#DIV/0!' among"),
         (b"4,1.5,a\n8,1,b\n", "line 1 must name the knobs"),
         (b"tile,omega,mode\n", "no configuration"),
         (b"tile,omega,mode\n4,1,caf\xe9\n", "line 2 is not UTF-8"),

@@ -1,0 +1,109 @@
+"""The workers of one node type, watched for a broken node.
+
+A node that fails every trial at once is always free, and would take the whole budget. So after
+a streak of failures a node rests, until it has passed a probe: a configuration known to work.
+"""
+
+from collections import deque
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from hpctune.knowledge.records import Observation
+
+FIRST_PATIENCE = 3  # failures in a row, on a node that has had no success
+LATER_PATIENCE = 8
+PROBES = 2  # one may fail by chance
+
+
+@dataclass
+class _Node:
+    streak: list[Observation] = field(default_factory=list)
+    patience: int = FIRST_PATIENCE
+    resting: list[int] = field(default_factory=list)
+    is_being_probed: bool = False
+    failed_probes: int = 0
+
+    @property
+    def is_broken(self) -> bool:
+        return self.failed_probes == PROBES
+
+
+class Crew:
+    def __init__(self, hosts: Mapping[int, str], known_to_work: Observation | None) -> None:
+        self._hosts = hosts
+        self._nodes = {host: _Node() for host in hosts.values()}
+        self._suspects: dict[str, _Node] = {}
+        self._reference = known_to_work
+        self._idle = deque(hosts)
+
+    def idle_count(self) -> int:
+        """If above 0, `take` has a worker."""
+        while self._idle and (node := self._suspects.get(self._hosts[self._idle[0]])):
+            node.resting.append(self._idle.popleft())
+        return len(self._idle)
+
+    def take(self) -> int:
+        return self._idle.popleft()
+
+    def release(self, worker: int) -> None:
+        node = self._suspects.get(self._hosts[worker])
+        (node.resting if node else self._idle).append(worker)
+
+    def note(self, observation: Observation) -> None:
+        node = self._nodes[observation.host]
+        if observation.status != "ok":
+            node.streak.append(observation)
+            if len(node.streak) >= node.patience:
+                self.suspect(observation.host)
+            return
+        if not self._reference or observation.metrics["time"] < self._reference.metrics["time"]:
+            self._reference = observation
+        if observation.host not in self._suspects:
+            node.streak.clear()
+            node.patience = max(node.patience, LATER_PATIENCE)
+
+    def suspect(self, host: str) -> None:
+        self._suspects[host] = self._nodes[host]
+        # With nothing to compare a node with, the configurations get the blame.
+        if len(self._nodes) == 1 or (self._suspects == self._nodes and not self._reference):
+            for suspect in list(self._suspects):
+                self._trust(suspect)
+
+    def is_suspect(self, host: str) -> bool:
+        return host in self._suspects
+
+    def is_broken(self, host: str) -> bool:
+        return self._nodes[host].is_broken
+
+    @property
+    def is_all_broken(self) -> bool:
+        return all(node.is_broken for node in self._nodes.values())
+
+    def probes(self) -> Iterator[tuple[int, Observation]]:
+        """Resting workers that are to repeat a successful trial now."""
+        for node in self._suspects.values():
+            if self._reference and node.resting and not (node.is_being_probed or node.is_broken):
+                node.is_being_probed = True
+                yield node.resting.pop(), self._reference
+
+    def note_probe(self, host: str, has_passed: bool) -> None:
+        node = self._nodes[host]
+        node.is_being_probed = False
+        node.failed_probes = 0 if has_passed else node.failed_probes + 1
+        if has_passed:
+            node.streak.clear()
+            self._trust(host)
+
+    def take_unfair_failures(self, host: str) -> list[Observation]:
+        """The failures that were a broken node's fault, each of them once."""
+        node = self._nodes[host]
+        if not node.is_broken:
+            return []
+        failures, node.streak = node.streak, []
+        return failures
+
+    def _trust(self, host: str) -> None:
+        node = self._suspects.pop(host)
+        node.patience = max(2 * node.patience, LATER_PATIENCE)
+        self._idle.extend(node.resting)
+        node.resting.clear()
