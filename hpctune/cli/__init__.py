@@ -63,6 +63,6 @@ def main() -> None:
     _log.setLevel(logging.INFO)
     try:
         hpctune(prog_name="hpctune")
-    except (HpctuneError, OSError) as error:
+    except (HpctuneError, OSError, UnicodeError) as error:
         _log.error("%s", error)
         sys.exit(error.exit_status if isinstance(error, HpctuneError) else 1)

@@ -15,7 +15,8 @@ class LocalPool:
         self.workers = [Worker(host_name(), node_type(), len(os.sched_getaffinity(0)))] * workers
         self._runners = [TrialRunner(assignment, env) for _ in range(workers)]
         self._threads = ThreadPoolExecutor(max(workers, 1))
-        self._finished: queue.SimpleQueue[tuple[int, Future[Outcome]]] = queue.SimpleQueue()
+        # Not SimpleQueue: in Python 3.11 its timed get can block for good if a signal arrives.
+        self._finished: queue.Queue[tuple[int, Future[Outcome]]] = queue.Queue()
 
     def start(self, worker: int, trial: Trial) -> None:
         future = self._threads.submit(self._runners[worker].run, trial)

@@ -1,6 +1,8 @@
 import pytest
 
-from support import BIN, bowl, mpi_flavour
+from hpctune.knowledge.points_file import read_points
+
+from support import BIN, bowl, mpi_flavour, wait_until
 
 NOTE_RANK = "cut -d' ' -f4 /proc/$PPID/stat >> ranks; sleep 0.1;"
 
@@ -47,3 +49,31 @@ def test_a_launcher_of_another_mpi_is_an_error_with_a_remedy(project, starter, l
     assert result.returncode != 0
     assert "that library's mpiexec" in result.stderr
     assert project.lines() == []
+
+
+def test_a_rank_that_stops_answering_ends_the_campaign_with_its_results(project):
+    launcher, _ = mpi_flavour("mpich")
+    # Only the first rank's trials get past this line; another rank is frozen by its first trial.
+    freeze = "rank=$(cut -d' ' -f4 /proc/$PPID/stat); "
+    freeze += "grep -qz ^PMI_RANK=0 /proc/$rank/environ || kill -STOP $rank;"
+    impatient = """
+        import runpy, sys
+        from hpctune.execution import ranks
+        ranks.PING_SECONDS, ranks.RANK_SILENCE_SECONDS, ranks._FAREWELL_SECONDS = 0.1, 2, 1
+        del sys.argv[0]
+        runpy.run_module("hpctune")
+    """
+    launcher += ["-n", "2", BIN / "python", project.write(impatient, "impatient.py")]
+    result = project.explore(bowl(freeze), "--workers", "2", launcher=launcher, status=None)
+    assert result.returncode != 0
+    assert "rank 1 on" in result.stderr
+    assert len(project.json("export", "app.h5", "--what", "points")) == 11
+
+
+def test_sigterm_to_mpiexec_publishes(project, three_ranks):
+    project.write(bowl("[ $(wc -l < calls.log) -le 5 ] || sleep 300;"))
+    campaign = project.start("campaign", "run", "app.toml", **three_ranks)
+    wait_until(lambda: len(project.lines()) == 6)
+    campaign.terminate()
+    campaign.communicate(timeout=60)
+    assert len(read_points(project.kb)) == 5

@@ -1,6 +1,7 @@
 """Runs one scenario of the executor contract, alone or as each rank of an MPI job."""
 
 import resource
+import signal
 import sys
 from contextlib import closing
 from pathlib import Path
@@ -151,6 +152,15 @@ def waiting_burns_no_core(executor):
     start(executor, 1, "sleep 2; echo value 1")
     finish(executor)
     assert max(after - at for after, at in zip(cpu_seconds(), before, strict=True)) < 0.4
+
+
+@scenario()
+def waiting_ends_although_a_signal_outlasts_the_timeout(executor):
+    signal.signal(signal.SIGALRM, lambda *_: time.sleep(0.006))
+    signal.setitimer(signal.ITIMER_REAL, 0.01, 0.0107)
+    results = [executor.wait(0.001) for _ in range(300)]
+    signal.setitimer(signal.ITIMER_REAL, 0)
+    assert results == [None] * 300
 
 
 @scenario()
