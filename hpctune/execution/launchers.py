@@ -14,8 +14,13 @@ from hpctune.execution.world import NO_MPI
 PROBE_SECONDS = 60
 _PROBE = """
 import sys
-from mpi4py import MPI
-names = MPI.COMM_WORLD.allgather(MPI.Get_processor_name())
+from hpctune.errors import HpctuneError
+from hpctune.execution.world import join_world
+from hpctune.machine import host_name
+try:
+    names = join_world(int(sys.argv[1])).allgather(host_name())
+except HpctuneError as error:
+    sys.exit(str(error))
 if len(set(names)) != int(sys.argv[1]):
     sys.exit(f"the ranks are not together, one on each node: this one sees {names}")
 """

@@ -1,8 +1,11 @@
 """Whether this process is one of several MPI ranks, told without importing MPI."""
 
+import ctypes
 import logging
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from hpctune.errors import BadInput, HpctuneError
@@ -15,6 +18,7 @@ if TYPE_CHECKING:
 NO_MPI = "Load the MPI module that your site uses, or install hpctune with its mpich extra"
 
 _log = logging.getLogger(__name__)
+_M_PERTURB = -6
 _SIZE_VARIABLES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
 _RANK_VARIABLES = re.compile(
     r"(PMI|PMIX|HYDRA|HYDI|PRTE|ORTE)_.*|OMPI_(?!ALLOW_RUN_AS_ROOT).*|MPI_LOCAL.*"
@@ -48,10 +52,25 @@ def join_world(expected: int) -> "Intracomm":
     # A mismatch may abort inside MPI_Init, after which nothing can be said.
     if (library == "Open MPI") != ("PMIX_RANK" in os.environ) and _is_first_rank():
         _log.warning("this launcher may not suit the MPI library: %s", remedy)
-    MPI.Init_thread(MPI.THREAD_FUNNELED)
+    with _zeroed_allocations():
+        MPI.Init_thread(MPI.THREAD_FUNNELED)
     if MPI.COMM_WORLD.size != expected:
         raise BadInput(f"{expected} ranks were started, but each one thinks it is alone: {remedy}")
     return MPI.COMM_WORLD
+
+
+@contextmanager
+def _zeroed_allocations() -> Iterator[None]:
+    """MPICH sends its address with uninitialised padding, and compresses only zeros.
+
+    Leftovers in the heap can make it too long for Slurm's PMI-2 plugin, and MPI_Init then fails.
+    """
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", lambda *_: 0)  # only glibc has it
+    mallopt(_M_PERTURB, 0xFF)  # fills new blocks with this byte's complement
+    try:
+        yield
+    finally:
+        mallopt(_M_PERTURB, 0)
 
 
 def _is_first_rank() -> bool:
