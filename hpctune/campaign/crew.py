@@ -8,11 +8,12 @@ from collections import deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
+from hpctune.execution.trial import Trial
 from hpctune.knowledge.records import Observation
 
 FIRST_PATIENCE = 3  # failures in a row, on a node that has had no success
 LATER_PATIENCE = 8
-PROBES = 2  # one may fail by chance
+PROBES = 2  # of different configurations if possible, since one may be flaky
 
 
 @dataclass
@@ -33,7 +34,7 @@ class Crew:
         self._hosts = hosts
         self._nodes = {host: _Node() for host in hosts.values()}
         self._suspects: dict[str, _Node] = {}
-        self._reference = known_to_work
+        self._quickest = self._other = known_to_work
         self._idle = deque(hosts)
 
     def idle_count(self) -> int:
@@ -56,8 +57,11 @@ class Crew:
             if len(node.streak) >= node.patience:
                 self.suspect(observation.host)
             return
-        if not self._reference or observation.metrics["time"] < self._reference.metrics["time"]:
-            self._reference = observation
+        other = observation
+        if not self._quickest or observation.metrics["time"] < self._quickest.metrics["time"]:
+            self._quickest, other = observation, self._quickest or observation
+        if other.knobs != self._quickest.knobs:
+            self._other = other
         if observation.host not in self._suspects:
             node.streak.clear()
             node.patience = max(node.patience, LATER_PATIENCE)
@@ -65,7 +69,7 @@ class Crew:
     def suspect(self, host: str) -> None:
         self._suspects[host] = self._nodes[host]
         # With nothing to compare a node with, the configurations get the blame.
-        if len(self._nodes) == 1 or (self._suspects == self._nodes and not self._reference):
+        if len(self._nodes) == 1 or (self._suspects == self._nodes and not self._quickest):
             for suspect in list(self._suspects):
                 self._trust(suspect)
 
@@ -79,12 +83,14 @@ class Crew:
     def is_all_broken(self) -> bool:
         return all(node.is_broken for node in self._nodes.values())
 
-    def probes(self) -> Iterator[tuple[int, Observation]]:
+    def probes(self) -> Iterator[tuple[int, Trial]]:
         """Resting workers that are to repeat a successful trial now."""
         for node in self._suspects.values():
-            if self._reference and node.resting and not (node.is_being_probed or node.is_broken):
+            model = (self._other if node.failed_probes else None) or self._quickest
+            if model and node.resting and not (node.is_being_probed or node.is_broken):
                 node.is_being_probed = True
-                yield node.resting.pop(), self._reference
+                afresh = any(failure.reason.startswith("build ") for failure in node.streak)
+                yield node.resting.pop(), Trial(model.knobs, model.input, builds_afresh=afresh)
 
     def note_probe(self, host: str, has_passed: bool) -> None:
         node = self._nodes[host]

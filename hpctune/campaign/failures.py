@@ -29,6 +29,11 @@ class FirstTrials:
         elif observation.id in self._watched:
             self._failed += 1
 
+    def forget(self, failure: Observation) -> None:
+        if failure.id in self._watched:
+            self._watched.remove(failure.id)
+            self._failed -= 1
+
     @property
     def all_failed(self) -> bool:
         return not self.any_succeeded and self._failed == FIRST_TRIALS

@@ -15,7 +15,7 @@ from hpctune.campaign.progress import Tally, Watcher
 from hpctune.campaign.spending import Spending
 from hpctune.campaign.study import Order, Study
 from hpctune.errors import HpctuneError
-from hpctune.execution.trial import Executor, Interrupted, Outcome, Trial, Worker
+from hpctune.execution.trial import Executor, Interrupted, Outcome, Worker
 from hpctune.knowledge.paths import trials_folder
 from hpctune.knowledge.records import Observation, Retraction, Stop, StopReason
 from hpctune.knowledge.store import Store
@@ -121,8 +121,8 @@ class Loop:
         reserve = seconds * self._confirming_trials / len(self._executor.workers)
         self._may_explore &= self._spending.affords(seconds, reserve)
         for kind, crew in self._crews.items():
-            for worker, model in crew.probes():
-                self._start(worker, Order(Trial(model.knobs, model.input), "probe"))
+            for worker, trial in crew.probes():
+                self._start(worker, Order(trial, "probe"))
             while (idle := crew.idle_count()) and (order := self._next(self._turns[kind], idle)):
                 if order.purpose != "rebuild" and not self._spending.affords(seconds):
                     self._may_start = False
@@ -165,7 +165,9 @@ class Loop:
         crew.release(number)
         self._retract(crew.take_unfair_failures(worker.host))
         if crew.is_broken(worker.host) and crew.is_all_broken:
-            raise HpctuneError(f"what has worked now fails on every node:\n{outcome.log}")
+            raise HpctuneError(
+                f"what has worked now fails on every node: {outcome.reason}\n{outcome.log}"
+            )
 
     def _record(self, observation: Observation, crew: Crew) -> None:
         self._store.append(observation)
@@ -178,6 +180,8 @@ class Loop:
             self._outside.watcher.trial_failed(observation)
             if study.lacks_baseline(observation):
                 self._lost_baselines.append(observation)
+            # What hangs on one failure is worth a probe at once.
+            if study.lacks_baseline(observation) or study.has_worked(observation.knobs):
                 crew.suspect(observation.host)
 
     def _retract(self, failures: list[Observation]) -> None:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from hpctune.build_marker import is_built
 from hpctune.campaign.confirmation import TYPICAL_RUNS, next_round
 from hpctune.campaign.failures import FirstTrials
 from hpctune.execution.trial import Trial
@@ -94,17 +95,21 @@ class Study:
         """Take back a failure that was the node's fault, so that its trial runs again."""
         key = key_of(failure.knobs)
         self._histories[key].remove(failure)
+        self.first_trials.forget(failure)
         if not self._histories[key]:
             del self._histories[key]
         if failure.phase == "explore":
             self._before_search.append(failure.knobs)
         self._is_confirmed = False
 
+    def has_worked(self, knobs: Configuration) -> bool:
+        return _has_worked(self._histories[key_of(knobs)])
+
     def lacks_baseline(self, observation: Observation) -> bool:
         """Whether this was the baseline's failure, in a campaign whose goal refers to it."""
         if not self._needs_baseline or key_of(observation.knobs) != self._baseline_key:
             return False
-        return not _has_worked(self._histories[self._baseline_key or ()])
+        return not self.has_worked(observation.knobs)
 
     @property
     def trials_left(self) -> int:
@@ -154,7 +159,7 @@ class Study:
             return None
         self._has_checked_build = True
         winner = find_winner(points := self.points(), self._summary.goal)
-        if not winner or Path(self._summary.builds, points.build[winner.choice.row]).exists():
+        if not winner or is_built(Path(self._summary.builds, points.build[winner.choice.row])):
             return None
         knobs = points.configuration(winner.choice.row)
         return Order(Trial(knobs, self.input, build_only=True), "rebuild")

@@ -38,6 +38,8 @@ class TrialRunner:
         keep = False
         try:
             outcome = self._attempt(trial, trial_dir)
+            if trial.builds_afresh and outcome.build and not self._recipe.builds_in_place:
+                shutil.rmtree(self._assignment.builds / outcome.build, ignore_errors=True)
             if outcome.status == "ok":
                 return outcome
             self._blame_full_disk(outcome, trial_dir)
@@ -57,7 +59,7 @@ class TrialRunner:
         try:
             env = self._environment(values)
             if recipe.build:
-                build_dir = self._builds.provide(trial.knobs, trial.input, env)
+                build_dir = self._builds.provide(trial, env)
                 values["build_dir"], build = str(build_dir), build_dir.name
             if trial.build_only:
                 return Outcome(status="ok")

@@ -28,6 +28,7 @@ class Trial:
     knobs: Configuration
     input: Input
     build_only: bool = False
+    builds_afresh: bool = False  # past the cache, to see whether this node can
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 

@@ -1,8 +1,8 @@
 """Where the parts of a knowledge base lie."""
 
-import os
 from pathlib import Path
 
+from hpctune.build_marker import is_built
 from hpctune.knowledge.points import Points
 
 
@@ -30,6 +30,6 @@ def find_build(kb: Path, points: Points, row: int) -> Path | None:
     """A kept build: beside the knowledge base if it moved along, else where it was made."""
     name = points.build[row]
     for folder in (builds_folder(kb.resolve()), Path(points.summary.builds)):
-        if name and os.access(folder / name, os.X_OK):
+        if name and is_built(folder / name):
             return folder / name
     return None

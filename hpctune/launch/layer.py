@@ -47,8 +47,7 @@ def choose_layer(kb: Path, points: Points, job: Job) -> Layer:
         undelivered = [k for k in summary.knobs if k not in delivered and not job.all_knobs]
         held = undelivered if summary.baseline else []
         ranking = Ranking(points, summary.goal)
-        known = {name: text for name, text in job.input.items() if name in summary.input_fields}
-        remembered = JobChoice(kb, known)
+        remembered = JobChoice(kb, points, job.input)
         is_recalled = (row := remembered.recall()) is not None
         if row is None:
             row = remembered.settle(_select(ranking, points, job, held))

@@ -3,16 +3,13 @@
 import re
 import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from itertools import takewhile
 
 from hpctune.errors import BadInput
 from hpctune.spec.placeholders import Template
-from hpctune.spec.shell import HOLE, Script
+from hpctune.spec.shell import HOLE, RUNS_A_SCRIPT, Script
 from hpctune.spec.values import NAME, Value, as_words
 
 BASH = ("bash", "-o", "pipefail", "-c")
-_SHELLS = ("sh", "bash", "dash", "ksh", "zsh")
-_SHELL_OPTION = re.compile(r"[-+][-\w]+|pipefail|errexit|nounset")
 _OPERATOR = re.compile(r"\|\|?|&&?|;|<|[12&]?>.*")
 _QUOTED = re.compile(r"""\\.|'[^']*'|"(?:\\.|[^"\\])*\"""", re.DOTALL)
 _UNQUOTED_PLACEHOLDER = re.compile(rf"(?<!\S)(?=\{{{NAME}\}}(?!\S))")
@@ -108,9 +105,7 @@ def _refuse_operators(words: Sequence[str], remedy: str) -> None:
 
 def _script_positions(words: Sequence[str]) -> Iterator[int]:
     """Where a word is the script of `sh -c`, whose placeholders need a script's care."""
-    for at, word in enumerate(words):
-        if word.rpartition("/")[2] in _SHELLS:
-            options = list(takewhile(_SHELL_OPTION.fullmatch, words[at + 1 :]))
-            script = at + 1 + len(options)
-            if script < len(words) and any(re.fullmatch(r"-\w*c\w*", o) for o in options):
-                yield script
+    for at in range(len(words)):
+        before = " ".join(re.sub(r"\s", "_", word) for word in words[:at][-20:])
+        if not words[at].startswith("-") and RUNS_A_SCRIPT.search(before + " "):
+            yield at

@@ -14,6 +14,12 @@ from hpctune.spec.placeholders import Template
 from hpctune.spec.values import Value, as_text, as_words
 
 HOLE = "\0"  # stands for a placeholder while scanning; no command can contain it
+_OPTION = r"(?:[-+][-\w]+(?:(?<=[oO])\s+\w+)?\s+)"
+# Matches text that ends just before the script of a command such as `bash -o xtrace -c`.
+RUNS_A_SCRIPT = re.compile(
+    rf"(?<![\w.-])(?:ba|da|k|z)?sh\s+{_OPTION}*-[a-zA-Z]*c[a-zA-Z]*(?:(?<=[oO])\s+\w+)?\s+{_OPTION}*\Z"
+)
+_CASE = re.compile(r"case\s+\S+\s+in\b")
 _SEPARATORS = " \t\n;&|()<>`"
 _HERE_DOCUMENT = re.compile(r"""<<(-?)[ \t]*(\\?)(['"]?)([\w.-]+)\3""")
 _REFERENCES = {
@@ -48,6 +54,7 @@ class _Place:
     closer: str = ""
     is_word: bool = False
     after_backslash: bool = False
+    is_inner_script: bool = False
 
     def closes_at(self, script: str, at: int) -> bool:
         if not self.closer or not script.startswith(self.closer, at):
@@ -74,6 +81,11 @@ class Script:
                     raise BadInput(f"{name} = {text!r} could end the here-document it is in")
                 references.append(text)
                 continue
+            if place.is_inner_script and any(shlex.quote(w) != w for w in as_words(value) if w):
+                raise BadInput(
+                    f"{name} = {text!r} would be parsed by the shell that this script starts; "
+                    "pass it as an argument or a variable"
+                )
             # Arithmetic would evaluate text, including any $(...) in it.
             if place.kind == "arithmetic" and not re.fullmatch(r"-?[0-9]+", text):
                 raise BadInput(f"{name} = {text!r} is no integer, but is used in shell arithmetic")
@@ -98,16 +110,18 @@ def _places(script: str) -> Iterator[_Place]:
         before, after = script[at - 1 : at] or " ", script[at + 1 : at + 2] or " "
         if here == HOLE:
             alone = top.kind == "code" and before in _SEPARATORS and after in _SEPARATORS
-            yield _Place(top.kind, top.closer, is_word=alone)
+            yield _Place(top.kind, top.closer, alone, is_inner_script=top.is_inner_script)
         elif here == "\\" and top.kind not in ("single", "comment", "verbatim"):
             if after == HOLE:
-                yield _Place(top.kind, after_backslash=True)
+                yield _Place(top.kind, after_backslash=True, is_inner_script=top.is_inner_script)
             step = 2
         elif top.closes_at(script, at):
             stack.pop()
             step = 0 if top.kind == "comment" else len(top.closer)
         elif top.kind == "code" and here == "#" and before in _SEPARATORS:
             stack.append(_Place("comment", "\n"))
+        elif top.kind == "code" and before in _SEPARATORS and _CASE.match(script, at):
+            stack.append(_Place("code", "esac"))  # whose patterns end in an unpaired )
         elif top.kind == "code" and here == "\n":
             stack += reversed(documents)
             documents.clear()
@@ -117,7 +131,8 @@ def _places(script: str) -> Iterator[_Place]:
         else:
             for opener, kind, closer in _OPENERS.get(top.kind, ()):
                 if script.startswith(opener, at):
-                    stack.append(_Place(kind, closer))
+                    is_inner = top.is_inner_script or bool(RUNS_A_SCRIPT.search(script, 0, at))
+                    stack.append(_Place(kind, closer, is_inner_script=is_inner))
                     step = len(opener)
                     break
         at += step

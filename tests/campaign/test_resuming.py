@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -194,7 +195,8 @@ def test_a_purged_build_is_made_again_without_a_trial(project):
     project.write("echo 100", "app.sh")
     project.write('cp app.sh "$2"', "build.sh")
     project.explore(COPIED)
-    shutil.rmtree(project.folder / "app.h5.work")
+    Path(project.best()["build_dir"], "app.sh").unlink()
+    assert project.best()["build_dir"] is None
     project.explore()
     assert project("run", "--kb", "app.h5", "--", "sh", "{build_dir}/app.sh").stdout == "100\n"
     assert len(project.observations()) == 1

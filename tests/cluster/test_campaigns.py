@@ -1,6 +1,7 @@
 import os
 import shutil
 import signal
+import sys
 
 import msgspec
 import pytest
@@ -9,27 +10,10 @@ from hpctune.knowledge.points_file import read_points
 from hpctune.lease import Owner
 from hpctune.slurm.allocation import Job
 
+from cluster.jobs import TWO_NODES, check_complete, log, submit
 from support import HPCTUNE, bowl, is_alive, mpi_flavour, wait_until
 
 NOTE_PLACE = "echo $(hostname) $(nproc) >> places; sleep 0.1;"
-TWO_NODES = '[slurm]\noptions = ["--nodes=2"]'
-
-
-def submit(project, cluster, *options, env=None):
-    arguments = ["campaign", "submit", "app.toml", "--", "--output=job.log", *options]
-    return project(*arguments, launcher=cluster.launcher, env=env).stdout.strip()
-
-
-def log(project):
-    return "\n".join(project.lines("job.log"))
-
-
-def check_complete(project, hosts=("n1", "n2")):
-    observations = project.observations()
-    assert {o["host"] for o in observations} == set(hosts)
-    assert len({str(o["knobs"]) for o in observations}) == len(observations) == 12
-    assert {o["status"] for o in observations} == {"ok"}
-    assert project.best()["knobs"] == {"a": 3, "b": 2}
 
 
 @pytest.mark.parametrize("mpi", ["mpich", "openmpi"])
@@ -148,24 +132,20 @@ def test_a_claim_from_another_node_ends_with_its_job(project, cluster):
     project.explore(launcher=cluster.launcher)
 
 
-@pytest.mark.parametrize("broken", ["n1", "n2"])
-def test_a_broken_node_does_not_take_the_budget(project, cluster, broken):
-    text = bowl(f"[ $(hostname) != {broken} ] || exit 127; sleep 0.1;")
-    text = text.replace("shell = true", "shell = true\nbaseline = { a = 1, b = 1 }")
-    project.write(
-        text.replace("[search]", 'subject_to = ["cost <= baseline.cost"]\n[search]') + TWO_NODES
-    )
-    assert cluster.wait_for(submit(project, cluster)) == "COMPLETED", log(project)
-    check_complete(project, {"n1", "n2"} - {broken})
-    assert f"{broken} gets no more trials" in log(project)
-    assert 1 <= len(project.observations("--all")) - 12 <= 3
+LITTERED_HEAP = """
+    import ctypes, os
+    from hpctune.execution.world import join_world
+    libc = ctypes.CDLL(None)
+    libc.malloc.restype = ctypes.c_void_p
+    blocks = [(libc.malloc(size), size) for size in range(64, 8000, 16) for _ in range(10)]
+    for address, size in blocks:
+        ctypes.memmove(address, os.urandom(size), size)
+        libc.free(ctypes.c_void_p(address))
+    print(join_world(2).allreduce(1))
+"""
 
 
-def test_configurations_that_fail_everywhere_are_not_blamed_on_a_node(project, cluster):
-    text = bowl("[ {a} = 3 ] || exit 1;").replace(
-        "shell = true", "shell = true\nbaseline = { a = 3, b = 1 }"
-    )
-    project.write(text + TWO_NODES)
-    assert cluster.wait_for(submit(project, cluster)) == "COMPLETED", log(project)
-    assert sorted(o["status"] for o in project.observations("--all")) == ["failed"] * 9 + ["ok"] * 3
-    assert "no more trials" not in log(project)
+def test_mpich_starts_under_pmi2_whatever_the_heap_holds(project, cluster):
+    mpi_flavour("mpich")
+    script = project.write(LITTERED_HEAP, "littered.py")
+    assert cluster("srun", "--nodes=2", "--mpi=pmi2", sys.executable, script) == "2\n2"

@@ -3,6 +3,7 @@
 import resource
 import signal
 import sys
+import time
 from contextlib import closing
 from pathlib import Path
 

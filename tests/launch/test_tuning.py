@@ -220,3 +220,15 @@ def test_the_commands_of_one_job_share_one_configuration(project, kb):
 def test_a_misspelt_input_field_is_a_warning(project, kb):
     result = project("env", "--kb", kb, "--input", "N=3", "--strict", status=1)
     assert "did you mean 'n'" in result.stderr
+
+
+def test_a_job_keeps_its_choice_when_the_knowledge_grows(project):
+    project.explore(
+        'command = "true {x}"\n[knobs]\nx = ["a//b", 3]\n[goal]\nminimize = "x != \'a//b\'"'
+    )
+    show, job = ["run", "--kb", "app.h5", "--", "echo", "{x}"], {"SLURM_JOB_ID": "7"}
+    assert project(*show, env=job).stdout == "a//b\n"
+    project.edit("x != 'a//b'", "x != 1")
+    project.edit('["a', '[1, "a')
+    project.explore()
+    assert (project(*show, env=job).stdout, project(*show).stdout) == ("a//b\n", "1\n")

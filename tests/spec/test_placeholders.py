@@ -60,6 +60,7 @@ SCRIPTS = [
     ": <<END\nit's\nEND\nprintf %s {v}",
     ": <<-'END'\n\t\"\n\tEND\nprintf %s {v}",
     "head -c -1 <<< {v}",
+    """X="$(case a in a) printf %s. {v};; esac)"; printf %s "${X%.}" """,
     "printf %s \\{v}",
 ]
 
@@ -73,11 +74,21 @@ def test_the_shell_never_parses_a_value(script, value, tmp_path_factory):
     assert not list(folder.iterdir())
 
 
-@pytest.mark.parametrize("shell", [["sh", "-c"], ["/bin/bash", "-eo", "pipefail", "-c"]])
+@pytest.mark.parametrize(
+    "shell",
+    [["sh", "-c"], ["/bin/bash", "-eo", "pipefail", "-c"], ["bash", "-O", "extglob", "-c", "-e"]],
+)
 def test_nor_does_a_shell_that_the_command_names(shell, tmp_path):
     command = Words(["env", *shell, "printf '[%s]' {v} '{v}' \"$0\"", "{v}"])
     assert output_of(command, {"v": NASTY}, tmp_path) == f"[{NASTY}]" * 3
     assert not list(tmp_path.iterdir())
+
+
+def test_a_shell_inside_a_script_gets_only_harmless_values(tmp_path):
+    command = parse_command("""timeout 5 bash -c 'echo {v} "$0"' {w}""", True)
+    assert output_of(command, {"v": ("-O3", "-g"), "w": NASTY}, tmp_path) == f"-O3 -g {NASTY}\n"
+    with pytest.raises(BadInput, match="would be parsed"):
+        command.arguments({"v": "$(touch x)", "w": 1})
 
 
 def test_a_number_before_a_redirection_is_no_file_descriptor(tmp_path):
