@@ -1,6 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
+NATIVE := hpctune/threads/native
 DEMO_KB := build/demo/stencil.h5
 
 .PHONY: demo test lint benchmarks clean
@@ -19,15 +20,16 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(CC) -std=c11 -O2 -fopenmp -Wall -Wextra -Werror campaigns/stencil.c -o /dev/null -lm
+	$(MAKE) -sC $(NATIVE) EXTRA=-Werror OUTPUT=/dev/null
 
 benchmarks: $(VENV)/installed
 	set -e; for script in trial_overhead startup scaling many_workers confirmation; do \
 		$(BIN)/python benchmarks/$$script.py; done
 
 clean:
-	rm -rf build $(VENV)
+	rm -rf build $(VENV) $(NATIVE)/*.so
 
-$(VENV)/installed: pyproject.toml
+$(VENV)/installed: pyproject.toml setup.py $(wildcard $(addprefix $(NATIVE)/,*.[chS] policies/*))
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[mpich,dev]'
 	touch $@

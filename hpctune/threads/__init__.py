@@ -1,0 +1,1 @@
+"""Checking which OpenMP regions may be resized. `native/` is the library that jobs preload."""

@@ -1,0 +1,144 @@
+#include "objects.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "system.h"
+
+struct search {
+    const void *address; /* or else: */
+    int number;
+    struct object *found;
+};
+
+static int visit(struct dl_phdr_info *info, size_t size, void *context) {
+    (void)size;
+    struct search *search = context;
+    struct object object = {info->dlpi_addr, info->dlpi_name, info->dlpi_phdr, info->dlpi_phnum};
+    if (search->address ? !object_contains(&object, search->address) : search->number-- > 0)
+        return 0;
+    *search->found = object;
+    return 1;
+}
+
+bool object_at(const void *address, struct object *found) {
+    return address && dl_iterate_phdr(visit, &(struct search){address, 0, found});
+}
+
+bool object_numbered(int number, struct object *found) {
+    return dl_iterate_phdr(visit, &(struct search){NULL, number, found});
+}
+
+bool object_contains(const struct object *object, const void *address) {
+    for (int i = 0; i < object->header_count; i++) {
+        const ElfW(Phdr) *header = &object->headers[i];
+        uintptr_t offset = (uintptr_t)address - object->base - header->p_vaddr;
+        if (header->p_type == PT_LOAD && offset < header->p_memsz) return true;
+    }
+    return false;
+}
+
+const ElfW(Phdr) * object_header(const struct object *object, unsigned type) {
+    for (int i = 0; i < object->header_count; i++)
+        if (object->headers[i].p_type == type) return &object->headers[i];
+    return NULL;
+}
+
+static bool read_id_note(const char *notes, const ElfW(Phdr) * header, char *id) {
+    size_t padding = header->p_align == 8 ? 7 : 3;
+    for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= header->p_memsz;) {
+        const ElfW(Nhdr) *note = (const void *)(notes + at);
+        size_t content = (at + sizeof *note + note->n_namesz + padding) & ~padding;
+        at = (content + note->n_descsz + padding) & ~padding;
+        if (at > header->p_memsz || note->n_type != NT_GNU_BUILD_ID || note->n_namesz != 4 ||
+            memcmp(note + 1, "GNU", 4))
+            continue;
+        for (size_t i = 0; i < LESSER(note->n_descsz, BUILD_ID_SIZE / 2); i++)
+            snprintf(id + 2 * i, 3, "%02x", (unsigned char)notes[content + i]);
+        return true;
+    }
+    return false;
+}
+
+/* Reads the file, since hashing the mapped code would make all of it resident. */
+static void hash_file(const char *path, char *id) {
+    int file = file_open(path, O_RDONLY, 0);
+    if (file < 0) return;
+    uint64_t hash = 0, words[1024] = {0};
+    long offset = 0, got;
+    for (; (got = file_read(file, words, sizeof words, offset)) > 0; offset += got) {
+        for (long i = 0; i < (got + 7) / 8; i++) {
+            hash = (hash ^ words[i]) * 0x9e3779b97f4a7c15u + 1;
+            hash ^= hash >> 32;
+        }
+    }
+    file_close(file);
+    if (got == 0) snprintf(id, BUILD_ID_SIZE, "%016lx%lx", hash, offset);
+}
+
+void object_build_id(const struct object *object, char id[BUILD_ID_SIZE]) {
+    id[0] = '\0';
+    for (int i = 0; i < object->header_count; i++) {
+        const ElfW(Phdr) *header = &object->headers[i];
+        const char *notes = (const char *)(object->base + header->p_vaddr);
+        if (header->p_type == PT_NOTE && object_contains(object, notes) &&
+            read_id_note(notes, header, id))
+            return;
+    }
+    if (object->path) hash_file(*object->path ? object->path : "/proc/self/exe", id);
+}
+
+/* The first entry with this tag, from `entry` on or from the start. */
+static const ElfW(Dyn) *
+    dynamic_entry(const struct object *object, const ElfW(Dyn) * entry, long tag) {
+    const ElfW(Phdr) *header = object_header(object, PT_DYNAMIC);
+    if (!entry && header) entry = (const void *)(object->base + header->p_vaddr);
+    for (; entry && entry->d_tag != DT_NULL; entry++)
+        if (entry->d_tag == tag) return entry;
+    return NULL;
+}
+
+static const void *dynamic_table(const struct object *object, long tag) {
+    const ElfW(Dyn) *entry = dynamic_entry(object, NULL, tag);
+    if (!entry) return NULL;
+    /* The loader relocates these addresses, unless the section is read-only. */
+    uintptr_t address = entry->d_un.d_ptr;
+    return (const void *)(address < object->base ? object->base + address : address);
+}
+
+static bool needs(const struct object *object, const struct object *library) {
+    const char *strings = dynamic_table(object, DT_STRTAB);
+    for (const ElfW(Dyn) *entry = NULL; (entry = dynamic_entry(object, entry, DT_NEEDED)); entry++)
+        if (!strcmp(basename(strings + entry->d_un.d_val), basename(library->path))) return true;
+    return false;
+}
+
+struct object object_root(struct object object) {
+    struct object earlier;
+    for (int i = 0; object_numbered(i, &earlier) && earlier.headers != object.headers; i++)
+        if (needs(&earlier, &object)) return object_root(earlier);
+    return object;
+}
+
+bool object_bound_import(const struct object *object, bool (*is_wanted)(struct import),
+                         struct import *found) {
+    static const long tables[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
+    const ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
+    const char *strings = dynamic_table(object, DT_STRTAB);
+    for (size_t table = 0; table < COUNT_OF(tables); table++) {
+        const ElfW(Rela) *relocations = dynamic_table(object, tables[table][0]);
+        const ElfW(Dyn) *size = dynamic_entry(object, NULL, tables[table][1]);
+        size_t count = relocations && size ? size->d_un.d_val / sizeof *relocations : 0;
+        for (size_t i = 0; i < count; i++) {
+            size_t symbol = ELF64_R_SYM(relocations[i].r_info);
+            if (!symbol || ELF64_ST_TYPE(symbols[symbol].st_info) != STT_FUNC) continue;
+            found->name = strings + symbols[symbol].st_name;
+            memcpy(&found->target, (const void *)(object->base + relocations[i].r_offset), 8);
+            /* Until a lazy import is first called, it leads back into its own object. */
+            if (found->target && !object_contains(object, found->target) && is_wanted(*found))
+                return true;
+        }
+    }
+    return false;
+}

@@ -1,0 +1,34 @@
+/* The program and its shared libraries, as they lie in memory. */
+#pragma once
+#include <link.h>
+#include <stdbool.h>
+
+#define BUILD_ID_SIZE 65 /* in hexadecimal, with its end */
+
+struct object {
+    uintptr_t base;
+    const char *path; /* empty for the program itself */
+    const ElfW(Phdr) * headers;
+    int header_count;
+};
+
+bool object_at(const void *address, struct object *found);
+/* In the order of loading; 0 is the program. */
+bool object_numbered(int number, struct object *found);
+bool object_contains(const struct object *object, const void *address);
+const ElfW(Phdr) * object_header(const struct object *object, unsigned type);
+
+/* The linker's build id, or else a hash of the file; empty if there is neither. */
+void object_build_id(const struct object *object, char id[BUILD_ID_SIZE]);
+
+/* The object that was started or opened by name, and brought this one with it. */
+struct object object_root(struct object object);
+
+struct import {
+    const char *name;
+    const void *target;
+};
+
+/* A function of another object that the loader has already bound this one to. */
+bool object_bound_import(const struct object *object, bool (*is_wanted)(struct import),
+                         struct import *found);

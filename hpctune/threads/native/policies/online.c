@@ -1,0 +1,48 @@
+/* Hill climbing for each region: one thread more or fewer, kept if the region got faster. */
+#include "../system.h"
+#include "policy.h"
+
+enum { WINDOW_CALLS = 3, MOST_REST = 32 };
+static const double WINDOW_SECONDS = 0.004; /* a scheduler's time slice */
+
+static struct decision choose(struct process_memory *process, struct region_memory *region,
+                              int ceiling) {
+    struct online_region *climb = &region->online;
+    if (climb->ceiling != ceiling)
+        *climb = (struct online_region){.ceiling = ceiling, .threads = ceiling, .step = -1};
+    return (struct decision){climb->threads, true};
+}
+
+static void take_step(struct online_region *climb, double mean) {
+    climb->previous_threads = climb->threads, climb->previous_mean = mean;
+    climb->threads += climb->step;
+}
+
+static bool can_step(const struct online_region *climb) {
+    return climb->threads + climb->step >= 1 && climb->threads + climb->step <= climb->ceiling;
+}
+
+static void observe(struct process_memory *process, struct region_memory *region,
+                    const struct run *run) {
+    struct online_region *climb = &region->online;
+    climb->seconds += run->seconds;
+    if (++climb->calls < WINDOW_CALLS || climb->seconds < WINDOW_SECONDS) return;
+    double mean = climb->seconds / climb->calls;
+    climb->seconds = climb->calls = 0;
+
+    if (climb->previous_threads && mean > climb->previous_mean) {
+        /* On the top, every step is a loss, so they are taken ever more rarely. */
+        climb->threads = climb->previous_threads, climb->previous_threads = 0;
+        climb->step = -climb->step;
+        climb->rest = climb->patience = LESSER(2 * climb->patience + 1, MOST_REST);
+    } else if (climb->previous_threads) {
+        climb->previous_threads = climb->patience = 0;
+        if (can_step(climb)) take_step(climb, mean);
+    } else if (climb->rest-- <= 0) {
+        climb->rest = 0;
+        if (!can_step(climb)) climb->step = -climb->step;
+        if (can_step(climb)) take_step(climb, mean);
+    }
+}
+
+const struct policy policy_online = {"online", .choose = choose, .observe = observe};

@@ -1,0 +1,12 @@
+/* What `hpctune run` or `env` put in the environment. */
+#pragma once
+#include "policies/policy.h"
+
+struct settings {
+    const struct policy *policy; /* HPCTUNE_POLICY */
+    const char *permissions;     /* HPCTUNE_RESIZE, or NULL if that is absent or damaged */
+    const char *trace_folder;    /* HPCTUNE_TRACE, or NULL */
+};
+
+/* Read when the first region starts. */
+const struct settings *settings(void);

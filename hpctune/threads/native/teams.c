@@ -1,0 +1,104 @@
+#include "teams.h"
+
+#include <errno.h>
+#include <pthread.h>
+
+#include "monitor.h"
+#include "settings.h"
+#include "system.h"
+#include "trace.h"
+#include "watcher.h"
+
+/* The runtime whose region this thread is running alone, in place of a team. */
+static THREAD_LOCAL const struct runtime *serialised;
+static THREAD_LOCAL const struct settings *joined;
+
+static void in_forked_child(void) {
+    joined = NULL;
+    regions_forked();
+    runtimes_forked();
+    monitor_forked();
+    watcher_forked();
+    trace_forked();
+}
+
+static void prepare_for_forks(void) { pthread_atfork(NULL, NULL, in_forked_child); }
+
+static __attribute__((noinline)) void join(const struct runtime *runtime) {
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    int error = errno;
+    pthread_once(&once, prepare_for_forks);
+    joined = settings();
+    monitor_start(runtime);
+    errno = error;
+}
+
+static bool is_watched(const struct runtime *runtime) {
+    return joined->trace_folder || runtime->spin_limit.variable || joined->policy->shares_node ||
+           (joined->policy->follows_load && joined->permissions);
+}
+
+static void consult_policy(struct team *team) {
+    struct region *region = team->region;
+    struct request request = {
+        .ceiling = team->ceiling,
+        .permission = team->fixed_by ? RESIZE_NEVER : region->permission,
+    };
+    struct process_memory *process = monitor_try_lock();
+    if (!process) {
+        /* Another thread is deciding. Waiting for it would cost more than an old decision. */
+        int latest = atomic_load_explicit(&region->threads, memory_order_relaxed);
+        team->threads = policy_permitted(&request, latest ? latest : team->ceiling);
+        return;
+    }
+    struct decision decision = policy_choose(joined->policy, process, &region->memory, &request);
+    monitor_unlock();
+    team->threads = decision.threads;
+    atomic_store_explicit(&region->threads, decision.threads, memory_order_relaxed);
+    team->policy = joined->policy;
+    if (decision.is_timed && !team->has_no_end) team->began = monotonic_seconds();
+}
+
+bool team_begin(struct team *team) {
+    const struct runtime *runtime = team->region->binary->runtime;
+    if (!runtime) return false;
+    if (!joined) join(runtime);
+    team->ceiling = team->clause > 0 ? team->clause : runtime->max_threads();
+    team->threads = team->ceiling = LESSER(team->ceiling, runtime->thread_limit);
+    bool is_changed = false;
+
+    if (serialised == runtime || runtime->active_level() > 0) {
+        team->fixed_by = FIXED_BY_NESTING;
+        if (!runtime_allows_nesting(runtime)) {
+            team->threads = team->ceiling = 1;
+            /* The runtime would take this for the outermost team, and give it every thread. */
+            is_changed = serialised == runtime;
+        }
+    } else {
+        team->fixed_by = team->clause       ? FIXED_BY_CLAUSE
+                         : team->has_no_end ? FIXED_BY_OLD_ABI
+                                            : FIXED_BY_NOTHING;
+        if (team->ceiling > 1) {
+            team->is_counted = joined->policy->shares_node && !team->has_no_end;
+            monitor_team_began(team->region, team->ceiling, team->is_counted);
+            if (is_watched(runtime)) watcher_keep_watch();
+            if (joined->permissions) consult_policy(team);
+            is_changed = team->threads != team->ceiling;
+            team->is_serialised = team->threads == 1;
+        }
+    }
+    if (team->is_serialised) team->serialised_before = serialised, serialised = runtime;
+    if (joined->trace_folder) trace_team(team);
+    return is_changed;
+}
+
+void team_end(const struct team *team) {
+    if (team->is_serialised) serialised = team->serialised_before;
+    if (team->is_counted) monitor_team_ended();
+    if (!team->began) return;
+    struct run run = {team->ceiling, team->threads, monotonic_seconds() - team->began};
+    struct process_memory *process = monitor_try_lock();
+    if (!process) return;
+    team->policy->observe(process, &team->region->memory, &run);
+    monitor_unlock();
+}

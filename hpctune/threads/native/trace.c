@@ -1,0 +1,134 @@
+#include "trace.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <string.h>
+#include <sys/syscall.h>
+#include <sys/utsname.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "monitor.h"
+#include "settings.h"
+#include "system.h"
+
+/* What a region's last line said, small enough to compare in one step. */
+union said {
+    uint64_t whole;
+    struct {
+        uint16_t threads, ceiling, fixed_by, generation;
+    };
+};
+
+static uint16_t generation = 1; /* a forked child starts its own file afresh */
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static char line[4 * PATH_MAX];
+static size_t length;
+
+__attribute__((format(printf, 1, 2))) static void put(const char *format, ...) {
+    va_list values;
+    va_start(values, format);
+    int added = vsnprintf(line + length, sizeof line - length, format, values);
+    va_end(values);
+    length = LESSER(length + (size_t)GREATER(added, 0), sizeof line - 1);
+}
+
+static void put_escaped(const char *text) {
+    for (; *text; text++) {
+        unsigned char byte = (unsigned char)*text;
+        put(byte < ' ' || byte == '"' || byte == '\\' ? "\\u%04x" : "%c", byte);
+    }
+}
+
+/* Not %f, which writes a comma in some locales. */
+static void put_number(const char *name, double value) {
+    unsigned long hundredths = (unsigned long)(100 * value + 0.5);
+    put(",\"%s\":%lu.%02lu", name, hundredths / 100, hundredths % 100);
+}
+
+static void put_environment(const struct environment *environment) {
+    put(",\"environment\":{\"processors\":%d", environment->processors);
+    if (environment->has_load) {
+        put_number("workload_threads", environment->workload_threads);
+        put_number("run_queue", environment->run_queue);
+        put_number("load_1", environment->load_1);
+        put_number("load_5", environment->load_5);
+    }
+    if (environment->free_pages)
+        put(",\"cached_memory\":%lu,\"free_pages\":%lu", (unsigned long)environment->cached_memory,
+            (unsigned long)environment->free_pages);
+    put("}");
+}
+
+/* The file is not kept open, since a program may close any descriptor. */
+static void append_line(const char *host) {
+    char path[PATH_MAX + 128];
+    snprintf(path, sizeof path, "%s/%s-%d.jsonl", settings()->trace_folder, host, getpid());
+    int file = file_open(path, O_WRONLY | O_CREAT, 0666);
+    if (file < 0) return;
+    long end = syscall(SYS_lseek, file, 0, SEEK_END);
+    if (end >= 0 && !file_write(file, line, length, end)) syscall(SYS_ftruncate, file, end);
+    file_close(file);
+}
+
+static void write_line(const struct region *region, union said said,
+                       const struct environment *environment) {
+    static const char *const reasons[] = {"null", "\"clause\"", "\"nesting\"", "\"old_abi\""};
+    const struct binary *binary = region->binary;
+    uintptr_t offset = (uintptr_t)region->code - binary->base;
+    struct utsname names;
+    struct timespec now;
+    uname(&names);
+    pthread_mutex_lock(&lock);
+    clock_gettime(CLOCK_REALTIME, &now);
+    length = 0;
+    put("{\"time\":%ld.%06ld,\"host\":\"", now.tv_sec, now.tv_nsec / 1000);
+    put_escaped(names.nodename);
+    put("\",\"pid\":%d,\"region\":\"", getpid());
+    put_escaped(basename(binary->path));
+    put("+0x%lx\",\"threads\":%d,\"waiting\":\"%s\"", offset, said.threads,
+        !binary->runtime->spin_limit.variable ? "fixed"
+        : monitor_is_contended()              ? "sleep"
+                                              : "spin");
+    put(",\"ceiling\":%d,\"fixed_by\":%s,\"path\":\"", said.ceiling, reasons[said.fixed_by]);
+    put_escaped(binary->path);
+    put("\",\"offset\":%lu,\"build_id\":\"%s\",\"program_id\":\"%s\"", offset, binary->id,
+        binary->program_id);
+    if (environment) put_environment(environment);
+    put("}\n");
+    if (length < sizeof line - 1) append_line(names.nodename);
+    pthread_mutex_unlock(&lock);
+}
+
+void trace_team(const struct team *team) {
+    union said said = {.threads = (uint16_t)team->threads,
+                       .ceiling = (uint16_t)team->ceiling,
+                       .fixed_by = team->fixed_by,
+                       .generation = generation};
+    union said before = {atomic_load_explicit(&team->region->traced, memory_order_relaxed)};
+    /* A false `if` clause or a nested call decides nothing, and may alternate with ones that do. */
+    bool is_idle = team->ceiling == 1 || team->fixed_by == FIXED_BY_NESTING;
+    if (said.whole == before.whole || (is_idle && before.generation == generation)) return;
+    if (atomic_exchange(&team->region->traced, said.whole) == said.whole) return;
+    int error = errno;
+    const struct process_memory *process = monitor_try_lock();
+    struct environment environment;
+    if (process) environment = process->environment, monitor_unlock();
+    write_line(team->region, said, process ? &environment : NULL);
+    errno = error;
+}
+
+void trace_waiting(struct region *region, const struct environment *environment) {
+    union said said = {region->traced};
+    if (said.generation == generation && region->binary->runtime->spin_limit.variable)
+        write_line(region, said, environment);
+}
+
+void trace_forked(void) {
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    generation++;
+}

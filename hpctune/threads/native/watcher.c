@@ -1,0 +1,134 @@
+#include "watcher.h"
+
+#include <errno.h>
+#include <link.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "monitor.h"
+#include "system.h"
+
+enum { STACK_BYTES = 192 << 10, LARGE_LOCAL_BYTES = 256 << 10 };
+/* Older kernel headers lack the first, and musl's the rest. */
+enum { CLOSE_RANGE = 436, UNSHARE_FILES = 2, FUTEX_SLEEP = 128, FUTEX_WAKE_UP = 129 };
+enum { STOPPED, STARTING, RUNNING };
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_key_t farewell;
+static bool has_farewell;
+static pthread_t thread;
+static atomic_int state;
+static int starters;
+static THREAD_LOCAL bool is_starter;
+
+static void set_state(int value) {
+    state = value;
+    syscall(SYS_futex, &state, FUTEX_WAKE_UP, 2, NULL);
+}
+
+static int add_local_bytes(struct dl_phdr_info *info, size_t size, void *total) {
+    (void)size;
+    for (int i = 0; i < info->dlpi_phnum; i++)
+        if (info->dlpi_phdr[i].p_type == PT_TLS)
+            *(size_t *)total += info->dlpi_phdr[i].p_memsz + info->dlpi_phdr[i].p_align;
+    return 0;
+}
+
+/* Each new thread gets a cleared copy of the program's threadprivate arrays. A page of zeros can
+ * be given back, and still reads the same. */
+static int release_local_zeros(struct dl_phdr_info *info, size_t size, void *unused) {
+    size_t bytes = 0, page = (size_t)getpagesize();
+    add_local_bytes(info, size, &bytes);
+    uintptr_t start = (uintptr_t)info->dlpi_tls_data;
+    for (uintptr_t at = (start / page + 1) * page; start && at + 2 * page <= start + bytes;
+         at += page) {
+        uint64_t bits = 0;
+        for (size_t i = 0; i < page / 8; i++) bits |= ((const uint64_t *)at)[i];
+        if (!bits) madvise((void *)at, page, MADV_DONTNEED);
+    }
+    return (void)unused, 0;
+}
+
+static void *watch(void *has_large_locals) {
+    prctl(PR_SET_NAME, "hpctune");
+    /* With descriptors of its own (Linux 5.9), it cannot take a number that the program expects. */
+    syscall(CLOSE_RANGE, 0, ~0u, UNSHARE_FILES);
+    if (has_large_locals) {
+        dl_iterate_phdr(release_local_zeros, NULL);
+        set_state(RUNNING);
+    }
+    while (state == RUNNING) {
+        double seconds = monitor_poll((int)syscall(SYS_gettid));
+        struct timespec pause = {(time_t)seconds, (long)(1e9 * seconds) % 1000000000};
+        syscall(SYS_futex, &state, FUTEX_SLEEP, RUNNING, &pause);
+    }
+    return NULL;
+}
+
+static void start_thread(void) {
+    size_t local_bytes = 0;
+    dl_iterate_phdr(add_local_bytes, &local_bytes);
+    bool has_large_locals = local_bytes > LARGE_LOCAL_BYTES;
+    /* Under `ulimit -v` or `-d`, one more copy might leave no room for the team's. */
+    struct rlimit space, data;
+    if (has_large_locals && (getrlimit(RLIMIT_AS, &space) || getrlimit(RLIMIT_DATA, &data) ||
+                             space.rlim_cur != RLIM_INFINITY || data.rlim_cur != RLIM_INFINITY))
+        return;
+
+    pthread_attr_t attributes;
+    sigset_t all, before;
+    pthread_attr_init(&attributes);
+    pthread_attr_setstacksize(&attributes, STACK_BYTES + local_bytes);
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    state = has_large_locals ? STARTING : RUNNING;
+    if (pthread_create(&thread, &attributes, watch, has_large_locals ? &thread : NULL))
+        state = STOPPED;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    pthread_attr_destroy(&attributes);
+    /* The copy is released before the team makes its own, so the peak stays as it was. */
+    while (state == STARTING) syscall(SYS_futex, &state, FUTEX_SLEEP, STARTING, NULL);
+}
+
+static void starter_ended(void *unused) {
+    (void)unused;
+    pthread_mutex_lock(&lock);
+    is_starter = false;
+    if (--starters == 0 && state == RUNNING) {
+        set_state(STOPPED);
+        pthread_join(thread, NULL);
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+static __attribute__((noinline)) void add_starter(void) {
+    int error = errno;
+    pthread_mutex_lock(&lock);
+    is_starter = true;
+    if (!has_farewell) has_farewell = !pthread_key_create(&farewell, starter_ended);
+    if (has_farewell && !pthread_setspecific(farewell, &thread) && starters++ == 0) start_thread();
+    pthread_mutex_unlock(&lock);
+    errno = error;
+}
+
+void watcher_keep_watch(void) {
+    if (!is_starter) add_starter();
+    if (atomic_load_explicit(&state, memory_order_relaxed) == STOPPED) {
+        int error = errno;
+        monitor_poll(0);
+        errno = error;
+    }
+}
+
+void watcher_forked(void) {
+    lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    if (has_farewell) pthread_setspecific(farewell, NULL);
+    state = STOPPED;
+    starters = 0, is_starter = false;
+}
