@@ -35,7 +35,7 @@ def warn_of_changes(
             earlier[-1].workers,
         )
     # A file that a command names may be its output. Only one changed between runs is an input.
-    if isinstance(last := history.records[-1], Stop) and last.reason == "finished":
+    if isinstance(last := history.campaign_records[-1], Stop) and last.reason == "finished":
         for path in sorted(named_files(campaign.recipe) - set(revision.files.values())):
             if path.stat().st_mtime > last.time:
                 _log.warning(

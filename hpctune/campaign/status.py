@@ -71,7 +71,7 @@ def status_of(history: History, kb: Path, running: Owner | None) -> Status:
             studies.append(StudyStatus(fields, kind, len(study), planned, winner))
         if not measured:
             studies.append(StudyStatus(fields, None, 0, planned, None))
-    last = history.records[-1]
+    last = history.campaign_records[-1]
     return Status(
         kb=kb,
         summary=plan.summary,

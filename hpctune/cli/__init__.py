@@ -43,7 +43,10 @@ class _Messages(logging.Handler):
 
 @click.group(
     cls=LazyGroup,
-    modules={name: name for name in ("init", "campaign", "best", "run", "env", "render", "export")},
+    modules={
+        name: name
+        for name in ("init", "campaign", "best", "run", "env", "render", "export", "threads")
+    },
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="hpctune")

@@ -20,4 +20,6 @@ def command(template: Path, **options: Any) -> None:
       hpctune render --kb vasp.h5 INCAR.in > INCAR
     """
     deck = Template.from_bytes(read_bytes(template))
-    click.echo(deck.fill_bytes(tuning_for(deck.names, **options).values), nl=False)
+    click.echo(
+        deck.fill_bytes(tuning_for(deck.names, starts_programs=False, **options).values), nl=False
+    )

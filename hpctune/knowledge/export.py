@@ -1,4 +1,4 @@
-"""Observations and operating points as JSON and CSV."""
+"""Observations, operating points and verdicts as JSON and CSV."""
 
 import csv
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -7,7 +7,7 @@ from typing import IO, Any
 import msgspec
 
 from hpctune.knowledge.points import Points
-from hpctune.knowledge.records import Observation
+from hpctune.knowledge.records import Observation, Verdict
 from hpctune.spec.cells import to_cell
 from hpctune.spec.values import Value
 
@@ -58,6 +58,10 @@ def write_points_csv(points: Points, output: IO[str]) -> None:
     names = {"knobs": summary.knobs, "input": summary.input_fields}
     names |= {"metrics": summary.metrics, "std": summary.metrics}
     _write_csv(map(flattened, point_rows(points)), names, _POINT_COLUMNS, output)
+
+
+def write_verdicts_csv(verdicts: Iterable[Verdict], output: IO[str]) -> None:
+    _write_csv(map(msgspec.structs.asdict, verdicts), {}, Verdict.__struct_fields__, output)
 
 
 def _write_csv(

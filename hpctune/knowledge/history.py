@@ -9,7 +9,7 @@ from hpctune.knowledge.arrays import Damaged
 from hpctune.knowledge.journal import journal_sizes, read_journal
 from hpctune.knowledge.paths import journal_folder
 from hpctune.knowledge.points import Points, summarise
-from hpctune.knowledge.records import Observation, Plan, Record, Retraction, Stop
+from hpctune.knowledge.records import Check, Observation, Plan, Record, Retraction, Stop
 from hpctune.knowledge.records_file import read_merged, read_records
 from hpctune.spec.space import Space
 from hpctune.spec.values import Key, key_of
@@ -32,6 +32,10 @@ class History:
         if not (plan := self.latest_plan):
             raise BadInput("the knowledge base holds no campaign yet")
         return plan
+
+    @property
+    def campaign_records(self) -> list[Record]:
+        return [record for record in self.records if not isinstance(record, Check)]
 
     def observations(self, plan: Plan | None = None) -> list[Observation]:
         """Those that count for a plan, by default the current one."""

@@ -5,6 +5,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 
+from hpctune.errors import BadInput
 from hpctune.knowledge.arrays import (
     open_published,
     read_array,
@@ -36,7 +37,15 @@ def write_points(file: h5py.File, points: Points) -> None:
 
 
 def read_points(path: Path) -> Points:
+    if (points := read_points_if_any(path)) is None:
+        raise BadInput(f"{path} holds thread checks, but no campaign")
+    return points
+
+
+def read_points_if_any(path: Path) -> Points | None:
     with open_published(path) as file:
+        if "campaign" not in file and "points" not in file and "records" in file:
+            return None
         summary: Summary = read_json(file, "campaign", Summary)
         group = file["points"]
         rows = len(group["runs"])

@@ -4,9 +4,9 @@ Stored data outlives releases: add fields with defaults, and never change or rem
 """
 
 from pathlib import Path
-from typing import Literal, TypeAlias
+from typing import Annotated, Literal, TypeAlias
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from hpctune.errors import BadInput
 from hpctune.spec.goal import Goal
@@ -18,6 +18,8 @@ FORMAT_VERSION = 1
 Status: TypeAlias = Literal["ok", "failed", "invalid", "timeout", "pruned"]
 Phase: TypeAlias = Literal["explore", "confirm"]
 StopReason: TypeAlias = Literal["finished", "max_node_hours", "interrupted", "failed"]
+BuildId: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9a-f]*\Z")]
+RegionIdentity: TypeAlias = tuple[str, str, int]  # a program, a binary in it, and an offset in that
 
 
 class Summary(Struct, frozen=True, kw_only=True):
@@ -86,7 +88,37 @@ class Retraction(_Record, tag="retraction", kw_only=True):
     reason: str
 
 
-Record: TypeAlias = Plan | Observation | Stop | Retraction
+class Verdict(Struct, frozen=True, kw_only=True):
+    """Whether one region of one build may be resized."""
+
+    program_id: BuildId  # of the executable; a library's region is only as safe as its caller
+    build_id: BuildId  # of the executable or library that holds the region
+    offset: Annotated[int, Meta(ge=0)]
+    region: str
+    source: str
+    permitted: bool
+    reason: str
+    threads: int  # the widest team that was tried
+    node_type: str
+
+    @property
+    def identity(self) -> RegionIdentity:
+        return self.program_id, self.build_id, self.offset
+
+
+class Check(_Record, tag="check", kw_only=True):
+    """One `threads check`."""
+
+    command: str  # for people to read; never run
+    host: str
+    ignored: tuple[str, ...]
+    files: tuple[str, ...]
+    tolerances: tuple[float, float]  # relative and absolute
+    replaces: bool  # the earlier verdicts on its programs
+    verdicts: tuple[Verdict, ...]
+
+
+Record: TypeAlias = Plan | Observation | Stop | Retraction | Check
 
 
 class NewerFormat(BadInput):

@@ -20,9 +20,10 @@ from hpctune.knowledge.arrays import FORMAT_NAME, Damaged
 from hpctune.knowledge.history import History
 from hpctune.knowledge.journal import JournalWriter, journal_sizes, read_journal, sync_folder
 from hpctune.knowledge.paths import journal_folder, lease_folder
-from hpctune.knowledge.points_file import read_points, write_points
+from hpctune.knowledge.points_file import read_points_if_any, write_points
 from hpctune.knowledge.records import FORMAT_VERSION, Record
 from hpctune.knowledge.records_file import read_records, write_records
+from hpctune.knowledge.verdicts import read_verdicts, standing_verdicts, write_verdicts
 from hpctune.lease import EXPIRY_SECONDS, Lease
 
 _log = logging.getLogger(__name__)
@@ -47,12 +48,12 @@ class Store:
 
     def __enter__(self) -> Self:
         if self.kb.exists() and not journal_sizes(self._journal):
-            read_points(self.kb)  # leave no trace beside a file that is not ours to replace
+            read_points_if_any(self.kb)  # leave no trace beside a file that is not ours
         with self._writing():
             if owner := self._lease.acquire():
                 raise HpctuneError(
-                    f"a campaign is already running on {self.kb}: {owner}. If that is dead, "
-                    f"its claim ends within {EXPIRY_SECONDS} s"
+                    f"a campaign is already running on {self.kb}, or a check: {owner}. If that "
+                    f"is dead, its claim ends within {EXPIRY_SECONDS} s"
                 )
             try:
                 self._load()
@@ -82,7 +83,7 @@ class Store:
 
     def publish(self) -> None:
         """Replace the HDF5 file in one step. Readers see the old file or the new, never a part."""
-        if self.is_published or not self.history.latest_plan:
+        if self.is_published or not self.history.records:
             return
         self.sync()
         own = {self._writer.path.name: self._writer.size} if self._writer.size else {}
@@ -91,7 +92,9 @@ class Store:
         with h5py.File(image, "w", libver=("v110", "v110")) as file:
             file.attrs["format"] = np.bytes_(FORMAT_NAME)
             file.attrs["format_version"] = FORMAT_VERSION
-            write_points(file, self.history.points())
+            if self.history.latest_plan:
+                write_points(file, self.history.points())
+            write_verdicts(file, standing_verdicts(self.history.records))
             write_records(file, self.history.records, self._merged | own)
         draft = self.kb.with_name(f".{self.kb.name}.{uuid.uuid4().hex[:12]}.draft")
         with self._writing():
@@ -124,7 +127,8 @@ class Store:
     def _read_published(self, has_journal: bool) -> tuple[list[Record], dict[str, int]]:
         if self.kb.exists():
             try:
-                read_points(self.kb)
+                read_points_if_any(self.kb)
+                read_verdicts(self.kb)
                 return read_records(self.kb)
             except Damaged as error:
                 if not has_journal:

@@ -1,0 +1,155 @@
+import math
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+import click
+
+from hpctune.cli.options import PATH, input_option, json_option
+from hpctune.cli.printing import print_json
+from hpctune.cli.tuning import all_knobs_option, default_option, job_for
+from hpctune.launch.tuning import tune_for_check
+from hpctune.machine import inherited_environment
+from hpctune.spec.commands import Words
+from hpctune.threads.comparison import Rules
+from hpctune.threads.recording import Report, check_program
+from hpctune.threads.runs import Program
+
+_VERDICTS = {True: "permitted", False: "refused", None: "unchecked"}
+_TOLERANCE = click.FloatRange(0)
+
+
+def _patterns(
+    _: click.Context, __: click.Parameter, texts: tuple[str, ...]
+) -> tuple[re.Pattern[str], ...]:
+    try:
+        patterns = tuple(map(re.compile, texts))
+    except re.error as error:
+        raise click.BadParameter(f"{error.pattern!r}: {error}") from None
+    for pattern in patterns:
+        if pattern.search("") and pattern.search("\0"):
+            raise click.BadParameter(f"{pattern.pattern!r} matches every line")
+    return patterns
+
+
+def _finite(_: click.Context, __: click.Parameter, number: float | None) -> float | None:
+    if number is not None and not math.isfinite(number):
+        raise click.BadParameter(f"{number} is not a finite number")
+    return number
+
+
+@click.command("check", context_settings={"allow_interspersed_args": False})
+@click.option("--kb", type=PATH, required=True, help="The knowledge base; made if it is new.")
+@click.option(
+    "--file",
+    "files",
+    multiple=True,
+    metavar="PATH",
+    help="A result file, folder or pattern to compare too. May be repeated.",
+)
+@click.option(
+    "--ignore",
+    multiple=True,
+    metavar="REGEX",
+    callback=_patterns,
+    help="Leave out lines that match, such as timings. May be repeated.",
+)
+@click.option(
+    "--tolerance",
+    type=click.FloatRange(0, 1, max_open=True),
+    default=0.0,
+    metavar="FRACTION",
+    callback=_finite,
+    help="The relative difference allowed between numbers.  [default: none]",
+)
+@click.option(
+    "--abs-tolerance",
+    type=_TOLERANCE,
+    default=0.0,
+    metavar="AMOUNT",
+    callback=_finite,
+    help="The absolute difference allowed, for numbers near zero.",
+)
+@click.option(
+    "--timeout",
+    type=click.FloatRange(0, min_open=True),
+    metavar="SECONDS",
+    callback=_finite,
+    help="When a run counts as hung.  [default: from the first run's time]",
+)
+@click.option(
+    "--stdin",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    help="A file that each run reads as its input.",
+)
+@click.option("--replace", is_flag=True, help="Forget earlier checks of this program.")
+@input_option
+@default_option
+@all_knobs_option
+@json_option
+@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+def command(
+    kb: Path,
+    words: tuple[str, ...],
+    files: tuple[str, ...],
+    ignore: tuple[re.Pattern[str], ...],
+    tolerance: float,
+    abs_tolerance: float,
+    timeout: float | None,
+    stdin: Path | None,
+    replace: bool,
+    as_json: bool,
+    **options: Any,
+) -> None:
+    """Find which OpenMP regions may run with fewer threads, and record that.
+
+    The command runs many times, so give it a small input.
+
+    \b
+    Example:
+      hpctune threads check --kb solver.h5 --ignore 'Elapsed' --tolerance 1e-9 -- ./solver small.in
+    """
+    template = Words(words)
+    tuning = tune_for_check(kb, job_for(template.names, **options))
+    env = inherited_environment() | tuning.env
+    if not stdin and Path("/dev/stdin").resolve().is_file():
+        stdin = Path("/dev/stdin").resolve()
+    program = Program(template.arguments(tuning.values), env, stdin, files)
+    report = check_program(kb, program, Rules(ignore, tolerance, abs_tolerance), timeout, replace)
+    if as_json:
+        print_json({"runs": report.runs, "regions": _rows(report)})
+    else:
+        _print_table(report, kb)
+
+
+def _rows(report: Report) -> list[dict[str, Any]]:
+    return [
+        {
+            "region": finding.region.region,
+            "source": source,
+            "threads": finding.region.ceiling,
+            "verdict": _VERDICTS[finding.permitted],
+            "reason": finding.reason,
+            "build_id": finding.region.build_id,
+        }
+        for finding, source in report.rows
+    ]
+
+
+def _print_table(report: Report, kb: Path) -> None:
+    rows = _rows(report)
+    columns = [
+        c for c in ("region", "source", "threads", "verdict", "reason") if any(r[c] for r in rows)
+    ]
+    widths = {c: max(len(c), *(len(str(row[c])) for row in rows)) for c in columns}
+    for row in ({column: column for column in columns}, *rows):
+        click.echo("  ".join(f"{row[c]:<{widths[c]}}" for c in columns).rstrip())
+    counts = Counter(row["verdict"] for row in rows)
+    summary = ", ".join(f"{counts[name]} {name}" for name in _VERDICTS.values() if counts[name])
+    click.echo(f"\n{summary}, after {report.runs} runs; recorded in {kb}.")
+    if any(row["verdict"] == "permitted" and row["threads"] == 2 for row in rows):
+        click.echo(
+            "A region checked with two threads will get one thread or all. "
+            "Check with more to permit the sizes between."
+        )

@@ -1,0 +1,49 @@
+"""The variables that make a program load the thread library."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from hpctune.errors import BadInput
+
+LIBRARY = Path(__file__).parent.parent / "threads" / "native" / "libhpctune_threads.so"
+_LINK_ORDER = "verify_asan_link_order=0"
+
+
+def preloading(policy: str, permissions: str, inherited: Mapping[str, str]) -> dict[str, str]:
+    if not LIBRARY.is_file():
+        raise BadInput(
+            "the thread library was not built, so threads do not adapt; install hpctune again "
+            "where there is make and a C compiler"
+        )
+    if re.search(r"[:;$]", str(LIBRARY)):
+        raise BadInput(f"{LIBRARY} cannot be preloaded from a path with ':', ';' or '$'")
+    variables = {"HPCTUNE_POLICY": policy}
+    if permissions or inherited.get("HPCTUNE_RESIZE"):
+        variables["HPCTUNE_RESIZE"] = permissions
+    entry = str(LIBRARY)
+    if " " in entry:  # which separates entries in LD_PRELOAD, but not in LD_LIBRARY_PATH
+        entry = LIBRARY.name
+        variables |= _appended(inherited, "LD_LIBRARY_PATH", str(LIBRARY.parent))
+    # Last, since a sanitizer or a profiler that the user preloads expects to be first.
+    variables["LD_PRELOAD"] = ":".join([*_other_preloads(inherited), entry])
+    # The library says the same, but a program with default options of its own overrules it.
+    return variables | _appended(inherited, "ASAN_OPTIONS", _LINK_ORDER)
+
+
+def not_preloading(inherited: Mapping[str, str]) -> dict[str, str]:
+    """Undoes `preloading`, for a command within a tuned job."""
+    if LIBRARY.name not in inherited.get("LD_PRELOAD", ""):
+        return {}
+    others = ":".join(_other_preloads(inherited))
+    return {"LD_PRELOAD": others, "HPCTUNE_POLICY": "off", "HPCTUNE_RESIZE": ""}
+
+
+def _other_preloads(inherited: Mapping[str, str]) -> list[str]:
+    entries = re.split("[: ]", inherited.get("LD_PRELOAD", ""))
+    return [entry for entry in entries if entry and Path(entry).name != LIBRARY.name]
+
+
+def _appended(inherited: Mapping[str, str], variable: str, item: str) -> dict[str, str]:
+    value = inherited.get(variable, "")
+    return {} if item in value.split(":") else {variable: f"{value}:{item}" if value else item}

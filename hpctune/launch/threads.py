@@ -1,0 +1,87 @@
+"""Which thread policy a job gets, and what that may resize."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from hpctune.errors import BadInput
+from hpctune.knowledge.records import Verdict
+from hpctune.launch.permissions import MOST_BYTES, Permission, encode, permissions_from
+from hpctune.launch.preload import not_preloading, preloading
+from hpctune.machine import node_type
+
+_LEARNED = ("offline", "cdmapp", "mixture")
+POLICIES = ("off", "auto", "default", "static", "online", "analytic", "loadbalance", *_LEARNED)
+_WAIT_VARIABLES = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME", "KMP_LIBRARY")
+
+
+@dataclass(frozen=True)
+class ThreadRequest:
+    policy: str | None = None
+    resize: bool = False
+
+
+@dataclass
+class Threading:
+    env: dict[str, str] = field(default_factory=dict)
+    applied: str = ""  # empty if nothing is preloaded
+    problems: list[str] = field(default_factory=list)
+
+
+def plan_threads(
+    request: ThreadRequest, verdicts: Sequence[Verdict], has_kb: bool, inherited: Mapping[str, str]
+) -> Threading:
+    plan = Threading(not_preloading(inherited))
+    policy = request.policy or ("auto" if verdicts or not has_kb else "off")
+    if policy == "off":
+        if request.resize:
+            plan.problems.append("--resize does nothing under the policy off; add --policy auto")
+        return plan
+    if policy in _LEARNED:
+        plan.problems.append(f"the policy {policy} needs experts, and there are none; using auto")
+        policy = "auto"
+
+    here = node_type()
+    permissions = permissions_from(verdicts, here)
+    if verdicts and not request.resize and all(v.node_type != here for v in verdicts):
+        plan.problems.append(
+            f"regions were checked on the node type '{verdicts[-1].node_type}', and this is "
+            f"'{here}', so none is resized"
+        )
+    encoded = encode(permissions, request.resize)
+    if len(encoded) > MOST_BYTES:
+        plan.problems.append(
+            f"{len(permissions):,} verdicts are too many for one job, so no region is resized; "
+            "check this program into a knowledge base of its own"
+        )
+        encoded = ""
+    try:
+        plan.env = preloading(policy, encoded, inherited)
+    except BadInput as error:
+        plan.problems.append(str(error))
+        return plan
+    _prepare_trace(plan, inherited.get("HPCTUNE_TRACE"))
+
+    refused = sum(permission == Permission.REFUSED for permission in permissions.values())
+    if not encoded:
+        resizing = "resizing no region"
+    elif request.resize:
+        resizing = "resizing any region" + (f" but {refused} refused" if refused else "")
+    else:
+        resizing = f"resizing {len(permissions) - refused} checked region(s)"
+    kept = [f"keeping {name}={inherited[name]}" for name in _WAIT_VARIABLES if inherited.get(name)]
+    plan.applied = ", ".join([f"thread policy {policy}", resizing, *kept])
+    return plan
+
+
+def _prepare_trace(plan: Threading, folder: str | None) -> None:
+    if not folder:
+        return
+    try:
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        plan.env["HPCTUNE_TRACE"] = str(Path(folder).absolute())  # the job may change folder
+        if not os.access(folder, os.W_OK):
+            plan.problems.append(f"HPCTUNE_TRACE: no permission to write in {folder}")
+    except OSError as error:
+        plan.problems.append(f"HPCTUNE_TRACE: cannot make the folder {folder}: {error.strerror}")

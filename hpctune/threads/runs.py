@@ -1,0 +1,94 @@
+"""Runs the program under check, and collects what each run wrote."""
+
+import glob
+import os
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpctune.execution.process import Ended, Processes
+from hpctune.launch.permissions import Permissions, encode
+from hpctune.launch.preload import preloading
+from hpctune.threads.trace import Decision, read_trace
+
+_TWO_SECONDS = 2 * 10**9
+
+
+@dataclass(frozen=True)
+class Program:
+    arguments: Sequence[str]
+    env: Mapping[str, str]
+    stdin: Path | None = None
+    files: Sequence[str] = ()  # paths or patterns
+
+
+@dataclass(frozen=True)
+class Run:
+    ended: Ended
+    outputs: dict[str, Path]  # valid until the next run, unless kept
+    decisions: list[Decision]
+    log: str
+
+
+class Runner:
+    def __init__(self, program: Program, processes: Processes, scratch: Path) -> None:
+        self.count = 0
+        self._program, self._processes, self._scratch = program, processes, scratch
+
+    def run(self, policy: str, permissions: Permissions, timeout: float | None) -> Run:
+        self.count += 1
+        program, trace = self._program, self._scratch / "trace"
+        shutil.rmtree(trace, ignore_errors=True)
+        trace.mkdir()
+        env = {**program.env, **preloading(policy, encode(permissions), program.env)}
+        env["HPCTUNE_TRACE"] = str(trace)
+        redirection = ["sh", "-c", 'exec "$@" < "$0"', str(program.stdin)] if program.stdin else []
+        with _noting_written(program.files) as written:
+            ended = self._processes.run([*redirection, *program.arguments], Path(), env, timeout)
+        outputs = {}
+        for name in ("stdout", "stderr"):
+            outputs[name] = self._scratch / name
+            stream = getattr(self._processes, name)
+            stream.seek(0)
+            with outputs[name].open("wb") as copy:
+                shutil.copyfileobj(stream, copy)
+        outputs |= {f"file {path}": path for path in written}
+        return Run(ended, outputs, read_trace(trace), self._processes.log())
+
+    def keep(self, run: Run) -> Run:
+        outputs = {
+            name: Path(shutil.copyfile(path, self._scratch / f"kept-{self.count}-{number}"))
+            for number, (name, path) in enumerate(run.outputs.items())
+        }
+        return Run(run.ended, outputs, run.decisions, run.log)
+
+
+def matching_files(pattern: str) -> list[Path]:
+    literal = Path(pattern)
+    if literal.is_dir():
+        found = list(literal.rglob("*"))
+    else:
+        found = [literal, *map(Path, glob.glob(pattern, recursive=True))]  # noqa: PTH207
+    return sorted({path for path in found if path.is_file()})
+
+
+@contextmanager
+def _noting_written(patterns: Sequence[str]) -> Iterator[list[Path]]:
+    """A file left by the run before must not pass for this one's."""
+    before = {path: path.stat() for pattern in patterns for path in matching_files(pattern)}
+    marks = {path: status.st_mtime_ns for path, status in before.items()}
+    for path, status in before.items():
+        with suppress(PermissionError):  # Lustre keeps whole seconds, and a run may take less
+            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns - _TWO_SECONDS))
+            marks[path] = path.stat().st_mtime_ns
+    written: list[Path] = []
+    try:
+        yield written
+    finally:
+        for path in sorted({path for pattern in patterns for path in matching_files(pattern)}):
+            if path.stat().st_mtime_ns != marks.get(path):
+                written.append(path)
+            elif marks[path] != before[path].st_mtime_ns:
+                os.utime(path, ns=(before[path].st_atime_ns, before[path].st_mtime_ns))
