@@ -16,15 +16,16 @@ call_with:
     .cfi_def_cfa_register %rbp
     mov %rdi, %r11
     mov %rsi, %r10
+    cmp $6, %rdx
+    jbe 2f
     test $1, %dl                /* the stack stays aligned to 16 bytes */
-    jz 2f
+    jz 1f
     push %rax
-    jmp 2f
 1:  dec %rdx
     push (%r10, %rdx, 8)
-2:  cmp $6, %rdx
+    cmp $6, %rdx
     ja 1b
-    mov (%r10), %rdi
+2:  mov (%r10), %rdi
     mov 8(%r10), %rsi
     mov 16(%r10), %rdx
     mov 24(%r10), %rcx

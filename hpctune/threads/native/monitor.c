@@ -16,6 +16,7 @@
 static const double FIRST_TICK = 0.001, TICK = 0.02, LOAD_PERIOD = 0.06, LIMITS_PERIOD = 1;
 /* /proc/stat is slow on a wide node. This is the share of one CPU that reading it may take. */
 static const double LOAD_BUDGET = 0.005;
+static const double CLEAR_DELAY = 0.25;
 
 /* Written by the threads that start teams. */
 static struct region *_Atomic latest_region;
@@ -34,6 +35,7 @@ static struct {
     struct load_reading load;
     struct membership membership;
     cpu_set_t cpus;
+    bool knows_room;
     double quota, tick, sampled_at, cpu_seconds, load_due, limits_due;
     struct tasks tasks;
 } sampler;
@@ -83,12 +85,12 @@ static void read_load(double now, int team) {
     double cost = (process_cpu_seconds() - sampler.load.cpu_seconds) / team;
     sampler.load_due = now + LESSER(GREATER(LOAD_PERIOD, cost / LOAD_BUDGET), 5 * LOAD_PERIOD);
     if (!before.time) return;
-    bool is_known = sampler.load.cpus && sampler.load.cpus == CPU_COUNT(&sampler.cpus);
-    if (is_known)
+    sampler.knows_room = sampler.load.cpus && sampler.load.cpus == CPU_COUNT(&sampler.cpus);
+    if (sampler.knows_room)
         load_estimate(&sampler.environment, &before, &sampler.load, tasks_waiting(&sampler.tasks));
     if (team <= sampler.environment.processors)
         contention_note_room(&sampler.contention, now,
-                             is_known ? sampler.environment.free_cpus : -1, team);
+                             sampler.knows_room ? sampler.environment.free_cpus : -1, team);
 }
 
 static void publish(void) {
@@ -109,8 +111,12 @@ static void sample(double now, int watcher_id) {
     double delay = tasks_sample(&sampler.tasks, watcher_id, now);
     contention_note_delay(&sampler.contention, now, seconds, delay);
     if (sampler.contention.is_contended && !was_contended) {
-        environment->spare_cpus = running; /* until the load is read */
+        /* No team shrinks for one alarm. A second is enough, until the load has been read. */
+        environment->spare_cpus = team;
         sampler.load.time = sampler.load_due = 0;
+        sampler.knows_room = false;
+    } else if (was_contended && !sampler.knows_room && delay > CLEAR_DELAY) {
+        environment->spare_cpus = running;
     }
     if (now >= sampler.limits_due || sampler.tasks.count != known_tasks) {
         read_limits();

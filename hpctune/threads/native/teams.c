@@ -96,9 +96,9 @@ void team_end(const struct team *team) {
     if (team->is_serialised) serialised = team->serialised_before;
     if (team->is_counted) monitor_team_ended();
     if (!team->began) return;
-    struct run run = {team->ceiling, team->threads, monotonic_seconds() - team->began};
+    struct run run = {team->ceiling, team->threads, monotonic_seconds() - team->began, 1};
     struct process_memory *process = monitor_try_lock();
     if (!process) return;
-    team->policy->observe(process, &team->region->memory, &run);
+    policy_observe(team->policy, process, &team->region->memory, run);
     monitor_unlock();
 }

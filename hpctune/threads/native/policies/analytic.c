@@ -38,8 +38,8 @@ static void observe(struct process_memory *process, struct region_memory *region
     struct analytic_region *fit = &region->analytic;
     process->analytic_clock += run->seconds;
     if (fit->threads) return;
-    fit->seconds += run->seconds;
-    if (++fit->calls < PROBE_CALLS || fit->seconds < PROBE_SECONDS) return;
+    fit->seconds += run->seconds, fit->calls += run->calls;
+    if (fit->calls < PROBE_CALLS || fit->seconds < PROBE_SECONDS) return;
     fit->mean[fit->probe++] = fit->seconds / fit->calls;
     fit->cost += fit->seconds;
     fit->seconds = fit->calls = 0;

@@ -25,8 +25,8 @@ static bool can_step(const struct online_region *climb) {
 static void observe(struct process_memory *process, struct region_memory *region,
                     const struct run *run) {
     struct online_region *climb = &region->online;
-    climb->seconds += run->seconds;
-    if (++climb->calls < WINDOW_CALLS || climb->seconds < WINDOW_SECONDS) return;
+    climb->seconds += run->seconds, climb->calls += run->calls;
+    if (climb->calls < WINDOW_CALLS || climb->seconds < WINDOW_SECONDS) return;
     double mean = climb->seconds / climb->calls;
     climb->seconds = climb->calls = 0;
 

@@ -15,6 +15,7 @@ struct process_memory {
         struct auto_process {
             int level, rival; /* from 0: as many threads as fit, to LEVELS - 1: all */
             bool is_trying, tries_more;
+            int losses; /* trials in a row that changed nothing */
             unsigned trials;
             double clock, next_trial; /* seconds in timed regions */
             double expected, actual;  /* of the trial so far */
@@ -24,6 +25,8 @@ struct process_memory {
 
 struct region_memory {
     uint64_t seed, calls;
+    int untimed; /* calls since the last timed one */
+    bool is_fleeting;
     union {
         struct online_region {
             int ceiling, threads, step, previous_threads, calls, rest, patience;
@@ -34,7 +37,7 @@ struct region_memory {
             double seconds, cost, mean[PROBES], next_fit;
         } analytic;
         struct auto_region {
-            int level;
+            int level, brevity;
             unsigned trials;
             double seconds, calls; /* recent ones, at that level */
         } automatic;
@@ -53,7 +56,8 @@ struct decision {
 
 struct run {
     int ceiling, threads;
-    double seconds;
+    double seconds; /* of all the calls that this one stands for */
+    int calls;
 };
 
 struct policy {
@@ -73,6 +77,9 @@ const struct policy *policy_named(const char *name);
 /* The policy's choice, held to what is permitted. */
 struct decision policy_choose(const struct policy *policy, struct process_memory *process,
                               struct region_memory *region, const struct request *request);
+/* For a timed decision, with the seconds of that one call. */
+void policy_observe(const struct policy *policy, struct process_memory *process,
+                    struct region_memory *region, struct run run);
 int policy_permitted(const struct request *request, int threads);
 
 /* Divides CPUs so that nobody gets more than they want, or less than another while wanting more. */
