@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("support", "cluster.jobs")
+pytest.register_assert_rewrite("support", "cluster.jobs", "threads.tools")
 
 from support import Project  # noqa: E402
 
@@ -15,7 +15,7 @@ settings.load_profile("seeded")
 def outside_any_job(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
     for name in list(os.environ):
-        if name.startswith(("HPCTUNE_", "SLURM_", "SBATCH_", "OMP_")):
+        if name.startswith(("HPCTUNE_", "SLURM_", "SBATCH_", "OMP_", "GOMP_", "KMP_")):
             monkeypatch.delenv(name)
 
 

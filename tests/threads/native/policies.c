@@ -1,0 +1,130 @@
+/* The contract that every policy keeps, and what each is for, on simulated nodes. */
+
+#include "check.h"
+#include "policies/policy.h"
+
+enum { CPUS = 32 };
+static const char *const names[] = {"auto",      "default",     "static",
+                                    "online",    "analytic",    "loadbalance",
+                                    "check-one", "check-fewer", "check-changing"};
+
+struct simulation {
+    const struct policy *policy;
+    struct process_memory process;
+    struct region_memory region;
+};
+
+static struct simulation simulation_of(const char *name) {
+    return (struct simulation){policy_named(name), .process.environment.processors = CPUS};
+}
+
+static int call(struct simulation *s, struct request request, double (*seconds_with)(int)) {
+    struct decision decision = policy_choose(s->policy, &s->process, &s->region, &request);
+    if (decision.is_timed)
+        policy_observe(
+            s->policy, &s->process, &s->region,
+            (struct run){request.ceiling, decision.threads, seconds_with(decision.threads), 1});
+    return decision.threads;
+}
+
+static double wild(int threads) {
+    static const double choices[] = {0, 1e-9, 1e-4, 0.01, 3, 1e6};
+    return choices[rand() % 6];
+}
+
+static void keeps_the_contract(const char *name) {
+    struct simulation s = simulation_of(name);
+    struct request request = {CPUS, RESIZE_FREELY};
+    for (int step = 0; step < 200000; step++) {
+        if (step % 500 == 0) request = (struct request){1 + rand() % 200, rand() % 3};
+        if (step % 170 == 0)
+            s.process.environment = (struct environment){.processors = rand() % 130,
+                                                         .is_contended = rand() % 2,
+                                                         .spare_cpus = rand() % 400 - 200,
+                                                         .share = rand() % 300};
+        int threads = call(&s, request, wild);
+        CHECK(threads >= 1 && threads <= request.ceiling);
+        CHECK(request.permission != RESIZE_NEVER || threads == request.ceiling);
+        CHECK(request.permission != RESIZE_TO_ONE || threads == 1 || threads == request.ceiling);
+    }
+}
+
+static double scales(int threads) { return 0.02 / threads; }
+static double best_with_8(int threads) { return 0.004 * (1.0 / threads + (threads - 1) / 64.0); }
+static double fleeting_best_with_8(int threads) { return best_with_8(threads) / 400; }
+static double best_with_1(int threads) { return 0.0005 * threads; }
+static double best_with_20(int threads) { return threads == 20 ? 0.001 : 0.002; }
+
+/* The size that is used most in the second half of a long run. */
+static int settles_on(struct simulation *s, double (*seconds_with)(int)) {
+    int used[CPUS + 1] = {0}, most = 1, steps = 40000;
+    for (int step = 0; step < steps; step++)
+        used[call(s, (struct request){CPUS, RESIZE_FREELY}, seconds_with)] += step >= steps / 2;
+    for (int threads = 1; threads <= CPUS; threads++)
+        if (used[threads] > used[most]) most = threads;
+    CHECK(used[most] > 0.8 * steps / 2);
+    return most;
+}
+
+static void learners_follow_the_optimum(const char *name) {
+    struct simulation s = simulation_of(name);
+    CHECK(settles_on(&s, best_with_8) == 8);
+    CHECK(settles_on(&s, scales) == CPUS);
+    CHECK(settles_on(&s, best_with_1) == 1);
+    s = simulation_of(name);
+    for (int step = 0; step < 100000; step++)
+        call(&s, (struct request){CPUS, RESIZE_FREELY}, fleeting_best_with_8);
+    CHECK(settles_on(&s, fleeting_best_with_8) == 8);
+}
+
+static void auto_resizes_only_under_contention(void) {
+    struct simulation s = simulation_of("auto");
+    CHECK(settles_on(&s, best_with_1) == CPUS);
+    s.process.environment.is_contended = true, s.process.environment.spare_cpus = 8;
+    CHECK(settles_on(&s, best_with_8) == 8);
+    CHECK(settles_on(&s, best_with_20) == 20);
+    CHECK(settles_on(&s, scales) == CPUS);
+    CHECK(settles_on(&s, best_with_8) == 8);
+    s.process.environment.is_contended = false;
+    CHECK(call(&s, (struct request){CPUS, RESIZE_FREELY}, best_with_8) == CPUS);
+}
+
+static double brief(int threads) { return 20e-6 / threads; }
+
+static void auto_keeps_brief_regions_small_while_long_ones_grow(void) {
+    struct simulation s = simulation_of("auto");
+    s.process.environment.is_contended = true, s.process.environment.spare_cpus = 8;
+    CHECK(settles_on(&s, scales) == CPUS);
+    s.region = (struct region_memory){0};
+    CHECK(settles_on(&s, brief) == 8);
+}
+
+static void fixed_policies_stay_fixed(void) {
+    struct simulation s = simulation_of("default"), half = simulation_of("static");
+    CHECK(settles_on(&s, best_with_1) == CPUS);
+    CHECK(settles_on(&half, scales) == CPUS / 2);
+    half.process.environment.processors = 4;
+    CHECK(settles_on(&half, scales) == CPUS / 2);
+}
+
+static void shares_are_fair(void) {
+    const int demands[] = {32, 1, 32, 4};
+    CHECK(fair_share(32, demands, 4, 0) == 14 && fair_share(32, demands, 4, 1) == 1);
+    CHECK(fair_share(32, demands, 4, 2) == 13 && fair_share(32, demands, 4, 3) == 4);
+    CHECK(fair_share(2, demands, 4, 3) == 1 && fair_share(128, demands, 4, 0) == 32);
+    struct simulation s = simulation_of("loadbalance");
+    CHECK(settles_on(&s, scales) == CPUS);
+    s.process.environment.share = 13;
+    CHECK(settles_on(&s, scales) == 13);
+}
+
+int main(void) {
+    for (size_t i = 0; i < sizeof names / sizeof *names; i++) keeps_the_contract(names[i]);
+    learners_follow_the_optimum("online");
+    learners_follow_the_optimum("analytic");
+    auto_resizes_only_under_contention();
+    auto_keeps_brief_regions_small_while_long_ones_grow();
+    fixed_policies_stay_fixed();
+    shares_are_fair();
+    CHECK(!policy_named("nonsense"));
+}

@@ -1,0 +1,118 @@
+/* Contention, quotas, load and the board of peers, from files made up in the current folder. */
+#include <math.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "check.h"
+#include "contention.h"
+#include "load.h"
+#include "peers.h"
+#include "quota.h"
+
+static void write_file(const char *path, const char *text) {
+    FILE *file = fopen(path, "w");
+    CHECK(file && fputs(text, file) >= 0 && !fclose(file));
+}
+
+static void contention_needs_more_than_a_blip(void) {
+    struct contention contention = {0};
+    double now = 10;
+    for (int tick = 0; tick < 1000; tick++) {
+        contention_note_delay(&contention, now += 0.02, 0.02, tick % 10 ? 0.03 : 0.2);
+        CHECK(!contention.is_contended);
+    }
+    contention_note_delay(&contention, now += 0.02, 0.02, 0.5);
+    CHECK(contention.is_contended);
+    contention_note_room(&contention, now += 60, 7, 8);
+    CHECK(contention.is_contended);
+    contention_note_room(&contention, now += 0.1, 7.9, 8);
+    CHECK(!contention.is_contended);
+}
+
+static void false_room_is_believed_ever_less(void) {
+    struct contention contention = {0};
+    int spinning = 0, ticks = 3000;
+    for (int tick = 0; tick < ticks; tick++) {
+        contention_note_delay(&contention, 0.02 * tick, 0.02, 0.5);
+        contention_note_room(&contention, 0.02 * tick, -1, 8);
+        spinning += !contention.is_contended;
+    }
+    CHECK(spinning > 10 && spinning < ticks / 50);
+}
+
+static void the_tightest_quota_counts(void) {
+    const char *folders[] = {"fs", "fs/job", "fs/job/step", "fs/cpu", "fs/cpu/old"};
+    for (int i = 0; i < 5; i++) CHECK(!mkdir(folders[i], 0700));
+    write_file("unified", "0::/job/step\n");
+    write_file("fs/job/step/cpu.max", "max 100000\n");
+    CHECK(cgroup_quota("unified", "fs") == 0);
+    write_file("fs/job/cpu.max", "250000 100000\n");
+    write_file("fs/cpu.max", "800000 100000\n");
+    CHECK(cgroup_quota("unified", "fs") == 2.5);
+    write_file("container", "0::/not/seen/here\n");
+    CHECK(cgroup_quota("container", "fs") == 8);
+
+    write_file("split", "5:cpuset:/other\n4:cpu,cpuacct:/old\nnonsense\n");
+    write_file("fs/cpu/cpu.cfs_quota_us", "-1\n");
+    write_file("fs/cpu/old/cpu.cfs_quota_us", "75000\n");
+    write_file("fs/cpu/old/cpu.cfs_period_us", "50000\n");
+    CHECK(cgroup_quota("split", "fs") == 1.5);
+    CHECK(cgroup_quota("missing", "fs") == 0);
+}
+
+static cpu_set_t cpus_from(int first, int count) {
+    cpu_set_t cpus;
+    CPU_ZERO(&cpus);
+    for (int i = 0; i < count; i++) CPU_SET(first + i, &cpus);
+    return cpus;
+}
+
+/* One second on four CPUs: 0 and 1 are busy, and 2 and 3 idle. */
+static struct environment second_on(cpu_set_t cpus, double running, double waiting) {
+    write_file("stat",
+               "cpu  0 0 0 0\ncpu0 0 0 0 0 0 0 0 0\ncpu1 0 0 0 0 0 0 0 0\n"
+               "cpu2 0 0 0 0 0 0 0 0\ncpu3 0 0 0 0 0 0 0 0\ncpu99999 1\n");
+    struct load_reading before = load_read("stat", &cpus);
+    write_file("stat",
+               "cpu  200 0 0 200\ncpu0 100 0 0 0 0 0 0 0\ncpu1 60 0 40 0 0 0 0 0\n"
+               "cpu2 0 0 0 100 0 0 0 0\ncpu3 0 0 0 70 30 0 0 0\nprocs_running 9\n");
+    struct load_reading now = load_read("stat", &cpus);
+    now.time = before.time + 1, now.cpu_seconds = before.cpu_seconds + running;
+    struct environment environment = {0};
+    load_estimate(&environment, &before, &now, waiting);
+    return environment;
+}
+
+static void load_is_that_of_the_own_cpus(void) {
+    struct environment apart = second_on(cpus_from(2, 2), 0, 0);
+    CHECK(fabs(apart.workload_threads) < 1e-6 && fabs(apart.free_cpus - 2) < 1e-6);
+    /* Two threads of ours got a quarter of two CPUs, so there are six others. */
+    struct environment crowded = second_on(cpus_from(0, 2), 0.5, 1.5);
+    CHECK(fabs(crowded.workload_threads - 6) < 1e-6 && fabs(crowded.run_queue - 8) < 1e-6);
+    CHECK(fabs(crowded.free_cpus - 0.5) < 1e-6 && crowded.load_5 == crowded.run_queue);
+}
+
+static void peers_share_and_may_vanish(void) {
+    cpu_set_t left = cpus_from(0, 8), right = cpus_from(8, 8);
+    /* All three begin at one slot, as after a race. */
+    struct membership first = {1, 7}, second = {2, 7}, elsewhere = {3, 7};
+    write_file("board", "what an earlier crash left behind");
+    CHECK(!chmod("board", 0600));
+    CHECK(peers_share(&first, "board", &left, 8, 8, 100) == 8);
+    CHECK(peers_share(&elsewhere, "board", &right, 8, 8, 100) == 8);
+    CHECK(peers_share(&second, "board", &left, 8, 8, 100) == 4);
+    CHECK(peers_share(&first, "board", &left, 8, 1, 100.1) == 1);
+    CHECK(peers_share(&second, "board", &left, 8, 8, 100.2) == 7);
+    CHECK(peers_share(&second, "board", &left, 8, 8, 101) == 8);
+
+    CHECK(!symlink("board", "link") && peers_share(&first, "link", &left, 8, 8, 101) == 0);
+    CHECK(!chmod("board", 0666) && peers_share(&first, "board", &left, 8, 8, 101) == 0);
+}
+
+int main(void) {
+    contention_needs_more_than_a_blip();
+    false_room_is_believed_ever_less();
+    the_tightest_quota_counts();
+    load_is_that_of_the_own_cpus();
+    peers_share_and_may_vanish();
+}

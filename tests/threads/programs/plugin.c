@@ -1,0 +1,24 @@
+/* Each item is done once only if the runtime that starts the team also numbers its threads. */
+#include <omp.h>
+
+#ifndef ITEMS
+#define ITEMS 1000
+#endif
+
+int last_team;
+
+long count_items(void) {
+    long done = 0;
+#pragma omp parallel
+    {
+#pragma omp master
+        last_team = omp_get_num_threads();
+#pragma omp for
+        for (int i = 0; i < ITEMS; i++) __atomic_fetch_add(&done, 1, __ATOMIC_RELAXED);
+    }
+    return done;
+}
+
+#ifdef EAGER
+__attribute__((constructor)) static void on_loading(void) { count_items(); }
+#endif

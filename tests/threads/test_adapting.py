@@ -1,0 +1,171 @@
+"""How running programs react to load. The tests wait for each change, and time nothing."""
+
+import os
+import socket
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import pytest
+
+from support import require, wait_until
+from threads.tools import COMPILERS, CPUS, ON_TWO_CPUS, busy, trace_in, tuned
+
+
+class Spinner:
+    """Follows the reports of programs/spin.c."""
+
+    def __init__(self, process):
+        self.process = process
+
+    def report(self):
+        sleeps, waits, team = map(int, self.process.stdout.readline().split())
+        # The watcher itself sleeps five times in each report.
+        return ("sleep" if sleeps > 8 + waits / 4 else "spin"), team
+
+    def comes_to(self, waiting=None, team=None):
+        def fits():
+            seen = self.report()
+            return waiting in (None, seen[0]) and team in (None, seen[1])
+
+        wait_until(lambda: fits() and fits(), 30)
+
+    def stays(self, waiting):
+        assert [self.report()[0] for _ in range(7)][2:].count(waiting) >= 4
+
+
+@pytest.fixture
+def start(build, tmp_path):
+    require(len(CPUS) == 2, "this needs two CPUs")
+    started = []
+
+    def start_spinner(env, shape="one", compiler="gcc", launcher=ON_TWO_CPUS, flags=()):
+        command = [*launcher, build("spin.c", compiler, *flags), shape, tmp_path / "stop"]
+        env = os.environ | {"OMP_NUM_THREADS": "2", "HPCTUNE_TRACE": str(tmp_path)} | env
+        started.append(subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True))
+        return Spinner(started[-1])
+
+    yield start_spinner
+    for process in started:
+        process.kill()
+        process.communicate()
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("binding", ["false", "true"])
+def test_waiting_changes_in_the_middle_of_a_region(start, compiler, binding, tmp_path):
+    began = time.time()
+    spinner = start(tuned(OMP_PROC_BIND=binding), compiler=compiler)
+    spinner.comes_to("spin", 2)
+    with busy(CPUS[:1]):
+        spinner.comes_to("sleep", 2)
+    spinner.comes_to("spin", 2)
+
+    lines = trace_in(tmp_path)
+    assert "spin sleep spin" in " ".join(line["waiting"] for line in lines)
+    assert {(line["host"], line["pid"], line["threads"]) for line in lines} == {
+        (socket.gethostname(), spinner.process.pid, 2)
+    }
+    assert len({line["region"] for line in lines}) == 1
+    assert began < lines[0]["time"] <= lines[-1]["time"] < time.time()
+
+
+def test_waiting_adapts_without_a_trace_too(start):
+    spinner = start(tuned(HPCTUNE_TRACE=""), "many")
+    with busy(CPUS[:1]):
+        spinner.comes_to("sleep", 2)
+    spinner.comes_to("spin", 2)
+
+
+def test_waiting_adapts_where_no_watcher_fits(start, tmp_path):
+    (tmp_path / "large.c").write_text("_Thread_local char large[1 << 20];")
+    limited = [*ON_TWO_CPUS, "sh", "-c", 'ulimit -v 4000000; exec "$@"', "sh"]
+    spinner = start(tuned(), "many", launcher=limited, flags=[tmp_path / "large.c"])
+    with busy(CPUS[:1]):
+        spinner.comes_to("sleep", 2)
+    spinner.comes_to("spin", 2)
+    assert len(list(Path(f"/proc/{spinner.process.pid}/task").iterdir())) == 2
+
+
+@pytest.mark.parametrize(
+    ("compiler", "variable", "value"),
+    [
+        ("gcc", "OMP_WAIT_POLICY", "active"),
+        ("gcc", "GOMP_SPINCOUNT", "300000"),
+        ("clang", "KMP_BLOCKTIME", "200"),
+    ],
+)
+def test_a_wait_policy_that_the_user_set_stays(start, compiler, variable, value, tmp_path):
+    with busy(CPUS[:1]):
+        start(tuned(**{variable: value}), compiler=compiler).stays("spin")
+    assert {line["waiting"] for line in trace_in(tmp_path)} == {"fixed"}
+
+
+def test_neighbours_on_other_cpus_are_not_counted(start, tmp_path):
+    # Two CPUs leave no room for a team and a neighbour apart, so the team shares one.
+    def workload_with(cpu):
+        with busy([cpu]):
+            alone = ["taskset", "-c", str(CPUS[0])]
+            spinner = start(tuned("check-changing", resize=True), "many", launcher=alone)
+            for _ in range(6):
+                spinner.report()
+            spinner.process.kill()
+        seen = [
+            line["environment"]
+            for line in trace_in(tmp_path)
+            if "environment" in line and line["pid"] == spinner.process.pid
+        ]
+        assert {environment["processors"] for environment in seen} == {1}
+        return [e["workload_threads"] for e in seen if "workload_threads" in e], seen[-1]
+
+    apart, _ = workload_with(CPUS[1])
+    together, features = workload_with(CPUS[0])
+    assert min(apart) < 0.3 < 0.5 < max(together)
+    assert features["run_queue"] > features["workload_threads"]
+    assert all(features[name] > 0 for name in ("load_1", "load_5", "cached_memory", "free_pages"))
+
+
+@pytest.fixture
+def quota_of_one_cpu():
+    name = f"hpctune-test-{os.getpid()}"
+    for folder, file, text in (
+        (Path("/sys/fs/cgroup/cpu", name), "cpu.cfs_quota_us", "100000"),
+        (Path("/sys/fs/cgroup", name), "cpu.max", "100000 100000"),
+    ):
+        with suppress(OSError):
+            folder.mkdir()
+            if (folder / file).exists():
+                (folder / file).write_text(text)
+                break
+            folder.rmdir()
+    else:
+        pytest.skip("no cgroup with a CPU quota can be made here")
+    yield [*ON_TWO_CPUS, "sh", "-c", 'echo $$ > "$0/cgroup.procs"; exec "$@"', folder]
+    folder.rmdir()
+
+
+def test_a_quota_is_not_spent_on_spinning(quota_of_one_cpu, start, tmp_path):
+    spinner = start(tuned(), launcher=quota_of_one_cpu)
+    spinner.comes_to("sleep", 2)
+    spinner.stays("sleep")
+    assert trace_in(tmp_path)[-1]["environment"]["processors"] == 1
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_auto_shrinks_permitted_teams_while_there_is_load(start, compiler):
+    spinner = start(tuned(resize=True), "many", compiler)
+    spinner.comes_to("spin", 2)
+    with busy():
+        wait_until(lambda: spinner.report()[1] == 1, 30)
+    spinner.comes_to("spin", 2)
+
+
+def test_loadbalance_shares_the_node_and_survives_a_death(start):
+    first = start(tuned("loadbalance", resize=True), "many")
+    first.comes_to(team=2)
+    second = start(tuned("loadbalance", resize=True), "many", "clang")
+    first.comes_to(team=1)
+    second.comes_to(team=1)
+    first.process.kill()
+    second.comes_to(team=2)

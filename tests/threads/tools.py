@@ -1,0 +1,71 @@
+"""Compiles OpenMP programs, and runs them as a tuned job would."""
+
+import json
+import os
+import shutil
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+from hpctune.launch.permissions import encode
+from hpctune.launch.preload import preloading
+
+from support import require
+
+PROGRAMS = Path(__file__).parent / "programs"
+COMPILERS = ["gcc", "clang"]
+POLICIES = ["auto", "default", "static", "online", "analytic", "loadbalance"]
+CPUS = sorted(os.sched_getaffinity(0))[:2]
+ON_TWO_CPUS = ["taskset", "-c", ",".join(map(str, CPUS))]
+
+
+class Builder:
+    def __init__(self, folder):
+        self.folder, self._built = folder, {}
+
+    def __call__(self, source, compiler="gcc", *flags, openmp=True):
+        require(shutil.which(compiler), f"{compiler} is not installed")
+        key = (source, compiler, flags, openmp)
+        if key not in self._built:
+            output = self.folder / f"{Path(source).stem}{len(self._built)}"
+            command = [compiler, "-O1", "-g", "-Wall", "-Werror", *["-fopenmp"] * openmp]
+            built = subprocess.run(
+                [*command, PROGRAMS / source, "-o", output, *flags], capture_output=True, text=True
+            )
+            require("omp.h" not in built.stderr, f"{compiler} has no OpenMP")
+            assert built.returncode == 0, built.stderr
+            self._built[key] = str(output)
+        return self._built[key]
+
+
+def tuned(policy="auto", resize=False, **variables):
+    """What `hpctune env` prints, without the time that it takes to start."""
+    variables = {name: str(value) for name, value in variables.items()}
+    return variables | preloading(policy, encode({}, resize), variables)
+
+
+def run(command, env=None, status=0, **options):
+    variables = os.environ | {"OMP_NUM_THREADS": "2"} | (env or {})
+    options = {"stdin": subprocess.DEVNULL, "timeout": 60} | options
+    done = subprocess.run(command, env=variables, capture_output=True, text=True, **options)
+    assert done.returncode == status, done.stderr
+    return done.stdout
+
+
+def trace_in(folder):
+    texts = (path.read_text().rpartition("\n")[0] for path in Path(folder).glob("*.jsonl"))
+    lines = [json.loads(line) for text in texts for line in text.splitlines()]
+    return sorted(lines, key=lambda line: line["time"])
+
+
+@contextmanager
+def busy(cpus=CPUS):
+    """A busy loop on each of these CPUs."""
+    loop = ["sh", "-c", "while :; do :; done"]
+    loops = [subprocess.Popen(["taskset", "-c", str(cpu), *loop]) for cpu in cpus]
+    try:
+        yield
+    finally:
+        for process in loops:
+            process.kill()
+            process.wait()
