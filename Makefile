@@ -23,7 +23,8 @@ lint: $(VENV)/installed
 	$(MAKE) -sC $(NATIVE) EXTRA=-Werror OUTPUT=/dev/null
 
 benchmarks: $(VENV)/installed
-	set -e; for script in trial_overhead startup scaling many_workers confirmation; do \
+	set -e; for script in trial_overhead startup scaling many_workers confirmation \
+		threads_overhead threads_speed; do \
 		$(BIN)/python benchmarks/$$script.py; done
 
 clean:
