@@ -30,7 +30,7 @@ benchmarks: $(VENV)/installed
 clean:
 	rm -rf build $(VENV) $(NATIVE)/*.so
 
-$(VENV)/installed: pyproject.toml setup.py $(wildcard $(addprefix $(NATIVE)/,*.[chS] policies/*))
+$(VENV)/installed: pyproject.toml setup.py $(wildcard $(addprefix $(NATIVE)/,*.[chS] policies/* stub/* Makefile))
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[mpich,dev]'
 	touch $@

@@ -89,6 +89,9 @@ def test_needs_no_more_than_glibc_2_17():
     versions = re.findall(r"Name: GLIBC_(\S+)", run(["readelf", "-V", LIBRARY]))
     assert versions
     assert max(tuple(map(int, version.split("."))) for version in versions) <= (2, 17)
+    # An old loader looks for a versioned symbol only in the file that it was linked from.
+    moved = ("dlopen@", "dlsym@", "dlerror@", "pthread_create@", "pthread_once@", "pthread_join@")
+    assert not [name for name in symbols("--undefined-only") if name.startswith(moved)]
     needed = re.findall(r"NEEDED.*\[(.*)\]", run(["readelf", "-d", LIBRARY]))
     assert {name for name in needed if not name.startswith("ld-")} == {
         "libc.so.6",

@@ -223,6 +223,10 @@ def test_static_and_sanitized_programs_run(build, flag):
     assert run(command, tuned() | {"ASAN_OPTIONS": "detect_leaks=0"}) == "500500 2\n"
 
 
+def test_a_container_with_musl_runs(build):
+    assert run([build("host.c", "musl-gcc", openmp=False)], tuned()) == ""
+
+
 def test_a_container_without_the_library_runs(build):
     require(os.geteuid() == 0 and shutil.which("unshare"), "hiding the library needs root")
     script = 'mount -t tmpfs none "$1" && exec "$0"'

@@ -2,12 +2,16 @@
 export OUTPUT ?= libhpctune_threads.so
 SOURCES := $(wildcard *.c policies/*.c *.S)
 
-# Fortified calls and versions after glibc 2.17 are missing in some containers; see old_glibc.h.
+# It is loaded into containers too, so it may need nothing that glibc 2.17 or musl lacks: no
+# fortified calls, and no symbol versions for what stub/moved.c lists.
 FLAGS := -std=gnu11 -O2 -fPIC -fvisibility=hidden -fstack-protector-strong -D_GNU_SOURCE \
-	-U_FORTIFY_SOURCE -include old_glibc.h -Wall -Wextra -Wshadow -Wno-unused-parameter
-LINKING := -shared -Wl,-z,relro,-z,now,-z,nodelete,-Bsymbolic-functions,--build-id
-LIBRARIES := -Wl,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0
+	-U_FORTIFY_SOURCE -Wall -Wextra -Wshadow -Wno-unused-parameter
+LINKING := -shared -Wl,-z,relro,-z,now,-z,nodelete,-Bsymbolic-functions,--build-id,--no-as-needed
 
 .PHONY: library
 library:
-	$(CC) $(FLAGS) $(EXTRA) $(SOURCES) $(LINKING) $(LIBRARIES) -o "$$OUTPUT"
+	stubs=$$(mktemp -d) && trap 'rm -r "$$stubs"' EXIT && \
+	for name in libdl.so.2 libpthread.so.0; do \
+		$(CC) -shared -fPIC -nostdlib -Wl,-soname,$$name stub/moved.c -o "$$stubs/$$name"; \
+	done && \
+	$(CC) $(FLAGS) $(EXTRA) $(SOURCES) $(LINKING) "$$stubs"/* -o "$$OUTPUT"

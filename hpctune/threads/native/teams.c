@@ -22,7 +22,16 @@ static void in_forked_child(void) {
     trace_forked();
 }
 
-static void prepare_for_forks(void) { pthread_atfork(NULL, NULL, in_forked_child); }
+/* glibc's pthread_atfork is a static wrapper of this, which musl does not have. */
+__attribute__((weak)) int __register_atfork(void *, void *, void (*)(void), void *);
+#pragma weak pthread_atfork
+
+static void prepare_for_forks(void) {
+    if (__register_atfork)
+        __register_atfork(NULL, NULL, in_forked_child, NULL);
+    else
+        pthread_atfork(NULL, NULL, in_forked_child);
+}
 
 static __attribute__((noinline)) void join(const struct runtime *runtime) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
