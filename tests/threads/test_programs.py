@@ -3,7 +3,6 @@
 import os
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
@@ -11,7 +10,7 @@ from hpctune.launch.permissions import Permission, encode
 from hpctune.launch.preload import LIBRARY
 
 from support import ROOT, require
-from threads.tools import COMPILERS, ON_TWO_CPUS, POLICIES, busy, run, trace_in, tuned
+from threads.tools import COMPILERS, ON_TWO_CPUS, POLICIES, busy, openblas, run, trace_in, tuned
 
 TRAPS = ["stride", "slots", "threadprivate", "clause", "rendezvous"]
 
@@ -52,10 +51,7 @@ def check_same_under_load(command, tmp_path, binary):
 
 
 def test_openblas_under_load(build, tmp_path):
-    library = next(Path("/usr/lib").glob("*/openblas-openmp/libopenblas.so.0"), None)
-    require(library, "OpenBLAS's OpenMP build is not installed")
-    source = ROOT / "benchmarks/programs/factorise.c"
-    program = build(source, "gcc", library, f"-Wl,-rpath,{library.parent}")
+    program = build(ROOT / "benchmarks/programs/factorise.c", "gcc", *openblas())
     check_same_under_load([program, "20"], tmp_path, "openblas")
 
 
@@ -73,9 +69,9 @@ def test_every_construct_under_every_policy(build, compiler):
         rows = rows_of(run([program], tuned(policy, resize=True, **four)))
         for (name, total, team), (_, right, ceiling) in zip(rows, expected, strict=True):
             assert total == right, (policy, name)
-            assert team == ceiling if name == "clause" else team <= ceiling, (policy, name)
+            assert team == 3 if name == "clause" else team <= max(ceiling, 2 * (name == "nested"))
     shrunk = rows_of(run([program], tuned("check-one", resize=True, **four)))
-    assert {name: team for name, _, team in shrunk if team > 1} == {"clause": 3}
+    assert {name: team for name, _, team in shrunk if team > 1} == {"clause": 3, "nested": 2}
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)

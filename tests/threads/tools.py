@@ -38,6 +38,13 @@ class Builder:
         return self._built[key]
 
 
+def openblas():
+    """Options that link OpenBLAS's OpenMP build."""
+    library = next(Path("/usr/lib").glob("*/openblas-openmp/libopenblas.so.0"), None)
+    require(library, "OpenBLAS's OpenMP build is not installed")
+    return library, f"-Wl,-rpath,{library.parent}"
+
+
 def tuned(policy="auto", resize=False, **variables):
     """What `hpctune env` prints, without the time that it takes to start."""
     variables = {name: str(value) for name, value in variables.items()}

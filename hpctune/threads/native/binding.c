@@ -3,10 +3,22 @@
 #include <dlfcn.h>
 #include <stdatomic.h>
 
+#include "symbols.h"
 #include "system.h"
 
 #define ENTRY_NAME(name) #name,
 static const char *const entry_names[] = {GNU_ENTRIES(ENTRY_NAME) LLVM_ENTRIES(ENTRY_NAME)};
+/* Every runtime has these, and no profiler wraps them. */
+static const char *const landmarks[] = {[ABI_GNU] = "GOMP_single_copy_start",
+                                        [ABI_LLVM] = "__kmpc_ok_to_fork"};
+
+struct search {
+    const struct object *object;
+    enum abi abi;
+    struct object root;
+    bool is_in_doubt;
+    struct binding binding;
+};
 
 int real_dlclose(void *handle) {
     static int (*_Atomic next)(void *);
@@ -14,56 +26,80 @@ int real_dlclose(void *handle) {
     return next(handle);
 }
 
-static bool in_one_object(const void *first, const void *second) {
-    struct object object;
-    return object_at(first, &object) && object_contains(&object, second);
+static bool is_runtime(const struct object *object, enum abi abi) {
+    return object_function(object, landmarks[abi]);
 }
 
-static bool is_ours(const void *address) { return in_one_object(entry_names, address); }
-
-static bool is_gnu_import(struct import import) {
-    return (after(import.name, "GOMP_") || after(import.name, "omp_")) && !is_ours(import.target);
+static bool is_bound_to_runtime(struct import import, void *context) {
+    struct search *search = context;
+    struct object owner;
+    bool is_openmp = search->abi == ABI_LLVM
+                         ? after(import.name, "__kmpc_") != NULL
+                         : after(import.name, "GOMP_") || after(import.name, "omp_");
+    if (!is_openmp || !object_at(import.target, &owner) || !is_runtime(&owner, search->abi))
+        return false;
+    search->binding.runtime = owner;
+    return true;
 }
 
-static bool is_llvm_import(struct import import) {
-    return after(import.name, "__kmpc_") && !is_ours(import.target);
+/* A region that only calls a function has no imports to go by, but that function's library has. */
+static bool relative_is_bound(struct search *search) {
+    struct object other;
+    for (int i = 0; search->object->path && object_numbered(i, &other); i++)
+        if (!is_runtime(&other, search->abi) &&
+            (object_needs(search->object, &other) ||
+             object_root(other).headers == search->root.headers) &&
+            object_has_import(&other, is_bound_to_runtime, search))
+            return true;
+    return false;
 }
 
-/* In an object and its dependencies. Those of the program itself are the global scope. */
-static void *symbol_under(const struct object *object, const char *name) {
-    void *handle =
-        object->path && *object->path ? dlopen(object->path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
-    if (!handle) return NULL;
-    void *symbol = dlsym(handle, name);
-    real_dlclose(handle);
-    return is_ours(symbol) ? NULL : symbol;
+static void find_runtime(void *context) {
+    struct search *search = context;
+    int runtimes = 0;
+    struct object other;
+    for (int i = 0; object_numbered(i, &other); i++) {
+        if (!is_runtime(&other, search->abi)) continue;
+        if (!runtimes++ || other.headers == search->object->headers)
+            search->binding.runtime = other;
+    }
+    if (runtimes < 2 || is_runtime(search->object, search->abi)) return;
+    if (search->object->path) search->root = object_root(*search->object);
+    search->is_in_doubt = !object_has_import(search->object, is_bound_to_runtime, search) &&
+                          !relative_is_bound(search);
 }
 
-/* In the loader's order, except that a runtime which the object is bound to comes first: another
- * may have joined the global scope since. */
-static void *symbol_for(const struct object *bound_to, const struct object *root,
-                        const char *name) {
-    void *symbol = symbol_under(bound_to, name);
-    if (!symbol) symbol = dlsym(RTLD_NEXT, name);
-    return symbol ? symbol : symbol_under(root, name);
+/* Nothing is bound yet. The loader will look in the global scope, and then under the root. */
+static void ask_loader(struct search *search) {
+    const char *path = search->root.path, *landmark = landmarks[search->abi];
+    void *found = dlsym(RTLD_NEXT, landmark);
+    void *handle = !found && path && *path ? dlopen(path, RTLD_LAZY | RTLD_NOLOAD) : NULL;
+    if (handle) found = dlsym(handle, landmark), real_dlclose(handle);
+    object_at(found, &search->binding.runtime);
+    dlerror(); /* the program must not find ours */
+}
+
+/* A profiler that lies between this library and the runtime gets its turn first. */
+static void find_entries(void *context) {
+    struct search *search = context;
+    struct binding *binding = &search->binding;
+    bool is_past_us = false, is_past_runtime = false;
+    struct object other;
+    for (int i = 0; !is_past_runtime && object_numbered(i, &other); i++) {
+        is_past_runtime = other.headers == binding->runtime.headers;
+        if (is_past_runtime || (is_past_us && !is_runtime(&other, search->abi)))
+            for (int entry = 0; entry < ENTRY_COUNT; entry++)
+                if (!binding->entries[entry] &&
+                    (entry >= ENTRY___kmpc_fork_call) == (search->abi == ABI_LLVM))
+                    binding->entries[entry] = object_function(&other, entry_names[entry]);
+        is_past_us |= object_contains(&other, entry_names);
+    }
 }
 
 struct binding binding_of(const struct object *object, enum abi abi) {
-    /* Every runtime has these, and no profiler wraps them. */
-    const char *landmark = abi == ABI_GNU ? "GOMP_single_copy_start" : "__kmpc_ok_to_fork";
-    struct object bound_to = {0}, root = object->path ? object_root(*object) : *object;
-    struct import import;
-    if (object_bound_import(object, abi == ABI_GNU ? is_gnu_import : is_llvm_import, &import) &&
-        !in_one_object(import.target, dlsym(RTLD_DEFAULT, import.name)))
-        object_at(import.target, &bound_to);
-
-    struct binding binding = {.runtime = symbol_for(&bound_to, &root, landmark)};
-    /* Generated code belongs to no object, and gets the first runtime that there is. */
-    for (int i = 1; !binding.runtime && object_numbered(i, &root); i++)
-        binding.runtime = symbol_under(&root, landmark);
-    for (int entry = 0; entry < ENTRY_COUNT; entry++)
-        if ((entry >= ENTRY___kmpc_fork_call) == (abi == ABI_LLVM))
-            binding.entries[entry] = symbol_for(&bound_to, &root, entry_names[entry]);
-    dlerror(); /* the program must not find ours */
-    return binding;
+    struct search search = {.object = object, .abi = abi};
+    objects_hold(find_runtime, &search);
+    if (search.is_in_doubt) ask_loader(&search);
+    objects_hold(find_entries, &search);
+    return search.binding;
 }

@@ -39,10 +39,10 @@ enum entry { GNU_ENTRIES(ENTRY_NUMBER) LLVM_ENTRIES(ENTRY_NUMBER) ENTRY_COUNT };
 
 struct binding {
     void *entries[ENTRY_COUNT];
-    const void *runtime; /* an address within it, or NULL */
+    struct object runtime; /* without a path if there is none */
 };
 
-/* Takes the loader's lock, so the caller must hold no lock of ours. */
+/* May take the loader's lock, so the caller must hold no lock of ours. */
 struct binding binding_of(const struct object *object, enum abi abi);
 
 /* The C library's, or that of a library preloaded after this one. */

@@ -8,11 +8,18 @@
 
 #define EXPORT __attribute__((visibility("default")))
 #define UNWRAP(...) __VA_ARGS__
-#define REAL(region, name) \
-    ((__typeof__(&name))required(region->binary->binding.entries[ENTRY_##name], #name))
+#define REAL(region, name)                                                                    \
+    ((__typeof__(&name))required(region->binary->binding.entries[ENTRY_##name], ENTRY_##name, \
+                                 #name))
 
-static void *required(void *function, const char *name) {
+/* For a program that calls GOMP_parallel only if it exists, which now it seems to. */
+static void run_alone(void (*code)(void *), void *data, unsigned threads, unsigned flags) {
+    code(data);
+}
+
+static void *required(void *function, enum entry entry, const char *name) {
     if (function) return function;
+    if (entry == ENTRY_GOMP_parallel) return run_alone;
     fprintf(stderr, "hpctune: no OpenMP runtime in this process has %s\n", name);
     _exit(127); /* as the loader does */
 }
@@ -119,6 +126,7 @@ EXPORT void __kmpc_fork_call(void *source, int count, void *code, ...) {
 EXPORT int dlclose(void *handle) {
     int result = real_dlclose(handle);
     regions_forget_unloaded();
+    runtimes_forget_unloaded();
     return result;
 }
 

@@ -65,7 +65,7 @@ static bool read_id_note(const char *notes, const ElfW(Phdr) * header, char *id)
 static void hash_file(const char *path, char *id) {
     int file = file_open(path, O_RDONLY, 0);
     if (file < 0) return;
-    uint64_t hash = 0, words[1024] = {0};
+    uint64_t hash = 0, words[256] = {0};
     long offset = 0, got;
     for (; (got = file_read(file, words, sizeof words, offset)) > 0; offset += got) {
         for (long i = 0; i < (got + 7) / 8; i++) {
@@ -89,56 +89,17 @@ void object_build_id(const struct object *object, char id[BUILD_ID_SIZE]) {
     if (object->path) hash_file(*object->path ? object->path : "/proc/self/exe", id);
 }
 
-/* The first entry with this tag, from `entry` on or from the start. */
-static const ElfW(Dyn) *
-    dynamic_entry(const struct object *object, const ElfW(Dyn) * entry, long tag) {
-    const ElfW(Phdr) *header = object_header(object, PT_DYNAMIC);
-    if (!entry && header) entry = (const void *)(object->base + header->p_vaddr);
-    for (; entry && entry->d_tag != DT_NULL; entry++)
-        if (entry->d_tag == tag) return entry;
-    return NULL;
+struct held {
+    void (*work)(void *);
+    void *context;
+};
+
+static int work_once(struct dl_phdr_info *info, size_t size, void *argument) {
+    const struct held *held = argument;
+    held->work(held->context);
+    return 1;
 }
 
-static const void *dynamic_table(const struct object *object, long tag) {
-    const ElfW(Dyn) *entry = dynamic_entry(object, NULL, tag);
-    if (!entry) return NULL;
-    /* The loader relocates these addresses, unless the section is read-only. */
-    uintptr_t address = entry->d_un.d_ptr;
-    return (const void *)(address < object->base ? object->base + address : address);
-}
-
-static bool needs(const struct object *object, const struct object *library) {
-    const char *strings = dynamic_table(object, DT_STRTAB);
-    for (const ElfW(Dyn) *entry = NULL; (entry = dynamic_entry(object, entry, DT_NEEDED)); entry++)
-        if (!strcmp(basename(strings + entry->d_un.d_val), basename(library->path))) return true;
-    return false;
-}
-
-struct object object_root(struct object object) {
-    struct object earlier;
-    for (int i = 0; object_numbered(i, &earlier) && earlier.headers != object.headers; i++)
-        if (needs(&earlier, &object)) return object_root(earlier);
-    return object;
-}
-
-bool object_bound_import(const struct object *object, bool (*is_wanted)(struct import),
-                         struct import *found) {
-    static const long tables[][2] = {{DT_JMPREL, DT_PLTRELSZ}, {DT_RELA, DT_RELASZ}};
-    const ElfW(Sym) *symbols = dynamic_table(object, DT_SYMTAB);
-    const char *strings = dynamic_table(object, DT_STRTAB);
-    for (size_t table = 0; table < COUNT_OF(tables); table++) {
-        const ElfW(Rela) *relocations = dynamic_table(object, tables[table][0]);
-        const ElfW(Dyn) *size = dynamic_entry(object, NULL, tables[table][1]);
-        size_t count = relocations && size ? size->d_un.d_val / sizeof *relocations : 0;
-        for (size_t i = 0; i < count; i++) {
-            size_t symbol = ELF64_R_SYM(relocations[i].r_info);
-            if (!symbol || ELF64_ST_TYPE(symbols[symbol].st_info) != STT_FUNC) continue;
-            found->name = strings + symbols[symbol].st_name;
-            memcpy(&found->target, (const void *)(object->base + relocations[i].r_offset), 8);
-            /* Until a lazy import is first called, it leads back into its own object. */
-            if (found->target && !object_contains(object, found->target) && is_wanted(*found))
-                return true;
-        }
-    }
-    return false;
+void objects_hold(void (*work)(void *), void *context) {
+    dl_iterate_phdr(work_once, &(struct held){work, context});
 }

@@ -21,14 +21,5 @@ const ElfW(Phdr) * object_header(const struct object *object, unsigned type);
 /* The linker's build id, or else a hash of the file; empty if there is neither. */
 void object_build_id(const struct object *object, char id[BUILD_ID_SIZE]);
 
-/* The object that was started or opened by name, and brought this one with it. */
-struct object object_root(struct object object);
-
-struct import {
-    const char *name;
-    const void *target;
-};
-
-/* A function of another object that the loader has already bound this one to. */
-bool object_bound_import(const struct object *object, bool (*is_wanted)(struct import),
-                         struct import *found);
+/* Does the work while no object can be added or unloaded. */
+void objects_hold(void (*work)(void *), void *context);

@@ -65,7 +65,8 @@ int peers_share(struct membership *membership, const char *board, const cpu_set_
     if (!is_posted) return 0;
     slots[own] = posted, membership->slot = own;
 
-    int demands[SLOTS], count = 0, position = 0;
+    static int demands[SLOTS];
+    int count = 0, position = 0;
     for (int i = 0; i < SLOTS; i++) {
         if (!is_live(&slots[i], now)) continue;
         if (i == own) position = count;

@@ -1,10 +1,11 @@
 #include "quota.h"
 
-#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
 #include "system.h"
+
+enum { PATH_BYTES = 600 }; /* this may run on a program's smallest stack */
 
 struct search {
     const char *mount;
@@ -13,7 +14,7 @@ struct search {
 
 /* "max" and "-1" stand for no limit, and both read as 0. */
 static void read_numbers(const char *folder, const char *name, uint64_t *first, uint64_t *second) {
-    char path[PATH_MAX + 32], text[64];
+    char path[PATH_BYTES + 32], text[64];
     snprintf(path, sizeof path, "%s/%s", folder, name);
     const char *field = read_text(path, text, sizeof text) ? text : "";
     *first = take_number(&field);
@@ -33,7 +34,7 @@ static void visit(const char *line, void *context) {
     const char *names = strchr(line, ':'), *group = names ? strchr(names + 1, ':') : NULL;
     if (!group) return;
     bool is_unified = group == names + 1;
-    char listed[256], folder[PATH_MAX];
+    char listed[128], folder[PATH_BYTES];
     snprintf(listed, sizeof listed, ",%.*s,", (int)(group - names - 1), names + 1);
     if (!is_unified && !strstr(listed, ",cpu,")) return;
     const char *hierarchy = is_unified ? "" : "/cpu";

@@ -8,6 +8,8 @@
 #include <sys/auxv.h>
 
 #include "settings.h"
+#include "symbols.h"
+#include "system.h"
 
 enum { BUCKET_BITS = 10 };
 
@@ -38,13 +40,18 @@ static char *path_of(const struct object *object) {
     return path ? path : allocated(strdup(name ? name : (const char *)getauxval(AT_EXECFN)));
 }
 
+static bool asks_if_parallel(struct import import, void *unused) {
+    return after(import.name, "omp_in_parallel") || after(import.name, "omp_get_active_level");
+}
+
 static struct binary describe(const struct object *object, const void *code, enum abi abi) {
     struct binary binary = {.base = object->base, .abi = abi, .code = code};
     binary.path = path_of(object);
     binary.binding = binding_of(object, abi);
     /* libomp starts a region of its own for helper threads, and counts on getting all of them. */
-    if (!object_contains(object, binary.binding.runtime))
-        binary.runtime = runtime_at(binary.binding.runtime);
+    if (binary.binding.runtime.path && binary.binding.runtime.headers != object->headers)
+        binary.runtime = runtime_in(&binary.binding.runtime);
+    binary.asks_if_parallel = object_has_import(object, asks_if_parallel, NULL);
     struct object program;
     if ((settings()->permissions || settings()->trace_folder) && object_numbered(0, &program)) {
         object_build_id(object, binary.id);
@@ -56,7 +63,8 @@ static struct binary describe(const struct object *object, const void *code, enu
 static bool is_same(const struct binary *first, const struct binary *second) {
     return first->base == second->base && first->abi == second->abi &&
            !strcmp(first->id, second->id) && !strcmp(first->path, second->path) &&
-           !memcmp(&first->binding, &second->binding, sizeof first->binding);
+           first->runtime == second->runtime &&
+           !memcmp(first->binding.entries, second->binding.entries, sizeof first->binding.entries);
 }
 
 static struct binary *binary_of(const void *code, enum abi abi) {

@@ -14,6 +14,7 @@ struct binary {
     uintptr_t base;
     enum abi abi;
     atomic_bool is_loaded;
+    bool asks_if_parallel; /* and so can tell a team of one from a larger one */
     struct binding binding;
     struct runtime *runtime; /* if NULL, calls are only passed on */
     char id[BUILD_ID_SIZE], program_id[BUILD_ID_SIZE];
@@ -25,7 +26,7 @@ struct region {
     struct region *next;
     const void *code;
     struct binary *binary;
-    enum permission permission;
+    _Atomic enum permission permission;
     atomic_int threads;      /* the latest decision */
     _Atomic uint64_t traced; /* what the trace last said of it */
     struct region_memory memory;

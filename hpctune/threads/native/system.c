@@ -45,7 +45,7 @@ bool read_text(const char *path, char *text, size_t size) {
 bool for_each_line(const char *path, void (*visit)(const char *, void *), void *context) {
     int file = file_open(path, O_RDONLY, 0);
     if (file < 0) return false;
-    char chunk[2048] = "", line[4096];
+    char chunk[1024] = "", line[512];
     size_t length = 0;
     for (long offset = 0, got; (got = file_read(file, chunk, sizeof chunk, offset)) > 0;
          offset += got) {

@@ -23,7 +23,7 @@ void file_close(int file);
 
 /* The start of a small file, as a string. */
 bool read_text(const char *path, char *text, size_t size);
-/* Lines of more than a page are cut short. */
+/* Long lines are cut short. */
 bool for_each_line(const char *path, void (*visit)(const char *line, void *context), void *context);
 
 /* What follows the prefix, or NULL if the text does not start with it. */

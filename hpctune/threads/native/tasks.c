@@ -23,7 +23,7 @@ static void list_again(struct tasks *tasks, int ignored_id) {
     int known_count = tasks->count, folder = file_open("/proc/self/task", O_DIRECTORY, 0);
     tasks->count = tasks->next = 0;
     if (folder < 0) return;
-    _Alignas(struct dirent) char entries[4096] = "";
+    _Alignas(struct dirent) char entries[2048] = "";
     for (long size; (size = syscall(SYS_getdents64, folder, entries, sizeof entries)) > 0;) {
         for (long at = 0; at < size && tasks->count < MOST_TASKS;) {
             const struct dirent *entry = (const void *)(entries + at);

@@ -9,8 +9,8 @@
 #include "trace.h"
 #include "watcher.h"
 
-/* The runtime whose region this thread is running alone, in place of a team. */
-static THREAD_LOCAL const struct runtime *serialised;
+/* The region that this thread is running alone, in place of a team. */
+static THREAD_LOCAL struct region *serialised;
 static THREAD_LOCAL const struct settings *joined;
 
 static void in_forked_child(void) {
@@ -68,35 +68,60 @@ static void consult_policy(struct team *team) {
     if (decision.is_timed && !team->has_no_end) team->began = monotonic_seconds();
 }
 
+/* The runtime takes a region within a serialised one for the outermost, and would give it the team
+ * that it never had. */
+static bool begin_within_serialised(struct team *team) {
+    team->fixed_by = FIXED_BY_NESTING;
+    if (team->clause > 1 || team->region->binary->asks_if_parallel) {
+        /* As OpenBLAS does, it may have seen that it is alone, and now count on a whole team. */
+        serialised->permission = RESIZE_NEVER;
+        return false;
+    }
+    team->threads = team->ceiling = 1;
+    return true;
+}
+
+static bool begin_outermost(struct team *team, const struct runtime *runtime) {
+    team->fixed_by = team->clause       ? FIXED_BY_CLAUSE
+                     : team->has_no_end ? FIXED_BY_OLD_ABI
+                                        : FIXED_BY_NOTHING;
+    if (team->ceiling < 2) return false;
+    team->is_counted = joined->policy->shares_node && !team->has_no_end;
+    monitor_team_began(team->region, team->ceiling, team->is_counted);
+    if (is_watched(runtime)) watcher_keep_watch(team->ceiling);
+    /* Then the ceiling is not known, and a check would compare a small team with itself. */
+    if (!team->fixed_by && (joined->permissions || joined->trace_folder) &&
+        runtime_picks_sizes(runtime))
+        team->fixed_by = FIXED_BY_RUNTIME;
+    if (!joined->permissions) return false;
+
+    consult_policy(team);
+    /* A team of one does not count as a level, which would let deeper regions grow. */
+    if (team->threads == 1 && runtime_allows_nesting(runtime))
+        team->threads =
+            policy_permitted(&(struct request){team->ceiling, team->region->permission}, 2);
+    team->is_serialised = team->threads == 1;
+    if (team->is_serialised) team->serialised_before = serialised, serialised = team->region;
+    return team->threads != team->ceiling;
+}
+
 bool team_begin(struct team *team) {
     const struct runtime *runtime = team->region->binary->runtime;
     if (!runtime) return false;
     if (!joined) join(runtime);
-    team->ceiling = team->clause > 0 ? team->clause : runtime->max_threads();
-    team->threads = team->ceiling = LESSER(team->ceiling, runtime->thread_limit);
+    int wanted = team->clause > 0 ? team->clause : runtime->max_threads();
+    int limit = runtime->thread_limit();
+    team->threads = team->ceiling = LESSER(wanted, limit);
     bool is_changed = false;
-
-    if (serialised == runtime || runtime->active_level() > 0) {
+    if (runtime->active_level() > 0) {
         team->fixed_by = FIXED_BY_NESTING;
-        if (!runtime_allows_nesting(runtime)) {
+        if (joined->trace_folder && !runtime_allows_nesting(runtime))
             team->threads = team->ceiling = 1;
-            /* The runtime would take this for the outermost team, and give it every thread. */
-            is_changed = serialised == runtime;
-        }
+    } else if (serialised && serialised->binary->runtime == runtime) {
+        is_changed = begin_within_serialised(team);
     } else {
-        team->fixed_by = team->clause       ? FIXED_BY_CLAUSE
-                         : team->has_no_end ? FIXED_BY_OLD_ABI
-                                            : FIXED_BY_NOTHING;
-        if (team->ceiling > 1) {
-            team->is_counted = joined->policy->shares_node && !team->has_no_end;
-            monitor_team_began(team->region, team->ceiling, team->is_counted);
-            if (is_watched(runtime)) watcher_keep_watch();
-            if (joined->permissions) consult_policy(team);
-            is_changed = team->threads != team->ceiling;
-            team->is_serialised = team->threads == 1;
-        }
+        is_changed = begin_outermost(team, runtime);
     }
-    if (team->is_serialised) team->serialised_before = serialised, serialised = runtime;
     if (joined->trace_folder) trace_team(team);
     return is_changed;
 }

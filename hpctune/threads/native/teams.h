@@ -3,7 +3,13 @@
 #include "regions.h"
 
 /* Why a team keeps its size whatever is permitted. */
-enum fixed_by { FIXED_BY_NOTHING, FIXED_BY_CLAUSE, FIXED_BY_NESTING, FIXED_BY_OLD_ABI };
+enum fixed_by {
+    FIXED_BY_NOTHING,
+    FIXED_BY_CLAUSE,
+    FIXED_BY_NESTING,
+    FIXED_BY_OLD_ABI,
+    FIXED_BY_RUNTIME
+};
 
 struct team {
     struct region *region;
@@ -17,7 +23,7 @@ struct team {
     double began; /* if it is timed */
     const struct policy *policy;
     bool is_counted, is_serialised;
-    const struct runtime *serialised_before;
+    struct region *serialised_before;
 };
 
 /* True if the runtime must be asked for `threads`, instead of what the program asked. */

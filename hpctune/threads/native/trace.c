@@ -66,7 +66,7 @@ static void put_environment(const struct environment *environment) {
 
 /* The file is not kept open, since a program may close any descriptor. */
 static void append_line(const char *host) {
-    char path[PATH_MAX + 128];
+    static char path[PATH_MAX + 128];
     snprintf(path, sizeof path, "%s/%s-%d.jsonl", settings()->trace_folder, host, getpid());
     int file = file_open(path, O_WRONLY | O_CREAT, 0666);
     if (file < 0) return;
@@ -77,7 +77,8 @@ static void append_line(const char *host) {
 
 static void write_line(const struct region *region, union said said,
                        const struct environment *environment) {
-    static const char *const reasons[] = {"null", "\"clause\"", "\"nesting\"", "\"old_abi\""};
+    static const char *const reasons[] = {"null", "\"clause\"", "\"nesting\"", "\"old_abi\"",
+                                          "\"runtime\""};
     const struct binary *binary = region->binary;
     uintptr_t offset = (uintptr_t)region->code - binary->base;
     struct utsname names;

@@ -5,6 +5,7 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -117,8 +118,23 @@ static __attribute__((noinline)) void add_starter(void) {
     errno = error;
 }
 
-void watcher_keep_watch(void) {
-    if (!is_starter) add_starter();
+/* Whether one more thread could be the one that `ulimit -u` then denies the team. The limit is on
+ * the user's threads, and only the whole node's are counted anywhere. */
+static __attribute__((noinline)) bool may_be_cramped(int team) {
+    struct rlimit limit;
+    char text[96];
+    int error = errno;
+    bool is_limited = !getrlimit(RLIMIT_NPROC, &limit) && limit.rlim_cur != RLIM_INFINITY;
+    const char *total =
+        is_limited && read_text("/proc/loadavg", text, sizeof text) ? strchr(text, '/') : NULL;
+    errno = error;
+    return total && (total++, take_number(&total) + (uint64_t)team >= limit.rlim_cur);
+}
+
+void watcher_keep_watch(int team) {
+    static THREAD_LOCAL bool had_team;
+    if (!is_starter && (had_team || !may_be_cramped(team))) add_starter();
+    had_team = true;
     if (atomic_load_explicit(&state, memory_order_relaxed) == STOPPED) {
         int error = errno;
         monitor_poll(0);

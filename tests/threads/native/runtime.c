@@ -31,7 +31,8 @@ void GOMP_parallel(void (*code)(void *), void *data, unsigned threads, unsigned 
 void GOMP_single_copy_start(void) {}
 int omp_get_active_level(void) { return level; }
 int omp_get_max_threads(void) { return 4; }
-int omp_get_nested(void) { return 0; }
+int omp_get_dynamic(void) { return 0; }
+int omp_get_max_active_levels(void) { return 1; }
 int omp_get_num_procs(void) { return 4; }
 int omp_get_thread_limit(void) { return 4; }
 
