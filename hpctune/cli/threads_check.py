@@ -1,5 +1,7 @@
 import math
 import re
+import signal
+import sys
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -83,7 +85,7 @@ def _finite(_: click.Context, __: click.Parameter, number: float | None) -> floa
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
     help="A file that each run reads as its input.",
 )
-@click.option("--replace", is_flag=True, help="Forget earlier checks of this program.")
+@click.option("--replace", is_flag=True, help="Forget earlier verdicts on these regions.")
 @input_option
 @default_option
 @all_knobs_option
@@ -110,6 +112,9 @@ def command(
     Example:
       hpctune threads check --kb solver.h5 --ignore 'Elapsed' --tolerance 1e-9 -- ./solver small.in
     """
+    for number in (signal.SIGTERM, signal.SIGHUP):  # so that the run and its copies are cleared up
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))
     template = Words(words)
     tuning = tune_for_check(kb, job_for(template.names, **options))
     env = inherited_environment() | tuning.env
@@ -148,6 +153,11 @@ def _print_table(report: Report, kb: Path) -> None:
     counts = Counter(row["verdict"] for row in rows)
     summary = ", ".join(f"{counts[name]} {name}" for name in _VERDICTS.values() if counts[name])
     click.echo(f"\n{summary}, after {report.runs} runs; recorded in {kb}.")
+    if any(" became " in row["reason"] for row in rows):
+        click.echo(
+            "If a refusal quotes only a timing or rounding, check again with --replace and "
+            "--ignore or --tolerance."
+        )
     if any(row["verdict"] == "permitted" and row["threads"] == 2 for row in rows):
         click.echo(
             "A region checked with two threads will get one thread or all. "

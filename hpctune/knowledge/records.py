@@ -114,7 +114,7 @@ class Check(_Record, tag="check", kw_only=True):
     ignored: tuple[str, ...]
     files: tuple[str, ...]
     tolerances: tuple[float, float]  # relative and absolute
-    replaces: bool  # the earlier verdicts on its programs
+    replaces: bool  # the earlier verdicts on its regions
     verdicts: tuple[Verdict, ...]
 
 

@@ -23,7 +23,7 @@ from hpctune.knowledge.paths import journal_folder, lease_folder
 from hpctune.knowledge.points_file import read_points_if_any, write_points
 from hpctune.knowledge.records import FORMAT_VERSION, Record
 from hpctune.knowledge.records_file import read_records, write_records
-from hpctune.knowledge.verdicts import read_verdicts, standing_verdicts, write_verdicts
+from hpctune.knowledge.verdicts import read_verdicts, write_verdicts
 from hpctune.lease import EXPIRY_SECONDS, Lease
 
 _log = logging.getLogger(__name__)
@@ -94,7 +94,7 @@ class Store:
             file.attrs["format_version"] = FORMAT_VERSION
             if self.history.latest_plan:
                 write_points(file, self.history.points())
-            write_verdicts(file, standing_verdicts(self.history.records))
+            write_verdicts(file, self.history.records)
             write_records(file, self.history.records, self._merged | own)
         draft = self.kb.with_name(f".{self.kb.name}.{uuid.uuid4().hex[:12]}.draft")
         with self._writing():

@@ -1,6 +1,6 @@
 """Which regions may be resized: what the checks add up to, and `/verdicts` in the HDF5 file."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import h5py
@@ -12,14 +12,14 @@ from hpctune.knowledge.records import Check, Record, Verdict
 def standing_verdicts(records: Iterable[Record]) -> list[Verdict]:
     """One for each region and node type, the latest last.
 
-    One differing run proves a region unsafe, and no number of equal ones disproves that. So a
+    One differing run tells against a region, and no number of equal ones disproves that. So a
     refusal stands until a check is told to replace it.
     """
     standing: dict[tuple[str, str, int, str], Verdict] = {}
     for check in (record for record in records if isinstance(record, Check)):
         if check.replaces:
-            programs = {verdict.program_id for verdict in check.verdicts}
-            standing = {key: v for key, v in standing.items() if v.program_id not in programs}
+            tried = {verdict.identity for verdict in check.verdicts}
+            standing = {key: v for key, v in standing.items() if v.identity not in tried}
         for verdict in check.verdicts:
             key = (*verdict.identity, verdict.node_type)
             earlier = standing.pop(key, verdict)
@@ -27,11 +27,12 @@ def standing_verdicts(records: Iterable[Record]) -> list[Verdict]:
     return list(standing.values())
 
 
-def write_verdicts(file: h5py.File, verdicts: list[Verdict]) -> None:
-    if verdicts:
-        write_json(file, "verdicts", verdicts)
+def write_verdicts(file: h5py.File, records: Sequence[Record]) -> None:
+    if any(isinstance(record, Check) for record in records):
+        write_json(file, "verdicts", standing_verdicts(records))
 
 
-def read_verdicts(path: Path) -> list[Verdict]:
+def read_verdicts(path: Path) -> list[Verdict] | None:
+    """None if there has been no check. One that could resize nothing leaves an empty list."""
     with open_published(path) as file:
-        return read_json(file, "verdicts", list[Verdict]) if "verdicts" in file else []
+        return read_json(file, "verdicts", list[Verdict]) if "verdicts" in file else None

@@ -30,10 +30,16 @@ class Threading:
 
 
 def plan_threads(
-    request: ThreadRequest, verdicts: Sequence[Verdict], has_kb: bool, inherited: Mapping[str, str]
+    request: ThreadRequest,
+    kbs: Sequence[Path],
+    checks: Mapping[Path, list[Verdict] | None],
+    inherited: Mapping[str, str],
 ) -> Threading:
+    """`checks` has the verdicts of each knowledge base that could be read."""
+    verdicts = [verdict for stored in checks.values() for verdict in stored or ()]
+    has_thread_data = any(stored is not None for stored in checks.values())
     plan = Threading(not_preloading(inherited))
-    policy = request.policy or ("auto" if verdicts or not has_kb else "off")
+    policy = request.policy or ("auto" if has_thread_data or not kbs else "off")
     if policy == "off":
         if request.resize:
             plan.problems.append("--resize does nothing under the policy off; add --policy auto")
@@ -50,7 +56,10 @@ def plan_threads(
             f"'{here}', so none is resized"
         )
     encoded = encode(permissions, request.resize)
-    if len(encoded) > MOST_BYTES:
+    if encoded and len(checks) < len(kbs):
+        plan.problems.append("what could not be read may hold refusals, so no region is resized")
+        encoded = ""
+    elif len(encoded) > MOST_BYTES:
         plan.problems.append(
             f"{len(permissions):,} verdicts are too many for one job, so no region is resized; "
             "check this program into a knowledge base of its own"

@@ -42,7 +42,7 @@ def tune(
     tuning = known.tuning(job)
     applied, problems = known.applied(tuning), known.problems
     if threads:
-        plan = plan_threads(threads, known.verdicts, bool(kbs), {**os.environ, **tuning.env})
+        plan = plan_threads(threads, kbs, known.checks, {**os.environ, **tuning.env})
         tuning.env |= plan.env
         applied += filter(None, [plan.applied])
         problems += plan.problems
@@ -81,13 +81,13 @@ def tune_for_check(kb: Path, job: Job) -> Tuning:
 class _Knowledge:
     layers: list[Layer] = field(default_factory=list)
     baselines: dict[str, Value] = field(default_factory=dict)
-    verdicts: list[Verdict] = field(default_factory=list)
+    checks: dict[Path, list[Verdict] | None] = field(default_factory=dict)  # of those that opened
     problems: list[str] = field(default_factory=list)
 
     def add(self, kb: Path, job: Job) -> None:
         try:
             points = read_points_if_any(kb)
-            self.verdicts += read_verdicts(kb)
+            self.checks[kb] = read_verdicts(kb)
             if points is None:
                 return
             self.baselines = baseline_values(kb, points) | self.baselines

@@ -18,8 +18,14 @@ _PATTERNS = {
     "check-changing": "changing teams",
     "check-fewer": "a thread fewer",
 }
+_VARIES = "Leave out such lines with --ignore REGEX, or allow for rounding with --tolerance"
+_KEEPS_STATE = (
+    ". But if the program reads files that it wrote earlier, a resized run may have left WRONG "
+    "DATA in them: restore them, and check a command that starts afresh each time"
+)
 _NEVER_RESIZED = {
     "nesting": "it is nested in another region",
+    "runtime": "the runtime picks its size; unset OMP_DYNAMIC and OMP_MAX_ACTIVE_LEVELS",
     "old_abi": "it was compiled by a gcc before 4.9",
 }
 
@@ -30,16 +36,20 @@ class Finding:
     permitted: bool | None  # None if it could not be tried
     reason: str = ""
 
+    @property
+    def was_tried(self) -> bool:
+        return self.permitted is not None and self.region.is_resizable
+
 
 class Checker:
     def __init__(
         self, runner: Runner, rules: Rules, files: Sequence[str], timeout: float | None
     ) -> None:
         self._runner, self._rules, self._timeout = runner, rules, timeout
-        self._passed: set[RegionIdentity] = set()  # resized in a run that made no difference
+        self._passed: set[RegionIdentity] = set()  # cut to one in a run that made no difference
         _log.info("run 1: full teams")
         self._reference = runner.keep(runner.run("auto", {}, timeout))
-        _require_sound(self._reference, files)
+        _require_sound(self._reference, rules, files)
 
     def findings(self) -> list[Finding]:
         regions = _widest(self._reference.decisions)
@@ -50,11 +60,11 @@ class Checker:
             self._timeout = 3 + 3 * widest * self._reference.ended.seconds
         unsafe = {}
         if candidates:
-            self._require_repeatable("so that it is known what varies anyway")
+            self._require_repeatable("to see what varies anyway", _VARIES)
             patterns = list(_PATTERNS)[: 3 if widest > 2 else 2]
             unsafe = find_unsafe(candidates, patterns, self._attempt)
             # It also leaves the program's files as a plain run would.
-            self._require_repeatable("to finish")
+            self._require_repeatable("to finish", _VARIES + _KEEPS_STATE)
         return [self._finding(region, unsafe) for region in regions]
 
     def _finding(self, region: Decision, unsafe: dict[RegionIdentity, str]) -> Finding:
@@ -63,7 +73,9 @@ class Checker:
         if region.identity in self._passed:
             return Finding(region, True)
         if region.is_resizable:
-            return Finding(region, None, "no resized run reached it in this same build")
+            return Finding(
+                region, None, "no run cut it to one thread: nesting is on, or the build changed"
+            )
         if region.fixed_by in _NEVER_RESIZED:
             return Finding(region, None, _NEVER_RESIZED[region.fixed_by])
         if region.ceiling == 1:
@@ -81,15 +93,14 @@ class Checker:
             *(self._runner.count, _PATTERNS[pattern], len(resized), outcome),
         )
         if not difference:
-            self._passed |= {d.identity for d in run.decisions if d.threads < d.ceiling}
+            self._passed |= {d.identity for d in run.decisions if d.threads == 1 < d.ceiling}
         return difference and f"{_PATTERNS[pattern]}: {difference}"
 
-    def _require_repeatable(self, purpose: str) -> None:
+    def _require_repeatable(self, purpose: str, advice: str) -> None:
         _log.info("run %d: full teams again, %s", self._runner.count + 1, purpose)
         if difference := self._difference(self._runner.run("auto", {}, self._timeout)):
             raise HpctuneError(
-                f"two runs with full teams differ, so nothing was recorded: {difference}. Leave "
-                "out such lines with --ignore REGEX, or allow for rounding with --tolerance"
+                f"two runs with full teams differ, so nothing was recorded: {difference}. {advice}"
             )
 
     def _difference(self, run: Run) -> str | None:
@@ -104,7 +115,7 @@ class Checker:
         return next(filter(None, differences), None)
 
 
-def _require_sound(reference: Run, files: Sequence[str]) -> None:
+def _require_sound(reference: Run, rules: Rules, files: Sequence[str]) -> None:
     ended = reference.ended
     if ended.timed_out or ended.exit_status:
         how = "ran past --timeout" if ended.timed_out else ended
@@ -121,6 +132,11 @@ def _require_sound(reference: Run, files: Sequence[str]) -> None:
             raise HpctuneError(f"--file {pattern}: the command wrote no such file")
     if not any(path.stat().st_size for path in reference.outputs.values()):
         _log.warning("the command prints nothing, so only its exit status counts; see --file")
+    elif not any(map(rules.leaves_something, reference.outputs.values())):
+        raise HpctuneError(
+            "--ignore leaves no line to compare. Name a result with --file, or, if the exit "
+            "status alone tells, send the command's output to /dev/null"
+        )
 
 
 def _widest(decisions: list[Decision]) -> list[Decision]:

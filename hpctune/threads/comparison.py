@@ -36,6 +36,9 @@ class Rules:
                 return f"{name} line {number}: {_shown(wanted, start)} became {_shown(got, start)}"
         return None
 
+    def leaves_something(self, output: Path) -> bool:
+        return _is_binary(output) or any(line.strip() for _, line in self._lines(output))
+
     def _lines(self, path: Path) -> Iterator[tuple[int, str]]:
         with path.open(encoding="utf-8", errors="backslashreplace") as file:
             for number, line in enumerate(file, 1):

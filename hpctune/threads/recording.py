@@ -46,7 +46,7 @@ def check_program(
                 files=tuple(map(_storable, program.files)),
                 tolerances=(rules.relative, rules.absolute),
                 replaces=replaces,
-                verdicts=tuple(_verdict(*row) for row in rows if row[0].permitted is not None),
+                verdicts=tuple(_verdict(*row) for row in rows if row[0].was_tried),
             )
         )
         store.publish()

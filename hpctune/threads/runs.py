@@ -1,10 +1,10 @@
 """Runs the program under check, and collects what each run wrote."""
 
 import glob
-import os
 import shutil
+import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,8 +12,6 @@ from hpctune.execution.process import Ended, Processes
 from hpctune.launch.permissions import Permissions, encode
 from hpctune.launch.preload import preloading
 from hpctune.threads.trace import Decision, read_trace
-
-_TWO_SECONDS = 2 * 10**9
 
 
 @dataclass(frozen=True)
@@ -77,18 +75,14 @@ def matching_files(pattern: str) -> list[Path]:
 @contextmanager
 def _noting_written(patterns: Sequence[str]) -> Iterator[list[Path]]:
     """A file left by the run before must not pass for this one's."""
-    before = {path: path.stat() for pattern in patterns for path in matching_files(pattern)}
-    marks = {path: status.st_mtime_ns for path, status in before.items()}
-    for path, status in before.items():
-        with suppress(PermissionError):  # Lustre keeps whole seconds, and a run may take less
-            os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns - _TWO_SECONDS))
-            marks[path] = path.stat().st_mtime_ns
+
+    def changes() -> dict[Path, int]:
+        paths = (path for pattern in patterns for path in matching_files(pattern))
+        return {path: path.stat().st_ctime_ns for path in paths}
+
+    before = changes()
+    if before:  # File times move in steps: of a few milliseconds, or on Lustre of a second.
+        time.sleep(0.02 if any(moment % 10**9 for moment in before.values()) else 1.02)
     written: list[Path] = []
-    try:
-        yield written
-    finally:
-        for path in sorted({path for pattern in patterns for path in matching_files(pattern)}):
-            if path.stat().st_mtime_ns != marks.get(path):
-                written.append(path)
-            elif marks[path] != before[path].st_mtime_ns:
-                os.utime(path, ns=(before[path].st_atime_ns, before[path].st_mtime_ns))
+    yield written
+    written += sorted(path for path, moment in changes().items() if moment != before.get(path))

@@ -26,6 +26,22 @@ def test_it_opens_whole_and_resumes_without_a_trial(project, without):
         project.explore(env={"HPCTUNE_NODE_TYPE": "example"})
 
 
+@pytest.mark.parametrize("without", ["checked.h5", "checked.h5.journal"])
+def test_verdicts_open_whole(project, without):
+    ignore = shutil.ignore_patterns(without)
+    shutil.copytree(STORED, project.folder, ignore=ignore, dirs_exist_ok=True)
+    expected = json.loads((STORED / "verdicts.json").read_text())
+    exported = project.json("export", "checked.h5", "--what", "verdicts")
+    assert known_fields(exported, expected) == expected
+
+
+def test_verdicts_permit_in_a_job(project):
+    tuning = ["--kb", STORED / "checked.h5", "--strict"]
+    assert (
+        "1 checked region" in project("env", *tuning, env={"HPCTUNE_NODE_TYPE": "example"}).stderr
+    )
+
+
 def test_it_tunes_a_job(project):
     tuning = ["--kb", STORED / "app.h5", "--strict", "--input", "mesh=cube"]
     result = project(

@@ -122,7 +122,7 @@ def test_timings_tolerance_files_and_replacing(project, build):
 
 
 def test_each_run_reads_the_input_file(project, build):
-    options = ["--ignore", "^took|^sum"]
+    options = ["--ignore", "^took"]
     with project.write("7", "input").open() as file:
         check(project, build("results.c"), options=options, stdin=file)
     assert project.lines("team.out") == ["scale 7, threads 2"]
@@ -152,6 +152,7 @@ def test_another_exit_status_is_a_difference(project, build):
         (["--file", "app", "--", "./app"], "2", 1, "--file app: the command wrote no such file"),
         (["--ignore", "(", "--", "./app"], "2", 2, "missing )"),
         (["--ignore", "time|", "--", "./app"], "2", 2, "matches every line"),
+        (["--ignore", "before|after", "--", "./app"], "2", 1, "leaves no line to compare"),
         (["--tolerance", "nan", "--", "./app"], "2", 2, "--tolerance"),
     ],
 )
@@ -201,6 +202,27 @@ def test_permits_do_not_carry_over_to_another_node_type(project, build):
     assert set(teams.values()) == {2}
     assert done.stderr.count("warning") == 1
     assert "this is 'other'" in done.stderr
+
+
+def test_a_size_that_the_runtime_picks_is_not_checked(project, build):
+    rows = check(project, build("traps.c"), "slots", env=TWO | {"OMP_DYNAMIC": "true"})
+    assert {row["verdict"] for row in rows} == {"unchecked"}
+    assert all("OMP_DYNAMIC" in row["reason"] for row in rows)
+    done = project("env", "--kb", "app.h5", "--strict")
+    assert "thread policy auto, resizing no region" in done.stderr
+
+
+def test_a_program_that_keeps_wrong_results_is_pointed_out(project, build):
+    script = f"'{build('team.cpp', 'g++')}' >> teams; sort teams | head -1"
+    arguments = ["threads", "check", "--kb", "app.h5", "--", "sh", "-c", script]
+    assert "may have left WRONG DATA" in project(*arguments, env=TWO, status=1).stderr
+    assert not project.kb.exists()
+
+
+def test_resize_needs_the_refusals_that_cannot_be_read(project, build):
+    done, teams = teams_under_static(project, build("traps.c"), options=["--resize"])
+    assert set(teams.values()) == {2}
+    assert "may hold refusals" in done.stderr
 
 
 def test_a_damaged_knowledge_base_permits_nothing(project, build):
