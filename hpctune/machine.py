@@ -1,4 +1,7 @@
-"""Facts about the machine and the process that hpctune runs in."""
+"""Facts about the machine and the process that hpctune runs in.
+
+As a script it prints the node type, so it imports nothing of hpctune.
+"""
 
 import os
 from contextlib import suppress
@@ -6,6 +9,7 @@ from pathlib import Path
 
 # x86 names its model; aarch64 gives only the maker's and the part's numbers.
 _MODEL_FIELDS = ("model name", "CPU implementer", "CPU part")
+LABEL = "node type: "
 
 
 def host_name() -> str:
@@ -38,3 +42,7 @@ def inherited_environment() -> dict[str, str]:
             if name == "LC_CTYPE":
                 environment[name] = value
     return environment
+
+
+if __name__ == "__main__":
+    print(LABEL + node_type())

@@ -38,8 +38,8 @@ def bowl(before=""):
 class Project:
     """A user's folder, with `app.toml` as the campaign and `app.h5` as the knowledge base."""
 
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, hpctune=(HPCTUNE,)):
+        self.folder, self.hpctune = folder, hpctune
         self.kb = folder / "app.h5"
         self.started = []
 
@@ -59,7 +59,7 @@ class Project:
     def start(self, *arguments, env=None, launcher=(), **options):
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
         process = subprocess.Popen(
-            [*launcher, HPCTUNE, *map(str, arguments)],
+            [*launcher, *self.hpctune, *map(str, arguments)],
             cwd=self.folder,
             env=os.environ | (env or {}),
             **{"stdin": subprocess.DEVNULL} | pipes | options,

@@ -10,15 +10,19 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from hpctune.campaign.job_limit import WARNING_OPTION, JobLimit
 from hpctune.campaign.preflight import check_parallel
-from hpctune.campaign.signals import noting_signals
 from hpctune.campaign.start import Request
 from hpctune.errors import HpctuneError
 from hpctune.execution.launchers import find_launcher
+from hpctune.execution.signals import WARNINGS, noting_signals
 from hpctune.knowledge.paths import journal_folder, lease_folder
 from hpctune.knowledge.store import Store
 from hpctune.lease import Lease
-from hpctune.slurm.client import submit
+from hpctune.machine import inherited_environment
+from hpctune.slurm.carried import for_another_job
+from hpctune.slurm.steps import UNTUNED
+from hpctune.slurm.submission import submit
 
 _log = logging.getLogger(__name__)
 _LINGER_SECONDS = 5.0
@@ -35,8 +39,10 @@ def submit_campaign(request: Request, options: Sequence[str]) -> str | None:
     options = [*campaign.file.slurm.options, *options]
     # Slurm's default is one CPU on a shared node, where no timing means much.
     whole_nodes = [] if any(map(_SHARE_OF_NODE.fullmatch, options)) else ["--exclusive"]
-    options = [f"--job-name=hpctune-{campaign.name}", *whole_nodes, *options]
-    return submit([*_run_command(request, kb), "--all-nodes"], options)
+    resuming = ["--requeue", "--open-mode=append", WARNING_OPTION]
+    options = [f"--job-name=hpctune-{campaign.name}", *whole_nodes, *resuming, *options]
+    env = for_another_job(inherited_environment()) | UNTUNED
+    return submit([*_run_command(request, kb), "--all-nodes"], options, env)
 
 
 def run_on_all_nodes(request: Request, nodes: int, options: Sequence[str]) -> int:
@@ -47,8 +53,14 @@ def run_on_all_nodes(request: Request, nodes: int, options: Sequence[str]) -> in
     _log.info("starting a rank on each node with %s", shlex.join(launcher))
     with noting_signals() as signals:
         command = [*launcher, *_run_command(request, kb), *options]
-        with subprocess.Popen(command, stdin=subprocess.DEVNULL) as ranks:
-            while ranks.poll() is None and not signals:
+        limit, env = JobLimit(), for_another_job(inherited_environment()) | UNTUNED
+        with subprocess.Popen(command, stdin=subprocess.DEVNULL, env=env) as ranks:
+            while ranks.poll() is None:
+                if limit.must_stop(signals):
+                    if signals[0] not in WARNINGS:
+                        break
+                    del signals[0]
+                    ranks.send_signal(WARNINGS[0])  # the one that every launcher passes on
                 time.sleep(0.1)
             ranks.terminate()
         # srun answers SIGTERM by killing its tasks outright, so they may not have published.

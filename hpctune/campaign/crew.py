@@ -2,10 +2,11 @@
 
 A node that fails every trial at once is always free, and would take the whole budget. So after
 a streak of failures a node rests, until it has passed a probe: a configuration known to work.
+Only trials on one node count here, since on several, any of them may be to blame.
 """
 
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hpctune.execution.trial import Trial
@@ -35,20 +36,34 @@ class Crew:
         self._nodes = {host: _Node() for host in hosts.values()}
         self._suspects: dict[str, _Node] = {}
         self._quickest = self._other = known_to_work
-        self._idle = deque(hosts)
+        self.idle = deque(hosts)
 
     def idle_count(self) -> int:
-        """If above 0, `take` has a worker."""
-        while self._idle and (node := self._suspects.get(self._hosts[self._idle[0]])):
-            node.resting.append(self._idle.popleft())
-        return len(self._idle)
+        """Also sends the workers of suspect nodes to rest."""
+        for _ in range(len(self.idle) if self._suspects else 0):
+            self.release(self.idle.popleft())
+        return len(self.idle)
 
-    def take(self) -> int:
-        return self._idle.popleft()
+    def take(self, team: Sequence[int]) -> None:
+        for worker in team:
+            self.idle.remove(worker)
+
+    @property
+    def is_at_rest(self) -> bool:
+        """Whether no worker has a trial or a probe."""
+        resting = sum(len(node.resting) for node in self._suspects.values())
+        return len(self.idle) + resting == len(self._hosts)
+
+    def pardon(self) -> bool:
+        """If all wait for suspects that cannot be probed, trust those. Says whether it did."""
+        waiting = [] if self._quickest or not self.is_at_rest else list(self._suspects)
+        for host in waiting:
+            self._trust(host)
+        return bool(waiting)
 
     def release(self, worker: int) -> None:
         node = self._suspects.get(self._hosts[worker])
-        (node.resting if node else self._idle).append(worker)
+        (node.resting if node else self.idle).append(worker)
 
     def note(self, observation: Observation) -> None:
         node = self._nodes[observation.host]
@@ -111,5 +126,5 @@ class Crew:
     def _trust(self, host: str) -> None:
         node = self._suspects.pop(host)
         node.patience = max(2 * node.patience, LATER_PATIENCE)
-        self._idle.extend(node.resting)
+        self.idle.extend(node.resting)
         node.resting.clear()

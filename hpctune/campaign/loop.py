@@ -1,21 +1,24 @@
 """The campaign loop: give each free worker a trial, and record what comes back."""
 
 import logging
+import math
 import time
-from collections import Counter, deque
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
 from hpctune.campaign.confirmation import TYPICAL_RUNS
 from hpctune.campaign.crew import Crew
+from hpctune.campaign.dispatch import Dispatcher
 from hpctune.campaign.failures import FIRST_TRIALS, FirstTrials, explain
+from hpctune.campaign.job_limit import Durations
 from hpctune.campaign.pacing import Paced
 from hpctune.campaign.progress import Tally, Watcher
 from hpctune.campaign.spending import Spending
 from hpctune.campaign.study import Order, Study
 from hpctune.errors import HpctuneError
-from hpctune.execution.trial import Executor, Interrupted, Outcome, Worker
+from hpctune.execution.trial import Executor, Interrupted, Outcome, Placement, Worker
 from hpctune.knowledge.paths import trials_folder
 from hpctune.knowledge.records import Observation, Retraction, Stop, StopReason
 from hpctune.knowledge.store import Store
@@ -36,6 +39,9 @@ class Surroundings:
     is_signalled: Callable[[], bool] = lambda: False
     check_sources: Callable[[], None] = lambda: None
     clock: Callable[[], float] = time.monotonic
+    placement: Placement | None = None
+    job_seconds_left: Callable[[], float] = lambda: math.inf
+    is_job_ending: Callable[[], bool] = lambda: False  # asked after an interruption
 
 
 class Loop:
@@ -52,20 +58,23 @@ class Loop:
         self._summary = store.history.plan.summary
         known, earlier = store.history.studies(), store.history.observations()
         self._crews: dict[str, Crew] = {}
-        self._turns: dict[str, deque[Study]] = {}
+        self._dispatchers: list[Dispatcher] = []
         self._studies = {}
         for kind in dict.fromkeys(worker.node_type for worker in executor.workers):
             hosts = {at: w.host for at, w in enumerate(executor.workers) if w.node_type == kind}
             good = (o for o in reversed(earlier) if o.status == "ok" and o.node_type == kind)
-            self._crews[kind], self._turns[kind] = Crew(hosts, next(good, None)), deque()
+            crew = self._crews[kind] = Crew(hosts, _probe_model(campaign, good))
+            turns = []
             for at, fields in enumerate(campaign.inputs):
                 key = (kind, key_of(fields))
-                study = Study(campaign, self._summary, at, known.get(key, {}), retry_failed)
-                self._studies[key] = study
-                self._turns[kind].append(study)
+                turns.append(Study(campaign, self._summary, at, known.get(key, {}), retry_failed))
+                self._studies[key] = turns[-1]
+            self._dispatchers.append(
+                Dispatcher(turns, crew, executor.workers, surroundings.placement)
+            )
         studies = list(self._studies.values())
         self._first_trials = FirstTrials(any(s.first_trials.any_succeeded for s in studies))
-        self._running: dict[int, tuple[Order, float]] = {}  # with the time of its start
+        self._running: dict[int, tuple[Order, list[int], float]] = {}  # its team, and its start
         self._failures: list[Observation] = []
         self._lost_baselines: list[Observation] = []
 
@@ -73,7 +82,10 @@ class Loop:
         limit, spent = campaign.file.search.max_node_hours, store.history.node_seconds()
         self._spending = Spending(limit, spent, len(self._workers_on), self._clock)
         self._confirming_trials = sum(TYPICAL_RUNS for study in studies if study.confirms)
-        self._may_explore = self._may_start = True
+        self._may_explore = True
+        self._held_back_by: StopReason | None = None
+        self._durations = Durations(earlier)
+        self.recorded = 0  # observations, in this run
         self._tally = Tally(earlier, studies, len(executor.workers))
         self._check_sources = Paced(surroundings.check_sources, 0, self._clock)
         self._chores = [
@@ -93,6 +105,8 @@ class Loop:
             with suppress(HpctuneError):  # the first error is the one to tell
                 self._stop("failed")
             raise
+        if reason == "interrupted" and self._outside.is_job_ending():
+            reason = "job_limit"
         self._stop(reason)
         return reason
 
@@ -108,42 +122,49 @@ class Loop:
                 self._finish(*finished)
                 self._stop_if_hopeless()
                 self._dispatch()
+            elif self._outside.job_seconds_left() <= 0:
+                return "job_limit"
             for chore in self._chores:
                 chore()
+        if self._held_back_by == "job_limit":
+            return "job_limit"
         if self._failures and not self._first_trials.any_succeeded:
             raise HpctuneError(f"no trial succeeded:\n{explain(self._failures)}")
         is_explored = all(study.is_explored for study in self._studies.values())
-        is_complete = is_explored and self._may_start and not self._running
+        is_complete = is_explored and not self._held_back_by and not self._running
         return "finished" if is_complete else "max_node_hours"
 
     def _dispatch(self) -> None:
         seconds = self._tally.trial_seconds or 0.0
         reserve = seconds * self._confirming_trials / len(self._executor.workers)
         self._may_explore &= self._spending.affords(seconds, reserve)
-        for kind, crew in self._crews.items():
-            for worker, trial in crew.probes():
-                self._start(worker, Order(trial, "probe"))
-            while (idle := crew.idle_count()) and (order := self._next(self._turns[kind], idle)):
-                if order.purpose != "rebuild" and not self._spending.affords(seconds):
-                    self._may_start = False
-                    break
+        for dispatcher in self._dispatchers:
+            dispatcher.crew.idle_count()
+            for worker, trial in dispatcher.crew.probes():
+                self._start(Order(trial, "probe"), [worker])
+            for order, team in dispatcher.orders(self._may_explore, self._may_start):
                 self._first_trials.started(order.trial.id)
-                self._start(crew.take(), order)
+                self._start(order, team)
 
-    def _next(self, turns: deque[Study], workers: int) -> Order | None:
-        for _ in range(len(turns) if self._may_start else 0):
-            turns.rotate(-1)
-            if order := turns[-1].next_order(self._may_explore, workers):
-                return order
-        return None
+    def _may_start(self, order: Order) -> bool:
+        if order.purpose == "rebuild":
+            return True
+        placement = self._outside.placement
+        # A job that has measured nothing yet may as well try: the next would have no more time.
+        seconds = self._durations.expected(order.trial, is_hopeful=not self.recorded)
+        if not self._spending.affords(self._tally.trial_seconds or 0.0):
+            self._held_back_by = "max_node_hours"
+        elif seconds >= self._outside.job_seconds_left() or (placement and placement.is_used_up):
+            self._held_back_by = self._held_back_by or "job_limit"
+        return not self._held_back_by
 
-    def _start(self, worker: int, order: Order) -> None:
-        self._running[worker] = order, self._clock()
-        self._executor.start(worker, order.trial)
+    def _start(self, order: Order, team: list[int]) -> None:
+        self._running[team[0]] = order, team, self._clock()
+        self._executor.start(team[0], order.trial)
 
     def _finish(self, number: int, outcome: Outcome) -> None:
         self._check_sources()
-        (order, since), worker = self._running.pop(number), self._executor.workers[number]
+        (order, team, since), worker = self._running.pop(number), self._executor.workers[number]
         crew = self._crews[worker.node_type]
         if order.purpose == "probe":
             crew.note_probe(worker.host, has_passed=outcome.status == "ok")
@@ -160,9 +181,12 @@ class Loop:
                     f"cannot build the winner again: {outcome.reason}\n{outcome.log}"
                 )
         else:
-            self._tally.count(self._clock() - since)
-            self._record(self._observation(order, worker, outcome), crew)
-        crew.release(number)
+            observation = self._observation(order, worker, outcome)
+            self._tally.count(self._clock() - since, len(team))
+            self._durations.note(observation, self._clock() - since)
+            self._record(observation, crew)
+        for member in team:
+            crew.release(member)
         self._retract(crew.take_unfair_failures(worker.host))
         if crew.is_broken(worker.host) and crew.is_all_broken:
             raise HpctuneError(
@@ -173,7 +197,9 @@ class Loop:
         self._store.append(observation)
         study = self._study_of(observation)
         study.record(observation)
-        crew.note(observation)
+        self.recorded += 1
+        if has_one_node := len(observation.nodes) <= 1:
+            crew.note(observation)
         self._first_trials.finished(observation)
         if observation.status != "ok":
             self._failures.append(observation)
@@ -181,7 +207,8 @@ class Loop:
             if study.lacks_baseline(observation):
                 self._lost_baselines.append(observation)
             # What hangs on one failure is worth a probe at once.
-            if study.lacks_baseline(observation) or study.has_worked(observation.knobs):
+            is_telling = study.lacks_baseline(observation) or study.has_worked(observation.knobs)
+            if is_telling and has_one_node:
                 crew.suspect(observation.host)
 
     def _retract(self, failures: list[Observation]) -> None:
@@ -227,6 +254,7 @@ class Loop:
             log=outcome.log,
             build=outcome.build,
             trial_dir=kept,
+            nodes=tuple(trial.nodes),
         )
 
     def _study_of(self, observation: Observation) -> Study:
@@ -240,6 +268,14 @@ class Loop:
         self._store.publish()
 
     def _show_progress(self) -> None:
-        is_confirming = any(order.purpose == "confirm" for order, _ in self._running.values())
+        is_confirming = any(order.purpose == "confirm" for order, *_ in self._running.values())
         left = self._spending.seconds_left
         self._outside.watcher.show(self._tally.progress(len(self._running), is_confirming, left))
+
+
+def _probe_model(campaign: Campaign, successes: Iterable[Observation]) -> Observation | None:
+    """The first that ran on one node, and that fits this job too."""
+    for success in (success for success in successes if len(success.nodes) <= 1):
+        if not campaign.recipe.sizing or campaign.allows(success.knobs, success.input):
+            return success
+    return None

@@ -27,6 +27,7 @@ def record_plan(store: Store, campaign: Campaign, revision: Revision) -> None:
         if recipe.build and not recipe.builds_in_place
         else None,
         builds=str(builds_folder(store.kb)),
+        sizing=recipe.sizing,
     )
     plan = Plan(
         **store.stamp(),

@@ -1,11 +1,13 @@
 """Checks a campaign against this machine before any node-hour is spent."""
 
+import logging
 import os
 import re
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import closing
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -19,8 +21,13 @@ from hpctune.machine import inherited_environment
 from hpctune.spec.campaign import Campaign
 from hpctune.spec.commands import Command, ShellCommand
 from hpctune.spec.decoding import at_key
+from hpctune.spec.launcher import launch_words
 from hpctune.spec.recipe import Recipe
-from hpctune.spec.values import NAME, Value
+from hpctune.spec.resources import Room
+from hpctune.spec.sizes import Fitting
+from hpctune.spec.values import NAME, Value, describe
+
+_log = logging.getLogger(__name__)
 
 
 def sample_values(campaign: Campaign) -> dict[str, Value]:
@@ -28,6 +35,37 @@ def sample_values(campaign: Campaign) -> dict[str, Value]:
     space = campaign.spaces[0]
     middle = space.at(np.full((1, len(space.domains)), 0.5))[0].tolist()
     return (campaign.baseline or space.configuration(middle)) | campaign.inputs[0]
+
+
+def sample_launch(campaign: Campaign, values: Mapping[str, Value]) -> dict[str, Value]:
+    """`{launch}` as it would be here."""
+    recipe = campaign.recipe
+    if not (recipe.launches and recipe.sizing):
+        return {}
+    size, in_slurm = recipe.sizing.size(values), bool(shutil.which("srun"))
+    return {"launch": tuple(launch_words(recipe.launcher, size, values, in_slurm=in_slurm))}
+
+
+def fitted(campaign: Campaign, room: Room | None) -> Campaign:
+    """Without the configurations that cannot run, and with a warning if there are any."""
+    if not (sizing := campaign.recipe.sizing):
+        return campaign
+    with blame(campaign.path.name):
+        smaller = campaign.within(room)
+    for fields, whole, part in zip(campaign.inputs, campaign.spaces, smaller.spaces, strict=True):
+        sample = whole.at(np.random.default_rng(0).random((1000, len(whole.domains))))
+        configurations = list(map(whole.configuration, sample.tolist()))
+        left_out = list(compress(configurations, ~part.allows(configurations)))
+        if left_out or (whole.is_exact and part.is_exact and part.size < whole.size):
+            values = (left_out[0] | fields) if left_out else {}
+            example = describe({name: v for name, v in values.items() if name in sizing.names})
+            _log.warning(
+                "only %s of %s configurations will run, since each must be one that %s%s",
+                *(f"{part.size:,}", f"{whole.size:,}", Fitting(sizing, room).text),
+                f"; {example} is not" if example else "",
+            )
+            break
+    return smaller
 
 
 def check_machine(campaign: Campaign, kb: Path | None = None) -> None:
@@ -97,6 +135,7 @@ def _missing_programs(
         ("build", recipe.build),
         ("trial.prepare", recipe.prepare),
         ("command", recipe.command),
+        ("trial.launcher", recipe.launcher),
     ]:
         program = _program(command, values) if command else None
         if not command or program is None:
@@ -121,7 +160,9 @@ def _program(command: Command, values: Mapping[str, Value]) -> str | None:
     if isinstance(command, ShellCommand):
         plain = re.match(r"\s*([\w./+-]+)(\s+(?!\s*\()|$)", command.text)
         return plain[1] if plain else None
-    first = command.plain_words()[0]
+    first, *rest = command.plain_words()
+    if first.text == "{launch}" and rest and not rest[0].text.startswith("-"):
+        first = rest[0]
     return next(iter(first.fill_words(values)), None) if first.names <= values.keys() else None
 
 

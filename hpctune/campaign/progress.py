@@ -31,11 +31,13 @@ class Tally:
         self._studies, self._workers = studies, workers
         self._done = len(earlier)
         self._busy_seconds = sum(o.metrics.get("time", 0.0) for o in earlier)
+        self._width = sum(len(o.nodes) or 1 for o in earlier) / len(earlier) if earlier else 1.0
         self._best: Winner | None = None
         self._best_as_of = -1
 
-    def count(self, seconds: float) -> None:
+    def count(self, seconds: float, workers: int) -> None:
         self._done += 1
+        self._width += (workers - self._width) / self._done
         self._busy_seconds += seconds
 
     @property
@@ -52,5 +54,6 @@ class Tally:
         left = running + sum(study.trials_left for study in self._studies)
         seconds = self.trial_seconds
         if seconds is not None:
-            seconds = max(min(seconds * -(-left // self._workers), most_seconds), 0.0)
+            at_once = max(int(self._workers / self._width), 1)
+            seconds = max(min(seconds * -(-left // at_once), most_seconds), 0.0)
         return Progress(self._done, self._done + left, seconds, is_confirming, self._best)

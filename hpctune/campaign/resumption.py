@@ -56,6 +56,6 @@ def forgive_failures(store: Store) -> None:
 def clear_abandoned_trials(store: Store) -> None:
     """Remove the folders of trials that a kill left unfinished."""
     kept = {record.id for record in store.history.records}
-    for folder in trials_folder(store.kb).glob("[0-9a-f]" * 32):
+    for folder in trials_folder(store.kb).glob("[0-9a-f]" * 32 + "*"):
         if folder.name not in kept:
             shutil.rmtree(folder, ignore_errors=True)

@@ -34,6 +34,8 @@ class Revision:
             "knob names": sorted(campaign.definition.knobs),
             "input fields": sorted(campaign.inputs[0]),
             "copy": sorted(file.trial.copy),
+            "sizes": recipe.sizing and recipe.sizing.declared,
+            "launcher": file.trial.launcher,
         }
         self.digests = {part: _digest(content) for part, content in parts.items() if content}
         for name, deck in recipe.decks.items():

@@ -49,6 +49,7 @@ budget = 50                     # configurations for each input
 # expect = 'VERIFIED'           # a trial whose output lacks this is invalid
 # copy = ["mesh/"]              # with these two, each trial runs in a folder of its own
 # templates = {{ "input.dat" = "input.dat.in" }}
+# tasks = "{{p}} * {{q}}"           # for an MPI program: command = "{{launch}} ./solver"
 
 [slurm]                         # for `hpctune campaign submit`
 # options = ["--nodes=4", "--time=2:00:00"]
@@ -61,7 +62,7 @@ def scaffold(words: Sequence[str]) -> str:
     is_line = len(words) == 1 and " " in words[0] and not Path(words[0]).exists()
     command = words[0] if is_line else " ".join(map(_quote, words))
     needs_shell = is_line and re.search(r"[|&;<>$]", command)
-    names = sorted(Words(words).names - {"trial_dir"})
+    names = sorted(Words(words).names - {"trial_dir", "launch"})
     knobs = [f"{name} = [1, 2, 4]   # replace with the values to try" for name in names]
     program = command.split()[0] if is_line else words[0]
     return _TEMPLATE.format(

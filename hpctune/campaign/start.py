@@ -4,32 +4,40 @@ import logging
 import signal
 from collections.abc import Callable
 from contextlib import closing, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hpctune.campaign.advice import warn_of_doubts
+from hpctune.campaign.job_limit import JobLimit
 from hpctune.campaign.loop import Loop, Surroundings
 from hpctune.campaign.plan import record_plan
-from hpctune.campaign.preflight import check_machine, check_parallel
+from hpctune.campaign.preflight import check_machine, check_parallel, fitted
 from hpctune.campaign.progress import Watcher
 from hpctune.campaign.resumption import clear_abandoned_trials, forgive_failures, warn_of_changes
 from hpctune.campaign.revision import Revision
-from hpctune.campaign.signals import noting_signals
 from hpctune.campaign.status import Status, status_of
 from hpctune.errors import BadInput, HpctuneError
 from hpctune.execution.local import LocalPool
 from hpctune.execution.ranks import Coordinator, serve
+from hpctune.execution.signals import noting_signals
+from hpctune.execution.steps import StepPool
 from hpctune.execution.trial import Assignment, Executor
-from hpctune.execution.world import abort_at_exit, join_world, launched_ranks
+from hpctune.execution.world import (
+    abort_at_exit,
+    environment_for_trials,
+    is_first_rank,
+    join_world,
+    launched_ranks,
+)
 from hpctune.knowledge.arrays import Damaged
 from hpctune.knowledge.history import load_history
 from hpctune.knowledge.journal import journal_sizes
 from hpctune.knowledge.paths import builds_folder, journal_folder, lease_folder, trials_folder
 from hpctune.knowledge.store import Store
 from hpctune.lease import Lease
-from hpctune.machine import inherited_environment
-from hpctune.slurm.allocation import allocated_nodes
+from hpctune.slurm.allocation import allocated_nodes, allocated_room
 from hpctune.spec.campaign import Campaign, load_campaign
+from hpctune.spec.resources import Room
 
 _log = logging.getLogger(__name__)
 
@@ -41,12 +49,16 @@ class Request:
     workers: int = 1  # on each node
     retry_failed: bool = False
 
+    def uses_steps(self) -> bool:
+        return bool(allocated_room() and load_campaign(self.file).recipe.launches)
+
     def prepare(self) -> tuple[Campaign, Path, Revision]:
         """Raises BadInput for whatever can be found wrong without running a trial."""
         campaign = load_campaign(self.file)
         kb = self.kb or Path(f"{campaign.name}.h5")
         if not kb.name or kb.is_dir():
             raise BadInput(f"--kb must name a file, and {kb} is a folder")
+        campaign = fitted(campaign, None)
         check_machine(campaign, kb)
         check_parallel(campaign, self.workers)
         return campaign, kb, Revision(campaign)
@@ -69,15 +81,22 @@ class Request:
 class Result:
     status: Status
     exit_status: int
+    ran_out: JobLimit | None = None  # set if the job ended a campaign that was getting on
 
 
 def run_campaign(request: Request, watcher: Watcher) -> Result | None:
     """None on the ranks that do not coordinate."""
     ranks = launched_ranks()
+    if request.uses_steps():
+        if request.workers > 1:
+            raise BadInput("in a job, each trial with {launch} gets whole nodes; drop --workers")
+        if ranks > 1 and not is_first_rank():
+            return None
+        return _coordinate(request, watcher, lambda work: StepPool(work, environment_for_trials()))
     if ranks == 1:
         if allocated_nodes() > 1:
             _log.warning("using one of the job's %d nodes; add --all-nodes", allocated_nodes())
-        env = inherited_environment()
+        env = environment_for_trials()
         return _coordinate(request, watcher, lambda work: LocalPool(work, request.workers, env))
 
     comm = join_world(ranks)
@@ -115,27 +134,54 @@ def _coordinate(
         assignment = Assignment(campaign.recipe, revision.id, builds, trials, revision.watch)
         with closing(open_executor(assignment)) as executor:
             check_parallel(campaign, len(executor.workers))
+            campaign = fitted(campaign, _room(campaign, executor))
             warn_of_changes(store.history, campaign, revision, request.workers)
             record_plan(store, campaign, revision)
             clear_abandoned_trials(store)
             if request.retry_failed:
                 forgive_failures(store)
             _announce(campaign, store, executor)
-            outside = Surroundings(watcher, lambda: bool(signals), revision.watch.check)
-            reason = Loop(campaign, store, executor, outside, request.retry_failed).run()
+            limit = JobLimit()
+            outside = Surroundings(
+                watcher,
+                is_signalled=lambda: limit.must_stop(signals),
+                check_sources=revision.watch.check,
+                placement=executor if isinstance(executor, StepPool) else None,
+                job_seconds_left=lambda: limit.seconds_left,
+                is_job_ending=lambda: limit.explains(signals),
+            )
+            loop = Loop(campaign, store, executor, outside, request.retry_failed)
+            reason = loop.run()
     status = status_of(store.history, kb, running=None)
+    if reason == "job_limit":
+        if not loop.recorded:
+            _log.error(
+                "no trial finished in this job, so it is not requeued. Give it more time, or set "
+                "a timeout under [trial]"
+            )
+        return Result(status, 1, limit if loop.recorded else None)
     if reason == "interrupted":
         return Result(status, 128 + (signals[0] if signals else signal.SIGTERM))
     return Result(status, 0 if status.trials["ok"] else 1)
+
+
+def _room(campaign: Campaign, executor: Executor) -> Room | None:
+    if isinstance(executor, StepPool):
+        return executor.room
+    if campaign.recipe.launcher:  # it may oversubscribe, or have a list of hosts
+        return None
+    limits = allocated_room() or Room(())
+    return replace(limits, cpus=(min(worker.cpus for worker in executor.workers),))
 
 
 def _announce(campaign: Campaign, store: Store, executor: Executor) -> None:
     hosts = list(dict.fromkeys(worker.host for worker in executor.workers))
     earlier = len(store.history.observations())
     _log.info(
-        "%s: %s configurations, %d at a time on %s (%d CPUs a node)%s",
+        "%s: %s configurations, %s%d at a time on %s (%d CPUs a node)%s",
         campaign.name,
         f"{sum(store.history.plan.planned):,}",
+        "up to " if isinstance(executor, StepPool) else "",
         len(executor.workers),
         ", ".join(hosts) if len(hosts) <= 4 else f"{len(hosts)} nodes",
         min(worker.cpus for worker in executor.workers),

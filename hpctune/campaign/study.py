@@ -3,6 +3,7 @@
 import math
 from collections import deque
 from dataclasses import dataclass
+from itertools import compress
 from pathlib import Path
 from typing import Literal
 
@@ -33,7 +34,11 @@ class Study:
         self, campaign: Campaign, summary: Summary, index: int, known: Histories, retry: bool
     ) -> None:
         self.input = campaign.inputs[index]
-        self._space, self._summary, self._histories = campaign.spaces[index], summary, known
+        self._space, self._summary = campaign.spaces[index], summary
+        if campaign.recipe.sizing:  # what a larger job measured cannot be repeated in this one
+            fits = self._space.allows([history[0].knobs for history in known.values()])
+            known = dict(compress(known.items(), fits))
+        self._histories = known
         settings, baseline = campaign.file.search, campaign.baseline
         self._repeats, self.confirms = settings.repeats or 1, settings.repeats != 1
         self._baseline_key = key_of(baseline) if baseline else None

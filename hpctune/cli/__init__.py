@@ -10,6 +10,10 @@ import click
 from hpctune.errors import HpctuneError, unknown
 
 _log = logging.getLogger("hpctune")
+_COMMANDS = (
+    *("init", "campaign", "best", "run", "env", "render", "sbatch", "export", "threads", "doctor"),
+    "plugin",
+)
 
 
 class LazyGroup(click.Group):
@@ -43,10 +47,7 @@ class _Messages(logging.Handler):
 
 @click.group(
     cls=LazyGroup,
-    modules={
-        name: name
-        for name in ("init", "campaign", "best", "run", "env", "render", "export", "threads")
-    },
+    modules={name: name for name in _COMMANDS},
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="hpctune")

@@ -7,7 +7,7 @@ import numpy as np
 
 from hpctune.cli.options import PATH, input_option, json_option
 from hpctune.cli.printing import print_json, print_rows, winner_rows
-from hpctune.errors import HpctuneError, unknown
+from hpctune.errors import BadInput, HpctuneError, unknown
 from hpctune.knowledge.history import has_unpublished
 from hpctune.knowledge.inputs import rows_for_input
 from hpctune.knowledge.points_file import read_points
@@ -33,6 +33,7 @@ _log = logging.getLogger(__name__)
     help="Standard deviations by which constraints must hold.",
 )
 @click.option("--node-type", metavar="TYPE", help="Consider only this node type.")
+@click.option("--sbatch", is_flag=True, help="Print the winner's resource options instead.")
 @json_option
 def command(
     kb: Path,
@@ -42,6 +43,7 @@ def command(
     subject_to: tuple[str, ...],
     confidence: float | None,
     node_type: str | None,
+    sbatch: bool,
     as_json: bool,
 ) -> None:
     """Select a configuration from a knowledge base.
@@ -82,8 +84,15 @@ def command(
     if not winner:
         raise HpctuneError("the restrictions allow no measured configuration for this input")
     result = winner.fields(kb)
+    if size := winner.size():
+        result["sbatch"] = size.slurm_options()
+    if sbatch and not size:
+        raise BadInput(f"{kb}: the campaign declares no sizes, such as tasks or cpus under [trial]")
     if as_json:
         print_json(result)
+        return
+    if sbatch:
+        click.echo(" ".join(result["sbatch"]))
         return
     print_rows(
         [
@@ -91,5 +100,6 @@ def command(
             ("node type", result["node_type"] if len(points.node_type.values) > 1 else ""),
             *winner_rows(winner),
             ("build_dir", result.get("build_dir") or ""),
+            ("sbatch", " ".join(result.get("sbatch", ()))),
         ]
     )

@@ -3,7 +3,7 @@ from pathlib import Path
 import click
 
 from hpctune.campaign.confirmation import TYPICAL_RUNS
-from hpctune.campaign.preflight import sample_values
+from hpctune.campaign.preflight import sample_launch, sample_values
 from hpctune.campaign.start import Request
 from hpctune.cli.options import PATH, json_option, kb_option
 from hpctune.cli.printing import print_json, print_rows
@@ -29,6 +29,7 @@ def command(file: Path, kb: Path | None, as_json: bool) -> None:
     runs = planned * (repeats or 1)
     confirming = 0 if repeats == 1 else TYPICAL_RUNS * len(campaign.inputs)
     values = sample_values(campaign) | {"build_dir": "BUILD_DIR", "trial_dir": "TRIAL_DIR"}
+    values |= sample_launch(campaign, values)
     build = recipe.build.show(values) if recipe.build else ""
     env = {variable: value.fill(values) for variable, value in recipe.env.items()}
     build_env = {variable: env[variable] for variable in recipe.build_env}

@@ -27,10 +27,12 @@ def command(all_nodes: bool, as_json: bool, **options: Any) -> None:
       hpctune campaign run campaign.toml --kb solver.h5
     """
     request = Request(**options)
-    if all_nodes and allocated_nodes() > 1 and launched_ranks() == 1:
+    if all_nodes and allocated_nodes() > 1 and launched_ranks() == 1 and not request.uses_steps():
         sys.exit(run_on_all_nodes(request, allocated_nodes(), ["--json"] if as_json else []))
     with closing(open_watcher()) as watcher:
         result = run_campaign(request, watcher)
     if result:
         print_status(result.status, as_json)
-        sys.exit(result.exit_status)
+        # Last of all, since Slurm answers it by ending this process.
+        is_requeued = result.ran_out and result.ran_out.requeue()
+        sys.exit(0 if is_requeued else result.exit_status)

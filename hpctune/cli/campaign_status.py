@@ -11,6 +11,7 @@ from hpctune.spec.values import describe
 _STATES = {
     "finished": "finished",
     "max_node_hours": "stopped at max_node_hours; raise it and run again to go on",
+    "job_limit": "stopped at the end of its job; it resumes if requeued, or run again",
     "interrupted": "interrupted; run it again to resume",
     "failed": "stopped by an error; run it again to resume",
 }

@@ -10,7 +10,8 @@ import click
 
 from hpctune.cli.options import PATH, input_option, json_option
 from hpctune.cli.printing import print_json
-from hpctune.cli.tuning import all_knobs_option, default_option, job_for
+from hpctune.cli.tuning import all_knobs_option, default_option
+from hpctune.launch.request import Request
 from hpctune.launch.tuning import tune_for_check
 from hpctune.machine import inherited_environment
 from hpctune.spec.commands import Words
@@ -116,7 +117,7 @@ def command(
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
     template = Words(words)
-    tuning = tune_for_check(kb, job_for(template.names, **options))
+    tuning = tune_for_check(kb, Request(**options), template.names)
     env = inherited_environment() | tuning.env
     if not stdin and Path("/dev/stdin").resolve().is_file():
         stdin = Path("/dev/stdin").resolve()

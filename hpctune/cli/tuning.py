@@ -1,4 +1,4 @@
-"""The TUNING options of `run`, `env` and `render`."""
+"""The TUNING options of `run`, `env`, `render` and `sbatch`."""
 
 from collections.abc import Collection
 from typing import Any
@@ -6,10 +6,9 @@ from typing import Any
 import click
 
 from hpctune.cli.options import input_option, pairs_option, together
-from hpctune.launch.layer import Job
-from hpctune.launch.threads import POLICIES, ThreadRequest
-from hpctune.launch.tuning import Tuning, knowledge_bases, tune
-from hpctune.spec.values import Value, from_text
+from hpctune.errors import BadInput
+from hpctune.launch.request import POLICIES, Request
+from hpctune.launch.tuning import Tuning, tune
 
 default_option = pairs_option(
     "--default", "defaults", "A placeholder's value if the job runs untuned."
@@ -30,6 +29,12 @@ tuning_options = together(
         default_option,
         all_knobs_option,
         click.option(
+            "--launcher",
+            metavar="COMMAND",
+            help="What {launch} starts, such as 'mpirun -np {tasks}'.  [default: srun in a job, "
+            "else mpiexec]",
+        ),
+        click.option(
             "--policy",
             type=click.Choice(POLICIES),
             help="How OpenMP threads adapt.  [default: auto with no knowledge base or one that "
@@ -44,25 +49,11 @@ tuning_options = together(
 
 
 def tuning_for(
-    placeholders: Collection[str],
-    kbs: tuple[str, ...],
-    policy: str | None,
-    resize: bool,
-    strict: bool,
-    starts_programs: bool = True,
-    **options: Any,
+    placeholders: Collection[str], starts_programs: bool = True, **options: Any
 ) -> Tuning:
-    threads = ThreadRequest(policy, resize) if starts_programs else None
-    return tune(knowledge_bases(kbs), job_for(placeholders, **options), strict, threads)
-
-
-def job_for(
-    placeholders: Collection[str], fields: dict[str, str], defaults: dict[str, str], all_knobs: bool
-) -> Job:
-    values = {name: _list_or_text(text) for name, text in defaults.items()}
-    return Job(fields, values, placeholders, all_knobs)
-
-
-def _list_or_text(text: str) -> Value:
-    value = from_text(text)
-    return value if isinstance(value, tuple) else text
+    request = Request(**options)
+    try:
+        request = request.in_this_job()
+    except BadInput:  # the plugin has warned of its options
+        request = request.with_default_knowledge()
+    return tune(request, placeholders, starts_programs)

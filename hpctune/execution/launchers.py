@@ -10,6 +10,7 @@ from pathlib import Path
 
 from hpctune.errors import HpctuneError
 from hpctune.execution.world import NO_MPI
+from hpctune.slurm.steps import on_every_node
 
 PROBE_SECONDS = 60
 _PROBE = """
@@ -21,7 +22,7 @@ try:
     names = join_world(int(sys.argv[1])).allgather(host_name())
 except HpctuneError as error:
     sys.exit(str(error))
-if len(set(names)) != int(sys.argv[1]):
+if len(set(names)) != int(sys.argv[2]):
     sys.exit(f"the ranks are not together, one on each node: this one sees {names}")
 """
 _LIBRARY = """
@@ -34,19 +35,29 @@ print(MPI.get_vendor()[0])
 
 def find_launcher(nodes: int) -> list[str]:
     """Tries each way for real: a wrong one may abort, hang, or leave each rank alone."""
+    return _first_that_works(_candidates(nodes, mpi_library()), nodes, nodes)
+
+
+def find_local_launcher() -> list[str]:
+    """For two ranks on this machine."""
+    return _first_that_works(([mpiexec, "-n", "2"] for mpiexec in _mpiexecs()), 2, 1)
+
+
+def _first_that_works(launchers: Iterator[list[str]], ranks: int, nodes: int) -> list[str]:
     complaints = []
-    for launcher in _candidates(nodes, _library()):
-        complaint = _complaint([*launcher, sys.executable, "-P", "-c", _PROBE, str(nodes)])
+    for launcher in launchers:
+        probe = [sys.executable, "-P", "-c", _PROBE, str(ranks), str(nodes)]
+        complaint = _complaint([*launcher, *probe])
         if complaint is None:
             return launcher
         complaints.append(f"  {shlex.join(launcher)}\n    {complaint}")
     raise HpctuneError(
-        f"found no way to start MPI ranks on the allocated nodes. {NO_MPI}. Tried:\n"
+        f"found no way to start MPI ranks on {nodes} node(s). {NO_MPI}. Tried:\n"
         + "\n".join(complaints)
     )
 
 
-def _library() -> str:
+def mpi_library() -> str:
     answer = subprocess.run([sys.executable, "-P", "-c", _LIBRARY], capture_output=True, text=True)
     if answer.returncode:
         raise HpctuneError(f"mpi4py finds no MPI library, which several nodes need. {NO_MPI}")
@@ -55,17 +66,19 @@ def _library() -> str:
 
 def _candidates(nodes: int, library: str) -> Iterator[list[str]]:
     is_open_mpi = library == "Open MPI"
-    # Without --whole and with binding, a rank and its trials would get one CPU of the node.
-    srun = ["srun", f"--nodes={nodes}", f"--ntasks={nodes}", "--ntasks-per-node=1"]
-    srun += ["--whole", "--overlap", "--cpu-bind=none", "--kill-on-bad-exit", "--export=ALL"]
+    srun = on_every_node("hpctune")
     for interface in ("pmix", "pmi2") if is_open_mpi else ("pmi2", "pmix"):
         yield [*srun, f"--mpi={interface}"]
     yield srun
     placement = ["--map-by", "ppr:1:node", "--bind-to", "none"] if is_open_mpi else ["-ppn", "1"]
+    for mpiexec in _mpiexecs():
+        yield [mpiexec, "-n", str(nodes), *placement]
+
+
+def _mpiexecs() -> list[str]:
     folders = [str(Path(sys.executable).parent), *os.get_exec_path()]
     found = (shutil.which("mpiexec", path=folder) for folder in folders)
-    for mpiexec in {os.path.realpath(path): path for path in found if path}.values():
-        yield [mpiexec, "-n", str(nodes), *placement]
+    return list({os.path.realpath(path): path for path in found if path}.values())
 
 
 def _complaint(command: list[str]) -> str | None:

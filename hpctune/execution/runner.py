@@ -10,6 +10,7 @@ from pathlib import Path
 
 from hpctune.errors import BadInput, HpctuneError
 from hpctune.execution.builds import Builds
+from hpctune.execution.launching import Launch
 from hpctune.execution.output import TrialOutput
 from hpctune.execution.process import Processes
 from hpctune.execution.stages import StageFailed, environment_after_setup, run_stage
@@ -17,7 +18,7 @@ from hpctune.execution.trial import Assignment, Outcome, Trial
 from hpctune.execution.trial_dir import populate
 from hpctune.machine import host_name
 from hpctune.spec.commands import Command
-from hpctune.spec.metrics import Unreadable
+from hpctune.spec.metrics import NODE_HOURS, Unreadable
 from hpctune.spec.values import Value, knob_variables
 
 _FULL_BYTES = 4096
@@ -35,9 +36,12 @@ class TrialRunner:
     def run(self, trial: Trial) -> Outcome:
         has_folder = self._recipe.runs_in_trial_dir or "trial_dir" in self._recipe.names
         trial_dir = self._assignment.trials / trial.id if has_folder else None
+        launch = self._recipe.launches and Launch(self._recipe, trial, self._assignment.trials)
         keep = False
         try:
-            outcome = self._attempt(trial, trial_dir)
+            outcome = self._attempt(trial, trial_dir, launch or None)
+            if launch:
+                outcome = replace(outcome, launches=launch.count, last_step=launch.last_step)
             if trial.builds_afresh and outcome.build and not self._recipe.builds_in_place:
                 shutil.rmtree(self._assignment.builds / outcome.build, ignore_errors=True)
             if outcome.status == "ok":
@@ -50,10 +54,12 @@ class TrialRunner:
         except OSError as error:
             raise HpctuneError(f"cannot run a trial on {host_name()}: {error}") from None
         finally:
+            if launch:
+                launch.clear()
             if trial_dir and not keep:
                 shutil.rmtree(trial_dir, ignore_errors=True)
 
-    def _attempt(self, trial: Trial, trial_dir: Path | None) -> Outcome:
+    def _attempt(self, trial: Trial, trial_dir: Path | None, launch: Launch | None) -> Outcome:
         recipe, folder, build = self._recipe, self._recipe.folder, ""
         values: dict[str, Value] = {**trial.knobs, **trial.input}
         try:
@@ -68,26 +74,36 @@ class TrialRunner:
                 values["trial_dir"] = str(trial_dir)
                 populate(trial_dir, recipe, values)
                 folder = trial_dir if recipe.runs_in_trial_dir else folder
+            env = launch.environment(env) if launch else env
             env = env | {variable: value.fill(values) for variable, value in recipe.env.items()}
             env |= {"PWD": str(folder), **knob_variables(trial.knobs)}
+            if launch:
+                values["launch"] = launch.words(values, env)
             if recipe.prepare:
                 prepare = self._arguments(recipe.prepare, values, folder)
                 run_stage(self.processes, recipe, "prepare", prepare, folder, env)
-            return replace(self._measure(values, folder, env), build=build)
+                if launch:
+                    launch.take_records()
+            return replace(self._measure(values, folder, env, launch), build=build)
         except StageFailed as failure:
             return failure.outcome
         except BadInput as error:
             return Outcome(status="failed", reason=str(error))
 
-    def _measure(self, values: Mapping[str, Value], folder: Path, env: dict[str, str]) -> Outcome:
+    def _measure(
+        self, values: Mapping[str, Value], folder: Path, env: dict[str, str], launch: Launch | None
+    ) -> Outcome:
         output = TrialOutput(self._recipe, folder, values)
         arguments = self._arguments(self._recipe.command, values, folder)
         ended = self.processes.run(arguments, folder, env, self._recipe.timeout)
+        ended = launch.of_tasks(ended) if launch else ended
         metrics = {
             "time": ended.seconds,
             "cpu_time": ended.cpu_seconds,
             "max_rss": float(ended.peak_bytes),
         }
+        if self._recipe.sizing:
+            metrics[NODE_HOURS] = ended.seconds * max(launch.size.nodes if launch else 1, 1) / 3600
         outcome = Outcome(status="failed", metrics=metrics, exit_status=ended.exit_status)
         if ended.timed_out:
             reason = f"the command was still running after {self._recipe.timeout:g} s"

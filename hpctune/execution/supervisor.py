@@ -19,7 +19,7 @@ import time
 
 GRACE_SECONDS = 2.0  # between SIGTERM and SIGKILL, in which a launcher can end its remote tasks
 _UNKILLABLE_SECONDS = 30.0
-_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
+_STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
 _prctl = ctypes.CDLL(None).prctl
 

@@ -1,6 +1,7 @@
 """What passes between the campaign loop and an executor."""
 
 import uuid
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol
@@ -29,6 +30,7 @@ class Trial:
     input: Input
     build_only: bool = False
     builds_afresh: bool = False  # past the cache, to see whether this node can
+    nodes: dict[str, int] = field(default_factory=dict)  # for its Slurm steps, with their CPUs
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
 
 
@@ -41,6 +43,8 @@ class Outcome:
     log: str = ""
     build: str = ""  # the name of its folder under `Assignment.builds`
     kept_trial_dir: bool = False
+    launches: int = 0
+    last_step: int = -1  # the highest Slurm step that its tasks ran in
 
 
 @dataclass(frozen=True)
@@ -70,3 +74,14 @@ class Executor(Protocol):
 
     def close(self) -> None:
         """End the trials that still run, with all of their processes."""
+
+
+class Placement(Protocol):
+    """What an executor adds whose trials may take several workers."""
+
+    def team_for(self, trial: Trial, idle: Sequence[int]) -> list[int] | None:
+        """Which idle workers the trial takes, if they suffice. It is started on the first."""
+
+    @property
+    def is_used_up(self) -> bool:
+        """Whether Slurm would refuse the steps of another trial."""

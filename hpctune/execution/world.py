@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 
 from hpctune.errors import BadInput, HpctuneError
 from hpctune.machine import inherited_environment
-from hpctune.slurm.allocation import STEP_VARIABLES, step_tasks
+from hpctune.slurm.allocation import STEP_VARIABLES, current_job, step_tasks
+from hpctune.slurm.carried import untuned
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -50,7 +51,7 @@ def join_world(expected: int) -> "Intracomm":
         "`campaign run --all-nodes` find a way"
     )
     # A mismatch may abort inside MPI_Init, after which nothing can be said.
-    if (library == "Open MPI") != ("PMIX_RANK" in os.environ) and _is_first_rank():
+    if (library == "Open MPI") != ("PMIX_RANK" in os.environ) and is_first_rank():
         _log.warning("this launcher may not suit the MPI library: %s", remedy)
     with _zeroed_allocations():
         MPI.Init_thread(MPI.THREAD_FUNNELED)
@@ -73,7 +74,7 @@ def _zeroed_allocations() -> Iterator[None]:
         mallopt(_M_PERTURB, 0)
 
 
-def _is_first_rank() -> bool:
+def is_first_rank() -> bool:
     ranks = (os.environ.get(name) for name in ("PMIX_RANK", "PMI_RANK", "SLURM_PROCID"))
     return next(filter(None, ranks), "0") == "0"
 
@@ -82,9 +83,18 @@ def environment_outside_world() -> dict[str, str]:
     """For trials: an MPI program that inherits a rank's variables fails, or ends the step."""
     return {
         name: value
-        for name, value in inherited_environment().items()
+        for name, value in untuned(inherited_environment()).items()
         if not (_RANK_VARIABLES.fullmatch(name) or STEP_VARIABLES.fullmatch(name))
     }
+
+
+def environment_for_trials() -> dict[str, str]:
+    """Of a campaign without ranks. It may still be a task, as under `srun --pty`."""
+    job = current_job()
+    if launched_ranks() == 1 and not (job and job.step):
+        return untuned(inherited_environment())
+    kept = {name: os.environ[name] for name in ["SLURM_MPI_TYPE"] if name in os.environ}
+    return environment_outside_world() | kept
 
 
 def abort_at_exit() -> None:

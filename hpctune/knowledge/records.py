@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 
 from hpctune.errors import BadInput
 from hpctune.spec.goal import Goal
+from hpctune.spec.sizes import Sizing
 from hpctune.spec.space import SpaceDefinition
 from hpctune.spec.values import Name, Value
 
@@ -17,7 +18,7 @@ FORMAT_VERSION = 1
 
 Status: TypeAlias = Literal["ok", "failed", "invalid", "timeout", "pruned"]
 Phase: TypeAlias = Literal["explore", "confirm"]
-StopReason: TypeAlias = Literal["finished", "max_node_hours", "interrupted", "failed"]
+StopReason: TypeAlias = Literal["finished", "max_node_hours", "job_limit", "interrupted", "failed"]
 BuildId: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9a-f]*\Z")]
 RegionIdentity: TypeAlias = tuple[str, str, int]  # a program, a binary in it, and an offset in that
 
@@ -38,6 +39,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     env: dict[Name, str] = {}
     build_knobs: tuple[Name, ...] | None = None  # None without a build
     builds: str = ""  # the folder where builds were made
+    sizing: Sizing | None = None
 
 
 class _Record(Struct, kw_only=True, tag_field="type", omit_defaults=True, gc=False):
@@ -62,7 +64,7 @@ class Observation(_Record, tag="observation", kw_only=True):
     metrics: dict[str, float]
     status: Status
     phase: Phase
-    host: str
+    host: str  # where its command ran
     node_type: str
     node_seconds: float  # what the campaign spent since its previous record
     series: int = 0  # from 1 for confirming trials; those of one series were interleaved
@@ -73,6 +75,7 @@ class Observation(_Record, tag="observation", kw_only=True):
     log: str = ""
     build: str = ""
     trial_dir: str = ""
+    nodes: tuple[str, ...] = ()  # of its Slurm steps, if it had any
 
 
 class Stop(_Record, tag="stop", kw_only=True):

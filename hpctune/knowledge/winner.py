@@ -12,6 +12,8 @@ from hpctune.knowledge.selection import Choice, Ranking
 from hpctune.learning.comparison import CONFIDENCE, Advantage, Estimate, advantage
 from hpctune.spec.columns import Mask
 from hpctune.spec.goal import Goal
+from hpctune.spec.metrics import NODE_HOURS
+from hpctune.spec.resources import Size
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,14 @@ class Winner:
             if self.is_baseline
             else self.advantage_over(self.baseline_row)
         )
+
+    def size(self) -> Size | None:
+        """As it was measured, which for "as few nodes as fit" only its node-hours tell."""
+        points, row = self.points, self.choice.row
+        if not (sizing := points.summary.sizing):
+            return None
+        nodes = round(points.mean[NODE_HOURS][row] * 3600 / points.mean["time"][row])
+        return sizing.size(points.input[row] | points.configuration(row), nodes)
 
     def fields(self, kb: Path) -> dict[str, Any]:
         """As `best` and `campaign status` print it in JSON."""

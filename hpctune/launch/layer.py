@@ -10,8 +10,9 @@ from hpctune.knowledge.paths import find_build
 from hpctune.knowledge.points import Points
 from hpctune.knowledge.selection import Ranking
 from hpctune.launch.choices import JobChoice
-from hpctune.machine import node_type
+from hpctune.launch.fit import knobs_set_by_job, size_here, suiting_rows
 from hpctune.spec.placeholders import Template
+from hpctune.spec.resources import Size
 from hpctune.spec.values import Configuration, Value, knob_variables
 
 
@@ -23,6 +24,7 @@ class Job:
     defaults: Mapping[str, Value]
     placeholders: Collection[str]  # of the command or template at hand
     all_knobs: bool
+    launches: bool  # with {launch}, now or in another of its commands
 
 
 @dataclass(frozen=True)
@@ -34,9 +36,11 @@ class Layer:
     env: dict[str, str]
     doubts: list[str]
     is_recalled: bool  # chosen by an earlier command of this job
+    size: Size | None  # for {launch}
+    notes: dict[str, str]  # of the choice, for later commands
 
 
-def choose_layer(kb: Path, points: Points, job: Job) -> Layer:
+def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
     """Raises BadInput if the knowledge does not serve this job."""
     summary = points.summary
     with blame(str(kb)):
@@ -44,13 +48,15 @@ def choose_layer(kb: Path, points: Points, job: Job) -> Layer:
         used = {*job.placeholders, *(name for value in env.values() for name in value.names)}
         needs_build = "build_dir" in used and summary.build_knobs is not None
         delivered = {*used, *(summary.build_knobs or () if needs_build else ())}
+        if summary.sizing:
+            delivered |= summary.sizing.names if job.launches else knobs_set_by_job(summary.sizing)
         undelivered = [k for k in summary.knobs if k not in delivered and not job.all_knobs]
         held = undelivered if summary.baseline else []
         ranking = Ranking(points, summary.goal)
-        remembered = JobChoice(kb, points, job.input)
+        remembered = JobChoice(kb, points, job.input, node_type)
         is_recalled = (row := remembered.recall()) is not None
         if row is None:
-            row = remembered.settle(_select(ranking, points, job, held))
+            row = remembered.settle(_select(ranking, points, job, held, node_type))
         choice = ranking.choice(row)
 
         knobs = points.configuration(choice.row)
@@ -62,6 +68,10 @@ def choose_layer(kb: Path, points: Points, job: Job) -> Layer:
             raise BadInput(f"the winner's build is no longer in {summary.builds}")
         for variable, value in env.items():
             variables[variable] = value.fill({**job.defaults, **job.input, **values})
+        sizing, measured = summary.sizing, points.input[row] | knobs
+        size = size_here(sizing, measured, job.input) if sizing else None
+        if sizing and not size and "launch" in job.placeholders:
+            raise BadInput("the configuration that this job chose earlier does not fit here")
         if any("\0" in value for value in variables.values()):
             raise BadInput("a stored value has a NUL character")
 
@@ -78,14 +88,16 @@ def choose_layer(kb: Path, points: Points, job: Job) -> Layer:
         doubts.append(f"{kb}: {unknown('input field', name, summary.input_fields)}")
     # An earlier command of the job may have passed on what this one does not.
     held = [name for name in held if knobs[name] == (summary.baseline or {})[name]]
-    return Layer(kb, knobs, held, values, variables, doubts, is_recalled)
+    return Layer(
+        kb, knobs, held, values, variables, doubts, is_recalled, size, remembered.to_pass_on(row)
+    )
 
 
-def baseline_values(kb: Path, points: Points) -> dict[str, Value]:
+def baseline_values(kb: Path, points: Points, node_type: str) -> dict[str, Value]:
     """What an untuned job may fill its placeholders with."""
     values: dict[str, Value] = dict(points.summary.baseline or {})
     # A build from another node type may use instructions that this one lacks.
-    rows = (points.is_baseline & points.node_type.equals(node_type())).nonzero()[0].tolist()
+    rows = (points.is_baseline & points.node_type.equals(node_type)).nonzero()[0].tolist()
     is_for_any_input = len({points.build[row] for row in rows}) == 1
     if is_for_any_input and (build := find_build(kb, points, rows[0])):
         values["build_dir"] = str(build)
@@ -108,10 +120,9 @@ def _job_variables(points: Points, job: Job) -> dict[str, Template]:
     return variables
 
 
-def _select(ranking: Ranking, points: Points, job: Job, held: list[str]) -> int:
+def _select(ranking: Ranking, points: Points, job: Job, held: list[str], here: str) -> int:
     if not len(points):
         raise BadInput("no trial has succeeded yet")
-    here = node_type()
     rows = points.node_type.equals(here)
     if not rows.any():
         others = "', '".join(points.node_type.values)
@@ -119,6 +130,7 @@ def _select(ranking: Ranking, points: Points, job: Job, held: list[str]) -> int:
     rows = rows_for_input(points, rows, job.input)
     if not rows.any():
         raise BadInput("the restrictions allow no measured configuration for this input")
+    rows = suiting_rows(points, rows, job.input, job.launches)
     choice = ranking.best(rows & points.at_baseline(held) if held else rows)
     if not choice:
         raise BadInput(

@@ -9,17 +9,9 @@ from hpctune.errors import BadInput
 from hpctune.knowledge.records import Verdict
 from hpctune.launch.permissions import MOST_BYTES, Permission, encode, permissions_from
 from hpctune.launch.preload import not_preloading, preloading
-from hpctune.machine import node_type
+from hpctune.launch.request import LEARNED_POLICIES, Request
 
-_LEARNED = ("offline", "cdmapp", "mixture")
-POLICIES = ("off", "auto", "default", "static", "online", "analytic", "loadbalance", *_LEARNED)
 _WAIT_VARIABLES = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME", "KMP_LIBRARY")
-
-
-@dataclass(frozen=True)
-class ThreadRequest:
-    policy: str | None = None
-    resize: bool = False
 
 
 @dataclass
@@ -30,10 +22,11 @@ class Threading:
 
 
 def plan_threads(
-    request: ThreadRequest,
+    request: Request,
     kbs: Sequence[Path],
     checks: Mapping[Path, list[Verdict] | None],
     inherited: Mapping[str, str],
+    here: str,  # the node type
 ) -> Threading:
     """`checks` has the verdicts of each knowledge base that could be read."""
     verdicts = [verdict for stored in checks.values() for verdict in stored or ()]
@@ -44,11 +37,10 @@ def plan_threads(
         if request.resize:
             plan.problems.append("--resize does nothing under the policy off; add --policy auto")
         return plan
-    if policy in _LEARNED:
+    if policy in LEARNED_POLICIES:
         plan.problems.append(f"the policy {policy} needs experts, and there are none; using auto")
         policy = "auto"
 
-    here = node_type()
     permissions = permissions_from(verdicts, here)
     if verdicts and not request.resize and all(v.node_type != here for v in verdicts):
         plan.problems.append(

@@ -1,18 +1,25 @@
 """Layers knowledge bases into the values and variables of one job."""
 
+import json
 import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from hpctune import machine
 from hpctune.errors import BadInput, HpctuneError
 from hpctune.knowledge.points_file import read_points_if_any
 from hpctune.knowledge.records import Verdict
 from hpctune.knowledge.verdicts import read_verdicts
+from hpctune.launch import memory
+from hpctune.launch.fit import launch_value, size_here
 from hpctune.launch.layer import Job, Layer, baseline_values, choose_layer
-from hpctune.launch.threads import ThreadRequest, plan_threads
-from hpctune.spec.values import Value, describe
+from hpctune.launch.request import Request
+from hpctune.launch.threads import plan_threads
+from hpctune.spec.launcher import launch_variables
+from hpctune.spec.sizes import Sizing
+from hpctune.spec.values import Value, describe, from_text
 
 _log = logging.getLogger(__name__)
 
@@ -21,38 +28,44 @@ _log = logging.getLogger(__name__)
 class Tuning:
     values: dict[str, Value] = field(default_factory=dict)
     env: dict[str, str] = field(default_factory=dict)
-
-
-def knowledge_bases(named: Sequence[str]) -> list[Path]:
-    paths = named or os.environ.get("HPCTUNE_KB", "").split(":")
-    return [Path(path) for path in dict.fromkeys(paths) if path]
+    stored: set[str] = field(default_factory=set)  # the variables that come from a campaign
 
 
 def tune(
-    kbs: Sequence[Path], job: Job, strict: bool, threads: ThreadRequest | None = None
+    request: Request,
+    placeholders: Collection[str],
+    starts_programs: bool = True,
+    node_type: Callable[[], str] | None = None,
 ) -> Tuning:
     """Never fails the job, except under `strict` or for a placeholder with no value.
 
-    Says what it applied in one line, and whatever went wrong in one warning. Without `threads`,
-    no thread policy is set.
+    Says what it applied in one line, and whatever went wrong in one warning. `node_type` tells
+    that of the nodes to be tuned, if this is not one of them.
     """
-    known = _Knowledge()
-    for kb in kbs:
-        known.add(kb, job)
-    tuning = known.tuning(job)
+    kbs = [Path(kb) for kb in dict.fromkeys(request.kbs)]
+    job, known = _job(request, placeholders), _Knowledge()
+    try:
+        known.node_type = (node_type or machine.node_type)()
+    except BadInput as error:
+        known.problems.append(str(error))
+    else:
+        for kb in kbs:
+            known.add(kb, job)
+    tuning = known.tuning(job, request.launcher)
     applied, problems = known.applied(tuning), known.problems
-    if threads:
-        plan = plan_threads(threads, kbs, known.checks, {**os.environ, **tuning.env})
+    if starts_programs:
+        inherited = {**os.environ, **tuning.env}
+        plan = plan_threads(request, kbs, known.checks, inherited, known.node_type)
         tuning.env |= plan.env
         applied += filter(None, [plan.applied])
         problems += plan.problems
-    expects_knobs = job.all_knobs or set(job.placeholders) - job.input.keys()
-    if not kbs and (expects_knobs or not threads):
+    expects_knobs = job.all_knobs or set(job.placeholders) - job.input.keys() - {"launch"}
+    if not kbs and (expects_knobs or not starts_programs):
         problems.append("no knowledge base given (--kb or HPCTUNE_KB)")
     elif expects_knobs and not known.layers and not problems:
         problems.append(f"{kbs[0]} holds thread checks, but no campaign")
 
-    if problems and strict:
+    if problems and request.strict:
         raise HpctuneError("; ".join(problems) + " (--strict)")
     if problems:
         warning = "; ".join(problems) + ("" if applied else "; running untuned")
@@ -63,12 +76,12 @@ def tune(
     return tuning
 
 
-def tune_for_check(kb: Path, job: Job) -> Tuning:
+def tune_for_check(kb: Path, request: Request, placeholders: Collection[str]) -> Tuning:
     """A check runs the program as a job would: with the winner of the campaign, if there is one."""
-    known = _Knowledge()
+    job, known = _job(request, placeholders), _Knowledge(machine.node_type())
     if kb.exists() and read_points_if_any(kb) is not None:
         known.add(kb, job)
-    tuning = known.tuning(job)
+    tuning = known.tuning(job, request.launcher)
     if known.problems:
         _log.warning("%s", "; ".join(known.problems))
     _require_values(job, tuning)
@@ -79,9 +92,11 @@ def tune_for_check(kb: Path, job: Job) -> Tuning:
 
 @dataclass
 class _Knowledge:
+    node_type: str = ""
     layers: list[Layer] = field(default_factory=list)
     baselines: dict[str, Value] = field(default_factory=dict)
     checks: dict[Path, list[Verdict] | None] = field(default_factory=dict)  # of those that opened
+    sizing: Sizing | None = None  # of the first campaign that has one
     problems: list[str] = field(default_factory=list)
 
     def add(self, kb: Path, job: Job) -> None:
@@ -90,10 +105,11 @@ class _Knowledge:
             self.checks[kb] = read_verdicts(kb)
             if points is None:
                 return
-            self.baselines = baseline_values(kb, points) | self.baselines
+            self.baselines = baseline_values(kb, points, self.node_type) | self.baselines
+            self.sizing = self.sizing or points.summary.sizing
             # A configuration is applied whole, so a layer that overlaps is only a fallback.
             if not any(layer.knobs.keys() & set(points.summary.knobs) for layer in self.layers):
-                layer = choose_layer(kb, points, job)
+                layer = choose_layer(kb, points, job, self.node_type)
                 if not any(_conflict(layer, earlier) for earlier in self.layers):
                     self.layers.append(layer)
                     self.problems += layer.doubts
@@ -102,15 +118,32 @@ class _Knowledge:
         except Exception as error:  # whatever a file holds, the job has to run
             self.problems.append(f"{kb} is unusable: {error!r}")
 
-    def tuning(self, job: Job) -> Tuning:
+    def tuning(self, job: Job, launcher: str | None) -> Tuning:
         tuning = Tuning(self.baselines | dict(job.defaults) | dict(job.input))
         for layer in reversed(self.layers):
             tuning.values |= layer.values
             tuning.env |= layer.env
+        tuning.stored = set(tuning.env)
+        if notes := {name: text for layer in self.layers for name, text in layer.notes.items()}:
+            tuning.env[memory.VARIABLE] = json.dumps(memory.inherited_notes() | notes)
+        size = next((layer.size for layer in self.layers if layer.size), None)
+        if "launch" in job.placeholders and (size or "launch" not in tuning.values):
+            if self.sizing and not size:  # as the baseline or the defaults would run
+                texts = {name: v for name, v in job.defaults.items() if isinstance(v, str)}
+                size = size_here(self.sizing, tuning.values, texts | dict(job.input))
+            tuning.values["launch"] = launch_value(launcher, size, tuning.values)
+            tuning.env |= launch_variables(size, {**os.environ, **tuning.env}) if size else {}
         return tuning
 
     def applied(self, tuning: Tuning) -> list[str]:
         return [_applied(self.layers, tuning)] if self.layers else []
+
+
+def _job(request: Request, placeholders: Collection[str]) -> Job:
+    lists = {name: from_text(text) for name, text in request.defaults.items()}
+    defaults = request.defaults | {name: v for name, v in lists.items() if isinstance(v, tuple)}
+    launches = "launch" in placeholders or request.launcher is not None
+    return Job(request.fields, defaults, placeholders, request.all_knobs, launches)
 
 
 def _require_values(job: Job, tuning: Tuning) -> None:

@@ -4,10 +4,16 @@ import os
 import re
 from dataclasses import dataclass
 
+from hpctune.spec.resources import Room, Size, mebibytes_per
+
 # Describes one step. A program that inherited it would take itself for a task of that step.
 STEP_VARIABLES = re.compile(
     r"SLURM_(STEP.*|PROCID|LOCALID|NODEID|GTIDS|TASK_PID|CPU_BIND.*|MEM_BIND.*|DISTRIBUTION"
     r"|SRUN_COMM_.*|LAUNCH_NODE_IPADDR|MPI_TYPE|PMI.*|KILL_BAD_EXIT|NTASKS|NPROCS)"
+)
+# Sizes the job's tasks. srun would apply it to a step of another size too.
+TASK_VARIABLES = re.compile(
+    r"SLURM_(NTASKS.*|NPROCS|CPUS_PER_.*|TRES_PER_TASK|GPUS|GPUS_PER_.*)|SRUN_CPUS_PER_TASK"
 )
 _LAST_NUMBERED_STEP = 0xFFFFFFF0  # higher ids stand for the batch, extern and interactive steps
 
@@ -32,8 +38,49 @@ def allocated_nodes() -> int:
     return int(os.environ.get("SLURM_JOB_NUM_NODES", 1))
 
 
+def is_on_allocated_node() -> bool:
+    """Not so in the shell of salloc, or in an srun that asked for its own allocation."""
+    return "SLURMD_NODENAME" in os.environ
+
+
 def step_tasks() -> int:
     """How many copies of this process srun started. Under `srun --pty` only one has a terminal."""
     if "SLURM_PTY_PORT" in os.environ:
         return 1
     return int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
+
+
+def allocated_room() -> Room | None:
+    """None outside a job."""
+    if not (current_job() and (listed := os.environ.get("SLURM_JOB_CPUS_PER_NODE"))):
+        return None
+    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", listed)  # as in 24(x2),8
+    cpus = tuple(int(count) for count, times in runs for _ in range(int(times or 1)))
+    memory = _mebibytes("SLURM_MEM_PER_NODE") or _mebibytes("SLURM_MEM_PER_CPU") * min(cpus)
+    return Room(cpus, _gpus_per_node(len(cpus)), memory or None)
+
+
+def allocated_size() -> Size:
+    """What a plain `srun` would start. `cpus` is 0 if the job did not say."""
+    nodes = allocated_nodes() if current_job() else 0
+    tasks = int(os.environ.get("SLURM_NTASKS", 0)) or nodes * _number("SLURM_NTASKS_PER_NODE")
+    cpus = _number("SRUN_CPUS_PER_TASK") or _number("SLURM_CPUS_PER_TASK")
+    return Size(tasks=tasks or nodes, cpus=cpus, nodes=nodes) if nodes else Size()
+
+
+def _number(variable: str) -> int:
+    """The sum of the counts in a value such as `4` or `a100:2,v100:1`."""
+    counts = (item.rpartition(":")[2] for item in os.environ.get(variable, "").split(","))
+    return sum(int(count) for count in counts if count.isdigit())
+
+
+def _mebibytes(variable: str) -> float:
+    written = re.fullmatch(r"(\d+)([KMGT]?)", os.environ.get(variable, ""))
+    return int(written[1]) * mebibytes_per(written[2] or "M") if written else 0
+
+
+def _gpus_per_node(nodes: int) -> int | None:
+    count = _number("SLURM_GPUS_ON_NODE") or _number("SLURM_GPUS_PER_NODE")
+    count = count or _number("SLURM_GPUS") // nodes
+    # Only on a compute node does Slurm tell of GPUs that were asked for with --gres.
+    return count if count or is_on_allocated_node() else None

@@ -1,14 +1,15 @@
-"""Talks to Slurm through its commands."""
+"""Picks the way to talk to Slurm, and tells whether a job is over."""
 
 import re
-import shlex
-import subprocess
-from collections.abc import Sequence
+from contextlib import suppress
+from functools import cache
+from importlib import metadata
 
-from hpctune.errors import HpctuneError
 from hpctune.slurm.allocation import Job, current_job
+from hpctune.slurm.backend import Backend, Unanswered
+from hpctune.slurm.commands import Commands, configuration
+from hpctune.slurm.library import Library
 
-QUERY_SECONDS = 10
 _ENDED_STATES = {
     *("BOOT_FAIL", "CANCELLED", "COMPLETED", "DEADLINE", "FAILED", "NODE_FAIL"),
     *("OUT_OF_MEMORY", "PREEMPTED", "TIMEOUT"),
@@ -16,23 +17,19 @@ _ENDED_STATES = {
 }
 
 
-def submit(command: Sequence[str], options: Sequence[str]) -> str | None:
-    """Submit a job that runs the command, and return its id. With --test-only there is none."""
-    script = f"#!/bin/sh\nexec {shlex.join(command)}\n"
-    try:
-        # sbatch's own messages go straight to the user.
-        answer = subprocess.run(
-            ["sbatch", "--parsable", *options], input=script, stdout=subprocess.PIPE, text=True
-        )
-    except FileNotFoundError:
-        raise HpctuneError(
-            "sbatch is not on PATH; without Slurm, use `hpctune campaign run`"
-        ) from None
-    job = re.search(r"^(\d+)(;.*)?$", answer.stdout, re.MULTILINE)
-    if answer.returncode != 0:
-        what = f"job {job[1]} failed" if job else "sbatch submitted no job"
-        raise HpctuneError(f"{what} (exit status {answer.returncode})")
-    return job[1] if job else None
+@cache
+def backend() -> Backend:
+    """pyslurm is not even imported unless it matches: Slurm's library exits on any trouble."""
+    with suppress(Unanswered, ImportError):
+        if release_of(metadata.version("pyslurm")) == release_of(configuration()["SLURM_VERSION"]):
+            return Library()
+    return Commands()
+
+
+def release_of(version: str) -> str:
+    """Such as 22.05. Plugins and pyslurm fit one release only."""
+    year, month = re.findall(r"\d+", version)[:2]
+    return f"{int(year)}.{int(month):02}"
 
 
 def has_ended(job: Job) -> bool:
@@ -40,21 +37,10 @@ def has_ended(job: Job) -> bool:
     ours = current_job()
     if ours and ours.id == job.id and ours.restarts > job.restarts:
         return True
-    states = _squeue(job, "--states=all", "--format=%T")
-    if states is None:
-        return False
-    if set(states) <= _ENDED_STATES:
-        return True
-    steps = _squeue(job, "--steps", "--format=%i") if job.step else None
-    return steps is not None and not any(step.endswith(f".{job.step}") for step in steps)
-
-
-def _squeue(job: Job, *options: str) -> list[str] | None:
-    command = ["squeue", "--noheader", f"--jobs={job.id}", *options]
     try:
-        answer = subprocess.run(command, capture_output=True, text=True, timeout=QUERY_SECONDS)
-    except (OSError, subprocess.TimeoutExpired):
-        return None
-    if "Invalid job id" in answer.stderr:
-        return []
-    return answer.stdout.split() if answer.returncode == 0 else None
+        facts = backend().job(job.id)
+        if not facts or facts.state in _ENDED_STATES:
+            return True
+        return job.step is not None and job.step not in backend().steps(job.id)
+    except Unanswered:
+        return False

@@ -7,18 +7,28 @@ a product of a few small tables. Only a block that is too large to list is sampl
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from math import prod
+from typing import Protocol
 
 import numpy as np
 
 from hpctune.errors import BadInput
 from hpctune.spec.columns import Columns, Indices, Mask
-from hpctune.spec.expressions import Expression
 from hpctune.spec.knobs import Domain
 
 MAX_TESTED = 20_000_000
 MAX_LISTED_CELLS = 4_000_000
 SAMPLE_ROWS = 100_000
 _CHUNK_CELLS = 1_000_000
+
+
+class Condition(Protocol):
+    @property
+    def text(self) -> str: ...
+
+    @property
+    def names(self) -> set[str]: ...
+
+    def holds(self, columns: Columns) -> Mask: ...
 
 
 @dataclass(frozen=True)
@@ -55,10 +65,10 @@ class BlockFinder:
         self._domains = domains
         self._fields = fields
 
-    def find(self, restrictions: Sequence[Expression], listed: Block) -> list[Block]:
+    def find(self, restrictions: Sequence[Condition], listed: Block) -> list[Block]:
         """Blocks that cover every restricted or listed knob."""
-        groups: list[tuple[set[str], list[Expression]]] = [(set(listed.names), [])]
-        for condition in (part for whole in restrictions for part in whole.conjuncts()):
+        groups: list[tuple[set[str], list[Condition]]] = [(set(listed.names), [])]
+        for condition in restrictions:
             names, conditions = condition.names & self._domains.keys(), [condition]
             for group in [group for group in groups if group[0] & names]:
                 groups.remove(group)
@@ -70,7 +80,7 @@ class BlockFinder:
         ]
         return [_sorted(block) for block in blocks if block.names]
 
-    def _solve(self, conditions: list[Expression], block: Block) -> Block:
+    def _solve(self, conditions: list[Condition], block: Block) -> Block:
         """Add one knob at a time, and drop rows as soon as a condition can judge them."""
         pending = list(conditions)
         while pending:
@@ -86,7 +96,7 @@ class BlockFinder:
             block, pending = larger, [c for c in pending if c not in ready]
         return block
 
-    def _extend(self, block: Block, added: list[str], ready: list[Expression]) -> Block | None:
+    def _extend(self, block: Block, added: list[str], ready: list[Condition]) -> Block | None:
         names = (*block.names, *added)
         width = prod(self._domains[name].size for name in added)
         total = len(block.table) * width
@@ -102,7 +112,7 @@ class BlockFinder:
                 return None
         return Block(names, np.concatenate(kept))
 
-    def _sample(self, block: Block, pending: list[Expression]) -> Block:
+    def _sample(self, block: Block, pending: list[Condition]) -> Block:
         added = list(dict.fromkeys(name for c in pending for name in self._missing(c, block)))
         names, sizes = (*block.names, *added), [self._domains[name].size for name in added]
         generator = np.random.default_rng(0)
@@ -119,10 +129,10 @@ class BlockFinder:
             )
         return Block(names, np.concatenate(kept), len(block.table) * prod(sizes) * found // drawn)
 
-    def _missing(self, condition: Expression, block: Block) -> list[str]:
+    def _missing(self, condition: Condition, block: Block) -> list[str]:
         return [n for n in self._domains if n in condition.names and n not in block.names]
 
-    def _valid(self, names: Sequence[str], table: Indices, conditions: list[Expression]) -> Mask:
+    def _valid(self, names: Sequence[str], table: Indices, conditions: list[Condition]) -> Mask:
         used = {name for condition in conditions for name in condition.names}
         columns = dict(self._fields)
         for position, name in enumerate(names):
@@ -140,5 +150,5 @@ def _sorted(block: Block) -> Block:
     return Block(block.names, table[distinct], block.estimated_size)
 
 
-def _quote(conditions: Sequence[Expression]) -> str:
+def _quote(conditions: Sequence[Condition]) -> str:
     return " and ".join(f'"{condition.text}"' for condition in conditions)

@@ -1,7 +1,7 @@
 """A campaign file, read and checked."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hpctune.errors import BadInput, blame, unknown
@@ -11,9 +11,11 @@ from hpctune.spec.files import read_text
 from hpctune.spec.goal import check_goal
 from hpctune.spec.knobs import Domain, Knob, declared_value, domain_of
 from hpctune.spec.listing import read_listing
-from hpctune.spec.metrics import BUILT_IN_METRICS
+from hpctune.spec.metrics import BUILT_IN_METRICS, NODE_HOURS
 from hpctune.spec.recipe import Recipe, check_recipe, read_recipe
+from hpctune.spec.resources import Room
 from hpctune.spec.schema import MAX_BUDGET, CampaignFile
+from hpctune.spec.sizes import Fitting
 from hpctune.spec.space import Space, SpaceDefinition
 from hpctune.spec.values import Configuration, Input, describe, is_number, key_of
 
@@ -34,7 +36,18 @@ class Campaign:
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        return (*BUILT_IN_METRICS, *self.recipe.metrics)
+        return (*_built_in_metrics(self.recipe), *self.recipe.metrics)
+
+    def within(self, room: Room | None) -> "Campaign":
+        """With only the configurations that fit. Raises BadInput if the baseline does not."""
+        if not self.recipe.sizing:
+            return self
+        fitting = Fitting(self.recipe.sizing, room)
+        return replace(self, spaces=_spaces(self.definition, self.inputs, self.baseline, fitting))
+
+    def allows(self, knobs: Configuration, fields: Input) -> bool:
+        at = self.inputs.index(fields) if fields in self.inputs else None
+        return at is not None and bool(self.spaces[at].allows([knobs])[0])
 
     def planned(self, space: Space) -> int:
         """How many configurations a complete campaign measures in this space."""
@@ -53,7 +66,7 @@ def load_campaign(path: Path) -> Campaign:
         recipe = read_recipe(file, path.parent)
         definition, domains = _definition(file, recipe)
         inputs = _inputs(file)
-        _check_distinct_names(domains, inputs[0], recipe.metrics)
+        _check_distinct_names(domains, inputs[0], recipe)
         names = [*domains, *inputs[0]]
         check_recipe(recipe, names)
 
@@ -62,7 +75,9 @@ def load_campaign(path: Path) -> Campaign:
         for text in file.restrictions:
             with at_key("restrictions", text):
                 Expression(text).check_names(names, textual, "knob or input field")
-        measured = [*BUILT_IN_METRICS, *recipe.metrics, *domains]
+        if recipe.sizing:
+            recipe.sizing.check(names, textual)
+        measured = [*_built_in_metrics(recipe), *recipe.metrics, *domains]
         check_goal(file.goal, measured, inputs[0], textual, file.baseline is not None)
 
         baseline = _baseline(file, domains)
@@ -118,14 +133,17 @@ def _inputs(file: CampaignFile) -> tuple[Input, ...]:
     return inputs
 
 
-def _check_distinct_names(
-    knobs: Collection[str], fields: Collection[str], metrics: Collection[str]
-) -> None:
-    taken = dict.fromkeys(_RESERVED, "reserved") | dict.fromkeys(BUILT_IN_METRICS, "a metric")
+def _built_in_metrics(recipe: Recipe) -> tuple[str, ...]:
+    return (*BUILT_IN_METRICS, NODE_HOURS) if recipe.sizing else BUILT_IN_METRICS
+
+
+def _check_distinct_names(knobs: Collection[str], fields: Collection[str], recipe: Recipe) -> None:
+    taken = dict.fromkeys(_RESERVED, "reserved")
+    taken |= dict.fromkeys(_built_in_metrics(recipe), "a metric")
     for table, role, names in [
         ("knobs", "a knob", knobs),
         ("inputs", "an input field", fields),
-        ("metrics", "a metric", metrics),
+        ("metrics", "a metric", recipe.metrics),
     ]:
         for name in names:
             if name in taken:
@@ -150,20 +168,29 @@ def _baseline(file: CampaignFile, domains: Mapping[str, Domain]) -> Configuratio
 
 
 def _spaces(
-    definition: SpaceDefinition, inputs: tuple[Input, ...], baseline: Configuration | None
+    definition: SpaceDefinition,
+    inputs: tuple[Input, ...],
+    baseline: Configuration | None,
+    fitting: Fitting | None = None,
 ) -> tuple[Space, ...]:
     used = {name for text in definition.restrictions for name in Expression(text).names}
+    used |= fitting.names if fitting else set()
+    further = [fitting] if fitting else []
+    subject = "the sizes under [trial]" if fitting else "restrictions"
+    verdict = "the restrictions do not allow this configuration"
+    if fitting:
+        verdict = f"by its sizes under [trial], this is no configuration that {fitting.text}"
     shared: dict[object, Space] = {}
     spaces = []
     for whole in inputs:
         fields = {name: value for name, value in whole.items() if name in used}
         if key_of(fields) not in shared:
-            space = shared[key_of(fields)] = Space(definition, fields)
+            space = shared[key_of(fields)] = Space(definition, fields, *further)
             where = f" for the input {describe(fields)}" if fields else ""
-            with blame(f"restrictions{where}"):
+            with blame(f"{subject}{where}"):
                 space.solve()
             if baseline is not None and not space.allows([baseline])[0]:
                 with at_key("baseline", baseline):
-                    raise BadInput(f"the restrictions do not allow this configuration{where}")
+                    raise BadInput(verdict + where)
         spaces.append(shared[key_of(fields)])
     return tuple(spaces)

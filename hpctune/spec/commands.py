@@ -48,6 +48,9 @@ class Words:
     def show(self, values: Mapping[str, Value]) -> str:
         return shlex.join(self.arguments(values))
 
+    def count(self, name: str) -> int:
+        return sum(word.slots.count(name) for word in self._words)
+
     def plain_words(self) -> list[Template]:
         return self._words
 
@@ -70,6 +73,9 @@ class ShellCommand:
     def show(self, values: Mapping[str, Value]) -> str:
         return self._template.join([shlex.join(as_words(values[n])) for n in self._template.slots])
 
+    def count(self, name: str) -> int:
+        return self._template.slots.count(name)
+
     def plain_words(self) -> list[Template]:
         """The script's words, roughly: enough to see which files it names."""
         return [Template(word.strip("'\"")) for word in re.findall(r"[^\s;&|()<>]+", self.text)]
@@ -89,6 +95,12 @@ def parse_command(written: str | Sequence[str], shell: bool) -> Command:
         return ShellCommand(written)
     _refuse_operators(_QUOTED.sub("_", written).split(), "set shell = true, or quote it")
     return Words.split(written)
+
+
+def parse_words(written: str | Sequence[str]) -> Words:
+    command = parse_command(written, shell=False)
+    assert isinstance(command, Words)
+    return command
 
 
 def shell_syntax(text: str) -> str | None:

@@ -14,6 +14,7 @@ import msgspec
 from hpctune.errors import BadInput
 
 BUILT_IN_METRICS = ("time", "cpu_time", "max_rss")
+NODE_HOURS = "node_hours"  # measured too, in a campaign with sizes
 
 _REDUCERS: dict[str, Callable[[Sequence[float]], float]] = {
     "mean": statistics.mean,

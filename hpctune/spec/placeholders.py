@@ -60,6 +60,6 @@ class Template:
 def check_placeholders(names: Collection[str], known: Collection[str]) -> None:
     for name in sorted(set(names) - set(known)):
         if name == "launch":
-            raise BadInput("{launch} is not available in this release; name the launcher itself")
+            raise BadInput("{launch} can stand only in command and prepare")
         error = unknown("placeholder", name, known)
         raise BadInput(f"{error} (for literal braces write {{{{{name}}}}})")

@@ -7,17 +7,18 @@ from functools import cached_property
 from pathlib import Path, PurePath
 
 from hpctune.errors import BadInput
-from hpctune.spec.commands import Command, ShellCommand, Words, parse_command
+from hpctune.spec.commands import Command, ShellCommand, Words, parse_command, parse_words
 from hpctune.spec.decoding import at_key
 from hpctune.spec.files import read_bytes
+from hpctune.spec.launcher import LAUNCHER_NAMES
 from hpctune.spec.metrics import BUILT_IN_METRICS, Metric, Pattern
 from hpctune.spec.placeholders import Template, check_placeholders
 from hpctune.spec.schema import CampaignFile
+from hpctune.spec.sizes import SIZE_KEYS, Sizing
 from hpctune.spec.values import as_text
 
 _COMPILER = re.compile(r"(.*[/-])?(g?cc|[gc]\+\+|clang(\+\+)?|icp?[cx]|nvcc|mpic(c|xx))(-[\d.]+)?")
 _READ_BY_BUILD_TOOLS = re.compile(r"CC|CXX|FC|F77|F90|LD|(LD)?LIBS|\w*FLAGS|CMAKE_\w+")
-_LAUNCH_KEYS = ("tasks", "cpus", "nodes", "gpus", "memory", "launcher")
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,13 @@ class Recipe:
     timeout: float | None
     preparation_timeout: float | None
     parallel_builds: bool
+    sizing: Sizing | None
+    launcher: Words | None
+
+    @property
+    def launches(self) -> int:
+        """How often `command` and `prepare` name {launch}."""
+        return sum(c.count("launch") for c in (self.command, self.prepare) if c)
 
     @property
     def runs_in_trial_dir(self) -> bool:
@@ -59,11 +67,12 @@ class Recipe:
     def names(self) -> frozenset[str]:
         """Every placeholder in use."""
         users: list[Command | Template | None] = [
-            *(self.command, self.setup, self.build, self.prepare),
+            *(self.command, self.setup, self.build, self.prepare, self.launcher),
             *(*self.env.values(), *self.copy, *self.output_files.values()),
             *(deck.template for deck in self.decks.values()),
         ]
-        return frozenset(name for user in users if user for name in user.names)
+        names = frozenset(name for user in users if user for name in user.names)
+        return names | self.sizing.names if self.sizing else names
 
     @cached_property
     def build_env(self) -> dict[str, Template]:
@@ -96,11 +105,6 @@ class Recipe:
 
 
 def read_recipe(file: CampaignFile, folder: Path) -> Recipe:
-    for key in _LAUNCH_KEYS:
-        if (size := getattr(file.trial, key)) is not None:
-            with at_key(f"trial.{key}", size):
-                raise BadInput("this key sizes {launch}, which is not available in this release")
-
     def command(key: str, written: str | tuple[str, ...]) -> Command:
         with at_key(key, written):
             return parse_command(written, file.shell)
@@ -111,12 +115,15 @@ def read_recipe(file: CampaignFile, folder: Path) -> Recipe:
             expect = Pattern(regex=expect) if isinstance(expect, str) else expect
             expect.compile()
     build = command("build", file.build) if file.build else None
+    timed = command("command", file.command)
+    prepare = command("trial.prepare", file.trial.prepare) if file.trial.prepare else None
+    is_launched = any(c and "launch" in c.names for c in (timed, prepare))
     return Recipe(
         folder=folder,
-        command=command("command", file.command),
+        command=timed,
         setup=ShellCommand(file.setup) if file.setup else None,
         build=build,
-        prepare=command("trial.prepare", file.trial.prepare) if file.trial.prepare else None,
+        prepare=prepare,
         env={variable: Template(as_text(value)) for variable, value in file.env.items()},
         copy=tuple(Template(path) for path in file.trial.copy),
         decks={name: _deck(name, path, folder) for name, path in file.trial.templates.items()},
@@ -127,6 +134,8 @@ def read_recipe(file: CampaignFile, folder: Path) -> Recipe:
         parallel_builds=_is_one_compilation(build)
         if file.parallel_builds is None
         else file.parallel_builds,
+        sizing=_sizing(file, is_launched),
+        launcher=_launcher(file),
     )
 
 
@@ -135,10 +144,11 @@ def check_recipe(recipe: Recipe, names: Collection[str]) -> None:
     for_builds = {*names, "build_dir"} if recipe.build else set(names)
     for_trials = {*for_builds, "trial_dir"}
     uses: list[tuple[str, Command | Template | None, Collection[str]]] = [
-        ("command", recipe.command, for_trials),
+        ("command", recipe.command, {*for_trials, "launch"}),
         ("setup", recipe.setup, names),
         ("build", recipe.build, for_builds),
-        ("trial.prepare", recipe.prepare, for_trials),
+        ("trial.prepare", recipe.prepare, {*for_trials, "launch"}),
+        ("trial.launcher", recipe.launcher, {*for_trials, *LAUNCHER_NAMES}),
         *((f"env.{variable}", value, for_trials) for variable, value in recipe.env.items()),
         *(("trial.copy", path, for_builds) for path in recipe.copy),
         *(("file", path, for_trials) for path in recipe.output_files.values()),
@@ -160,6 +170,25 @@ def check_recipe(recipe: Recipe, names: Collection[str]) -> None:
                     f"builds that differ by {', '.join(sorted(recipe.build_names))} would "
                     "overwrite each other; write the result into {build_dir}"
                 )
+
+
+def _sizing(file: CampaignFile, is_launched: bool) -> Sizing | None:
+    for key in () if is_launched else ("tasks", "nodes", "launcher"):
+        if (written := getattr(file.trial, key)) is not None:
+            with at_key(f"trial.{key}", written):
+                raise BadInput('this needs {launch} in the command, as in "{launch} ./solver"')
+    sizes = {key: as_text(v) for key in SIZE_KEYS if (v := getattr(file.trial, key)) is not None}
+    for key, text in sizes.items():
+        with at_key(f"trial.{key}", text):
+            _ = Sizing(**{key: text}).names  # parses it
+    return Sizing(**sizes) if sizes or is_launched else None
+
+
+def _launcher(file: CampaignFile) -> Words | None:
+    if file.trial.launcher is None:
+        return None
+    with at_key("trial.launcher", file.trial.launcher):
+        return parse_words(file.trial.launcher)
 
 
 def _is_one_compilation(build: Command | None) -> bool:

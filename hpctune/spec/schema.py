@@ -32,7 +32,6 @@ class TrialTable(Struct, frozen=True, kw_only=True):
     copy: tuple[str, ...] = ()
     templates: dict[str, str] = {}
     prepare: _Command | None = None
-    # Sizes for {launch}: known, so that using one gets a better message than a misspelling.
     cpus: Scalar | None = None
     tasks: Scalar | None = None
     nodes: Scalar | None = None

@@ -7,7 +7,7 @@ from math import prod
 import msgspec
 import numpy as np
 
-from hpctune.spec.blocks import NO_KNOBS, Block, BlockFinder
+from hpctune.spec.blocks import NO_KNOBS, Block, BlockFinder, Condition
 from hpctune.spec.columns import Indices, Mask, Numbers, column_of, constant_columns
 from hpctune.spec.expressions import Expression
 from hpctune.spec.knobs import Knob, domain_of
@@ -24,9 +24,10 @@ class SpaceDefinition(msgspec.Struct, frozen=True, kw_only=True):
 class Space:
     """Configurations as rows of value indices, a column for each knob."""
 
-    def __init__(self, definition: SpaceDefinition, fields: Input) -> None:
+    def __init__(self, definition: SpaceDefinition, fields: Input, *further: Condition) -> None:
         self.domains = {name: domain_of(knob) for name, knob in definition.knobs.items()}
-        self._restrictions = [Expression(text) for text in definition.restrictions]
+        parts = (part for text in definition.restrictions for part in Expression(text).conjuncts())
+        self._restrictions: list[Condition] = [*parts, *further]
         self._listed = definition.listed
         self._fields = fields
 

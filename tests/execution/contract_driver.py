@@ -1,5 +1,6 @@
-"""Runs one scenario of the executor contract, alone or as each rank of an MPI job."""
+"""Runs one scenario of the executor contract, alone, as each MPI rank, or in a Slurm job."""
 
+import os
 import resource
 import signal
 import sys
@@ -13,6 +14,7 @@ from hpctune.errors import HpctuneError
 from hpctune.execution import ranks
 from hpctune.execution.local import LocalPool
 from hpctune.execution.source_watch import SourceWatch
+from hpctune.execution.steps import StepPool
 from hpctune.execution.trial import Assignment, Trial
 from hpctune.execution.world import abort_at_exit, join_world, launched_ranks
 from hpctune.machine import host_name, inherited_environment, node_type
@@ -20,7 +22,9 @@ from hpctune.spec.campaign import load_campaign
 
 from support import is_alive, process_fields, wait_until
 
-WORKERS = 3
+IN_SLURM = "SLURM_JOB_ID" in os.environ
+HOSTS = ["n1", "n2"] if IN_SLURM else [host_name()] * 3
+WORKERS = len(HOSTS)
 CAMPAIGN = """
 command = "eval {script}"
 shell = true
@@ -65,10 +69,8 @@ def noted_pids():
 
 @scenario()
 def every_worker_runs_trials_at_the_same_time(executor):
-    assert [(w.host, w.node_type) for w in executor.workers] == [
-        (host_name(), node_type())
-    ] * WORKERS
-    meet = "touch hereWORKER; until [ -e here0 -a -e here1 -a -e here2 ]; do sleep 0.01; done"
+    assert [(w.host, w.node_type) for w in executor.workers] == [(h, node_type()) for h in HOSTS]
+    meet = f"touch hereWORKER; until [ $(ls here* | wc -l) = {WORKERS} ]; do sleep 0.01; done"
     outcomes = on_all(executor, meet + "; echo value WORKER")
     assert [(o.status, o.metrics["value"]) for o in outcomes] == [("ok", n) for n in range(WORKERS)]
     assert executor.wait(0.05) is None
@@ -78,9 +80,9 @@ def every_worker_runs_trials_at_the_same_time(executor):
 def a_slow_trial_holds_up_no_other_worker(executor):
     start(executor, 0, "until [ -e go ]; do sleep 0.01; done; echo value -1")
     for number in range(20):
-        start(executor, 1 + number % 2, f"echo value {number}")
+        start(executor, other := 1 + number % (WORKERS - 1), f"echo value {number}")
         worker, outcome = finish(executor)
-        assert (worker, outcome.metrics["value"]) == (1 + number % 2, number)
+        assert (worker, outcome.metrics["value"]) == (other, number)
     Path("go").touch()
     assert finish(executor)[0] == 0
 
@@ -197,7 +199,8 @@ def main():
         SourceWatch({}),
     )
     if not comm:
-        with closing(LocalPool(work, WORKERS, inherited_environment())) as pool:
+        env = inherited_environment()
+        with closing(StepPool(work, env) if IN_SLURM else LocalPool(work, WORKERS, env)) as pool:
             check(pool)
     else:
         coordinator = ranks.Coordinator(comm)

@@ -215,6 +215,7 @@ def test_the_commands_of_one_job_share_one_configuration(project, kb):
     assert "OMP_NUM_THREADS=2" in project("env", "--kb", kb, env={"SLURM_JOB_ID": "8"}).stdout
     homeless = job | {"XDG_CACHE_HOME": "/dev/null/cache"}
     assert project("render", "--kb", kb, "--strict", "deck", env=homeless).stdout == "8"
+    assert "OMP_NUM_THREADS=4" in project("env", "--kb", kb, env=homeless).stdout
 
 
 def test_a_misspelt_input_field_is_a_warning(project, kb):

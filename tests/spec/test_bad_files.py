@@ -77,7 +77,11 @@ FROM_THE_LOADER = [
     ('command = "seq {a} | wc"\n' + KNOBS, ["'|'", "shell = true"]),
     ('command = "echo \'{a}"\n' + KNOBS, ["command", "quotation"]),
     ('command = "{build_dir}/x"\n' + KNOBS, ["needs a build"]),
-    ('command = "{launch} ./x"\n' + KNOBS, ["{launch} is not available"]),
+    (COMMAND + 'build = "{launch} cc"\n' + KNOBS, ["{launch} can stand only in command"]),
+    (COMMAND + KNOBS + "[trial]\nlauncher = 'srun'", ["trial.launcher", "needs {launch}"]),
+    (COMMAND + KNOBS + "[trial]\ncpus = 1.5", ["trial.cpus", "positive whole number"]),
+    (COMMAND + KNOBS + "[trial]\nmemory = '{nn}G'", ["trial.memory", "unknown knob"]),
+    (COMMAND + KNOBS + "[trial]\ncpus = '2 *'", ["trial.cpus", "not a valid expression"]),
     (COMMAND + 'build = "make A={a}"\n' + KNOBS, ["build", "{build_dir}"]),
 ]
 

@@ -1,0 +1,92 @@
+"""What a whole job asked for, through the plugin's options or `hpctune sbatch`."""
+
+import os
+import re
+from pathlib import Path
+
+import msgspec
+
+from hpctune.errors import BadInput, unknown
+from hpctune.slurm.carried import PREFIX
+
+WRAPPER_VARIABLE = f"{PREFIX}WRAPPER"
+LEARNED_POLICIES = ("offline", "cdmapp", "mixture")
+POLICIES = (
+    "off",
+    "auto",
+    "default",
+    "static",
+    "online",
+    "analytic",
+    "loadbalance",
+    *LEARNED_POLICIES,
+)
+
+
+class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """The TUNING options."""
+
+    kbs: tuple[str, ...] = ()
+    fields: dict[str, str] = {}
+    defaults: dict[str, str] = {}
+    all_knobs: bool = False
+    launcher: str | None = None
+    policy: str | None = None
+    resize: bool = False
+    strict: bool = False
+
+    def over(self, other: "Request") -> "Request":
+        """With what this one leaves open taken from the other."""
+        merged = {n: getattr(self, n) or getattr(other, n) for n in self.__struct_fields__}
+        merged["fields"] = other.fields | self.fields
+        merged["defaults"] = other.defaults | self.defaults
+        return Request(**merged)
+
+    def in_this_job(self) -> "Request":
+        """A command inherits its job's request, unless it names other knowledge."""
+        job = job_request()
+        own = {Path(kb).absolute() for kb in self.kbs}
+        if not job or not (own <= set(map(Path, job.kbs))):
+            return self.with_default_knowledge()
+        return self.over(job).with_default_knowledge()
+
+    def with_default_knowledge(self) -> "Request":
+        return self.over(Request(kbs=_paths(os.environ.get("HPCTUNE_KB", ""))))
+
+
+def job_request() -> Request | None:
+    """None if the job is not tuned as a whole."""
+    given = {n.removeprefix(PREFIX): v for n, v in os.environ.items() if n.startswith(PREFIX)}
+    if not given or "OFF" in given:
+        return None
+    wrapped = msgspec.json.decode(given.get("WRAPPER", "{}"), type=Request)
+    folders = [Path(given.get("FOLDER", "")), Path()]
+    own = Request(
+        kbs=tuple(_located(kb, folders) for kb in _paths(given.get("KB", ""))),
+        fields=_fields(given.get("INPUT", "")),
+        all_knobs="ALL_KNOBS" in given,
+        policy=given.get("POLICY"),
+        resize="RESIZE" in given,
+    ).over(wrapped)
+    kbs = (*own.kbs, *_paths(given.get("SITE_KB", "")))
+    policy = own.policy or given.get("SITE_POLICY")
+    if policy and policy not in POLICIES:
+        raise unknown("policy", policy, POLICIES)
+    return msgspec.structs.replace(own, kbs=kbs, policy=policy)
+
+
+def _paths(joined: str) -> tuple[str, ...]:
+    return tuple(filter(None, joined.split(":")))
+
+
+def _located(kb: str, folders: list[Path]) -> str:
+    """From where the option was given, or else from the job's folder, as with --chdir."""
+    paths = [(folder / os.path.expanduser(kb)).absolute() for folder in folders]  # noqa: PTH111
+    return str(next(filter(os.path.exists, paths), paths[0]))
+
+
+def _fields(text: str) -> dict[str, str]:
+    pairs = [pair.partition("=") for pair in re.split(r",(?=\w+=)", text) if pair]
+    if not all(name and equals for name, equals, _ in pairs):
+        raise BadInput(f"--hpctune-input: '{text}' is not NAME=VALUE[,NAME=VALUE]")
+    return {name: value for name, _, value in pairs}

@@ -1,0 +1,68 @@
+"""The type of a job's nodes, asked of the nodes themselves: srun may run on a login node."""
+
+import os
+import subprocess
+import sys
+from contextlib import suppress
+from functools import cached_property
+
+from hpctune import machine
+from hpctune.errors import BadInput
+from hpctune.launch.memory import Note
+from hpctune.slurm.allocation import allocated_nodes, current_job, is_on_allocated_node
+from hpctune.slurm.steps import on_every_node, own_step_environment
+
+
+class Survey:
+    """Starts its step at once, so that other work can go on meanwhile. A job has one at most."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._note = Note("node types", os.environ.get("SLURM_JOB_NODELIST"))
+        self._step: subprocess.Popen[str] | None = None
+        is_all_here = not current_job() or (is_on_allocated_node() and allocated_nodes() == 1)
+        self._known = self._note.recall()
+        if is_all_here or os.environ.get("HPCTUNE_NODE_TYPE"):
+            self._known = machine.node_type()
+        if not self._known:
+            script = [sys.executable, "-I", "-S", machine.__file__]
+            with suppress(OSError):
+                self._step = subprocess.Popen(
+                    [*on_every_node("hpctune-survey"), "--mpi=none", *script],
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.PIPE,
+                    stderr=subprocess.DEVNULL,
+                    env=own_step_environment(),
+                    errors="replace",
+                )
+
+    def node_type(self) -> str:
+        """Raises BadInput unless the nodes have one type."""
+        match self._types:
+            case []:
+                raise BadInput("the job's nodes did not tell their type; set HPCTUNE_NODE_TYPE")
+            case [only]:
+                return only
+        raise BadInput(f"the job has nodes of several types: {', '.join(map(repr, self._types))}")
+
+    @cached_property
+    def _types(self) -> list[str]:
+        answer = self._known or self._answer()
+        # A slow prolog on some node should not leave the job untuned.
+        answer = answer or (machine.node_type() if is_on_allocated_node() else "")
+        return (
+            self._note.settle(answer).splitlines() if answer and self._step else answer.splitlines()
+        )
+
+    def _answer(self) -> str:
+        if not self._step:
+            return ""
+        try:
+            lines = self._step.communicate(timeout=self._seconds)[0].splitlines()
+        except subprocess.TimeoutExpired:
+            self._step.terminate()
+            return ""
+        types = {
+            line.removeprefix(machine.LABEL) for line in lines if line.startswith(machine.LABEL)
+        }
+        return "\n".join(sorted(types))

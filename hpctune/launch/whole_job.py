@@ -1,0 +1,28 @@
+"""Tunes a whole job or step, for the plugin and for `hpctune sbatch`."""
+
+import os
+
+from hpctune.launch.request import Request
+from hpctune.launch.survey import Survey
+from hpctune.slurm.carried import untuned
+
+_LISTS = ("LD_PRELOAD", "LD_LIBRARY_PATH", "ASAN_OPTIONS")
+
+
+def items_for(request: Request, seconds: float) -> list[str]:
+    """What `hpctune env` would print, as the items that `slurm.carried` describes."""
+    plain = untuned(os.environ)
+    os.environ.clear()
+    os.environ.update(plain)
+    survey = Survey(seconds * 0.6) if request.kbs else None
+    # Only now, so that h5py loads while the nodes answer.
+    from hpctune.launch.tuning import tune
+
+    # Each task extends its own lists, which under --export are not those of this process.
+    for name in _LISTS:
+        os.environ.pop(name, None)
+    tuning = tune(request, (), node_type=survey.node_type if survey else None)
+    return [
+        f"{name}{'+' if name in _LISTS and name not in tuning.stored else ''}={value}"
+        for name, value in tuning.env.items()
+    ]

@@ -1,0 +1,132 @@
+"""Submits an existing job script so that it runs tuned, with no plugin."""
+
+import logging
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from itertools import takewhile
+from pathlib import Path
+
+import msgspec
+
+from hpctune.errors import BadInput, blame
+from hpctune.knowledge.points_file import read_points_if_any
+from hpctune.launch.request import WRAPPER_VARIABLE, Request
+from hpctune.machine import inherited_environment
+from hpctune.slurm.carried import for_another_job
+from hpctune.slurm.sbatch_line import SbatchLine, parse_sbatch_line
+from hpctune.slurm.steps import UNTUNED
+from hpctune.spec.files import read_bytes
+
+HELPER_SECONDS = 30
+_log = logging.getLogger(__name__)
+
+# Ends by replacing itself with the user's interpreter, so signals and the exit status are the
+# script's own. bash, because other shells drop exported functions such as `module`; -p, so that
+# it reads no start-up file. The copy is unlinked at once, except for csh, which closes descriptors.
+_PRELUDE = """\
+unset SLURM_HPCTUNE_OFF
+export {variable}={request}
+if _hpctune_env=$(command -p timeout -s KILL {seconds} {python} -E -P -m hpctune plugin --shell \\
+    --timeout {seconds} </dev/null); then
+  eval "$_hpctune_env"
+elif {strict}; then
+  exit 1
+else
+  echo "hpctune: warning: hpctune is missing on this node, failed or hung; running untuned" >&2
+fi
+for _hpctune_folder in "${{TMPDIR:-/tmp}}" /tmp /dev/shm .; do
+  _hpctune_copy=$(command -p mktemp "$_hpctune_folder/hpctune-job-XXXXXX" 2>/dev/null) &&
+    command -p tail -n +{first_line} "$0" >"$_hpctune_copy" && break
+done
+command -p chmod 500 "$_hpctune_copy"
+if {unlinks}; then
+  exec 213<"$_hpctune_copy"
+  command -p rm -f "$_hpctune_copy"
+  _hpctune_copy=/proc/$$/fd/213
+fi
+exec {interpreter} "$_hpctune_copy" "$@"
+"""
+
+
+def submit_tuned(request: Request, words: Sequence[str]) -> int:
+    """Returns sbatch's exit status."""
+    line = parse_sbatch_line(words)
+    script, name, path = _read_script(line)
+    _warn_of_doubts(request, script)
+    request = msgspec.structs.replace(
+        request, kbs=tuple(str(Path(kb).absolute()) for kb in request.kbs)
+    )
+    with blame(line.script or "the script"):
+        wrapped = wrap(script, name, request)
+    # Beside the original if possible: scripts find their folder from `scontrol show job`.
+    folder = path.parent if path and os.access(path.parent, os.W_OK) else None
+    with tempfile.NamedTemporaryFile(prefix=".hpctune-", dir=folder) as file:
+        file.write(os.fsencode(wrapped))
+        file.flush()
+        env = for_another_job(inherited_environment()) | UNTUNED
+        return subprocess.run(
+            ["sbatch", *line.options, file.name, *line.arguments], env=env
+        ).returncode
+
+
+def wrap(script: str, name: str, request: Request) -> str:
+    first, *lines = script.split("\n")
+    if not re.match(r"#!\s*\S", first):
+        raise BadInput("its first line must start with #! and name an interpreter")
+    if "\r\n" in script:
+        raise BadInput("it has Windows line ends, which sbatch refuses")
+    interpreter = first[2:].strip().split(maxsplit=1)  # as Linux reads it: one argument at most
+    # sbatch reads directives up to the first command, and lets later ones override.
+    header = list(takewhile(lambda line: not line.strip() or line.lstrip().startswith("#"), lines))
+    if not re.search(r"(?m)^#(PBS\s+-N|BSUB\s+-J)", script):
+        escaped = re.sub(r'(["\\])', r"\\\1", " ".join(name.splitlines()))
+        header.insert(0, f'#SBATCH --job-name="{escaped}"')
+    start = "\n".join(["#!/bin/bash -p", *header, ""])
+    prelude = _PRELUDE.format(
+        variable=WRAPPER_VARIABLE,
+        request=shlex.quote(msgspec.json.encode(request).decode()),
+        seconds=HELPER_SECONDS,
+        python=shlex.quote(sys.executable),
+        strict=str(request.strict).lower(),
+        first_line=start.count("\n") + _PRELUDE.count("\n") + 1,
+        unlinks="false" if re.search(r"\bt?csh\b", first) else "true",
+        interpreter=shlex.join(interpreter),
+    )
+    return start + prelude + script
+
+
+def _read_script(line: SbatchLine) -> tuple[str, str, Path | None]:
+    """With the name that sbatch would give its job, and its path."""
+    if line.wrapped is not None:
+        return f"#!/bin/sh\n{line.wrapped}\n", "wrap", None
+    if line.script is None:
+        return os.fsdecode(sys.stdin.buffer.read()), "sbatch", None
+    found = None if Path(line.script).exists() else shutil.which(line.script, os.R_OK)
+    path = Path(found or line.script).absolute()
+    with blame(line.script):
+        return os.fsdecode(read_bytes(path)), path.name, path if path.is_file() else None
+
+
+def _warn_of_doubts(request: Request, script: str) -> None:
+    """Now, since the job may wait for days."""
+    for kb in request.kbs:
+        try:
+            points = read_points_if_any(Path(kb))
+        except BadInput as error:
+            _log.warning(
+                "%s; if that is still so when the job starts, it is not tuned from it", error
+            )
+            continue
+        for variable in points.summary.env if points else ():
+            setting = rf"(?m)^[^#\n]*(\b{variable}=|\bsetenv\s+{variable}\b)"
+            if re.search(rf"{setting}(?!.*\$\{{?{variable}\b)", script):
+                _log.warning(
+                    "the script sets %s, which would undo its tuned value; write %s=${%s:-...}",
+                    *[variable] * 3,
+                )
