@@ -12,7 +12,8 @@ demo: $(VENV)/installed
 		'{build_dir}/stencil' --size '{n}' --sweeps '{sweeps}' --omega '{omega}'
 
 test: $(VENV)/installed
-	$(BIN)/pytest
+	$(BIN)/pytest -n 3 --ignore tests/threads
+	$(BIN)/pytest tests/threads  # these watch how threads react to load, so they run alone
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .
@@ -21,10 +22,11 @@ lint: $(VENV)/installed
 	$(BIN)/lint-imports
 	$(CC) -std=c11 -O2 -fopenmp -Wall -Wextra -Werror campaigns/stencil.c -o /dev/null -lm
 	$(MAKE) -sC $(NATIVE) EXTRA=-Werror OUTPUT=/dev/null
+	$(MAKE) -sC spank_plugin EXTRA=-Werror OUTPUT=/dev/null
 
 benchmarks: $(VENV)/installed
 	set -e; for script in trial_overhead startup scaling many_workers confirmation \
-		threads_overhead threads_speed; do \
+		threads_overhead threads_speed plugin_overhead; do \
 		$(BIN)/python benchmarks/$$script.py; done
 
 clean:
