@@ -3,7 +3,7 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("support", "cluster.jobs", "threads.tools")
+pytest.register_assert_rewrite("support", "cluster.jobs", "cluster.user", "threads.tools")
 
 from support import Project  # noqa: E402
 

@@ -1,10 +1,12 @@
+"""Starts and asks the real Slurm cluster of slurm-cluster.sh."""
+
 import os
 import shutil
 import subprocess
 import tempfile
+import time
+from contextlib import contextmanager
 from pathlib import Path
-
-import pytest
 
 from support import require, wait_until
 
@@ -13,6 +15,7 @@ SCRIPT = Path(__file__).with_name("slurm-cluster.sh")
 
 class Cluster:
     def __init__(self, folder):
+        self.folder = Path(folder)
         self.launcher = [str(SCRIPT), folder, "run"]
 
     def __call__(self, *command):
@@ -20,14 +23,20 @@ class Cluster:
         assert run.returncode == 0, run.stderr
         return run.stdout.strip()
 
+    def start_again(self, job):
+        """A requeued job would wait for two minutes."""
+        wait_until(lambda: self("squeue", "-h", "-o%T", "-j", job) == "PENDING")
+        time.sleep(2)  # nodes refuse a job whose credential was revoked in the same second
+        self("scontrol", "update", f"jobid={job}", "StartTime=now")
+
     def wait_for(self, job):
         """The state in which the job ended."""
         wait_until(lambda: job not in self("squeue", "-h", "-o%i").split(), seconds=180)
         return self("squeue", "-h", "--states=all", "-o%T", "-j", job)
 
 
-@pytest.fixture(scope="package")
-def running_cluster():
+@contextmanager
+def new_cluster(settings=""):
     path = os.environ["PATH"] + ":/usr/sbin"
     missing = [
         p
@@ -40,15 +49,9 @@ def running_cluster():
     ).returncode
     require(os.geteuid() == 0 and may_isolate, "the test cluster needs root, to make namespaces")
     with tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp") as folder:
+        env = os.environ | {"MORE_SETTINGS": settings}
         try:
-            subprocess.run([SCRIPT, folder, "up"], check=True)
+            subprocess.run([SCRIPT, folder, "up"], check=True, env=env)
             yield Cluster(folder)
         finally:
             subprocess.run([SCRIPT, folder, "down"], check=True)
-
-
-@pytest.fixture
-def cluster(running_cluster):
-    yield running_cluster
-    running_cluster("scancel", "--partition=main")
-    wait_until(lambda: not running_cluster("squeue", "-h"))

@@ -4,7 +4,8 @@
 #   slurm-cluster.sh DIR up | down | run COMMAND...
 #
 # It has a network namespace to itself, so it meets no other Slurm and no outside network, and
-# its commands work only through `run`. Keep DIR short: it holds a socket.
+# its commands work only through `run`. Keep DIR short: it holds a socket. `up` adds
+# $MORE_SETTINGS to slurm.conf.
 set -eu
 dir=$1 action=$2
 shift 2
@@ -23,7 +24,7 @@ within() { # SECONDS COMMAND...
 }
 
 has_own_network() { [ "$(readlink "/proc/$1/ns/net")" != "$(readlink /proc/$$/ns/net)" ]; }
-all_idle() { [ "$(inside sinfo -hN -o %t 2>/dev/null | grep -cx idle)" = ${#nodes[@]} ]; }
+all_idle() { [ "$(inside sinfo -hN -p main -o %t 2>/dev/null | grep -cx idle)" = ${#nodes[@]} ]; }
 no_jobs() { [ -z "$(inside timeout 5 squeue -h 2>/dev/null)" ]; }
 has_ended() { ! grep -qs '^State:.[^Z]' "/proc/$1/status"; }
 
@@ -65,10 +66,16 @@ SchedulerParameters=batch_sched_delay=0,sched_interval=1
 ReturnToService=2
 KillWait=10
 MailProg=/bin/true
+PreemptType=preempt/partition_prio
+PreemptMode=CANCEL
+${MORE_SETTINGS:-}
 NodeName=n[1-2] NodeHostname=localhost NodeAddr=127.0.0.1 Port=[17001-17002] Sockets=1 CoresPerSocket=2 ThreadsPerCore=1 RealMemory=4000
-PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP
+PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP GraceTime=60
+PartitionName=urgent Nodes=ALL MaxTime=INFINITE State=UP PriorityTier=2
 END
   touch "$dir/plugstack.conf"
+  # An ordinary user with no home. --export=NONE logs the user in, which takes a shell.
+  sed '/^nobody:/s|[^:]*$|/bin/bash|' /etc/passwd >"$dir/passwd"
   { cat /etc/hosts; printf '127.0.0.1 %s\n' "${nodes[@]}"; } >"$dir/hosts"
 }
 
@@ -84,14 +91,15 @@ up)
   inside slurmctld -c
   for node in "${nodes[@]}"; do
     # A host name and a /dev/shm for each node, or MPI takes the two for one.
-    inside unshare --uts --mount sh -ec 'hostname "$1"; mount --bind "$2" /etc/hosts
-      mount -t tmpfs shm /dev/shm; exec slurmd -N "$1"' sh "$node" "$dir/hosts"
+    inside unshare --uts --mount sh -ec 'hostname "$1"; mount --bind "$2/hosts" /etc/hosts
+      mount --bind "$2/passwd" /etc/passwd; mount -t tmpfs shm /dev/shm
+      exec slurmd -N "$1"' sh "$node" "$dir"
   done
   within 30 all_idle || { tail "$dir"/*.log >&2; exit 1; }
   ;;
 down)
   if [ -f "$dir/slurmctld.pid" ]; then
-    inside timeout 5 scancel --partition=main || true
+    for partition in main urgent; do inside timeout 5 scancel -p $partition || true; done
     within 20 no_jobs || true
   fi
   for file in "$dir"/slurmd-*.pid "$dir"/{slurmctld,munged,network}.pid; do
