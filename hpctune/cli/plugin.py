@@ -1,5 +1,6 @@
 """The helper that the SPANK plugin and the scripts of `hpctune sbatch` call."""
 
+import gc
 import logging
 import os
 import shlex
@@ -31,6 +32,7 @@ class _Collected(logging.Handler):
 @click.option("--shell", is_flag=True, help="Print commands for bash, and messages to stderr.")
 def command(timeout: float, shell: bool) -> None:
     """Tune the job that this runs in, as its options ask."""
+    gc.disable()  # a step is waiting, and collecting would take a tenth of the time
     inherited, messages = dict(os.environ), _Collected()
     if not shell:
         _log.handlers = [messages]

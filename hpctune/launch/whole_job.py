@@ -12,17 +12,21 @@ _LISTS = ("LD_PRELOAD", "LD_LIBRARY_PATH", "ASAN_OPTIONS")
 def items_for(request: Request, seconds: float) -> list[str]:
     """What `hpctune env` would print, as the items that `slurm.carried` describes."""
     plain = untuned(os.environ)
-    os.environ.clear()
-    os.environ.update(plain)
+    _replace_environment(plain)
     survey = Survey(seconds * 0.6) if request.kbs else None
-    # Only now, so that h5py loads while the nodes answer.
+    # Only now, so that h5py loads while the nodes answer. numpy's idle threads would slow both.
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"
     from hpctune.launch.tuning import tune
 
     # Each task extends its own lists, which under --export are not those of this process.
-    for name in _LISTS:
-        os.environ.pop(name, None)
+    _replace_environment({name: value for name, value in plain.items() if name not in _LISTS})
     tuning = tune(request, (), node_type=survey.node_type if survey else None)
     return [
         f"{name}{'+' if name in _LISTS and name not in tuning.stored else ''}={value}"
         for name, value in tuning.env.items()
     ]
+
+
+def _replace_environment(variables: dict[str, str]) -> None:
+    os.environ.clear()
+    os.environ.update(variables)

@@ -15,7 +15,7 @@ from hpctune.spec.metrics import BUILT_IN_METRICS, NODE_HOURS
 from hpctune.spec.recipe import Recipe, check_recipe, read_recipe
 from hpctune.spec.resources import Room
 from hpctune.spec.schema import MAX_BUDGET, CampaignFile
-from hpctune.spec.sizes import Fitting
+from hpctune.spec.sizes import Fitting, Sizing, size_expression
 from hpctune.spec.space import Space, SpaceDefinition
 from hpctune.spec.values import Configuration, Input, describe, is_number, key_of
 
@@ -76,7 +76,7 @@ def load_campaign(path: Path) -> Campaign:
             with at_key("restrictions", text):
                 Expression(text).check_names(names, textual, "knob or input field")
         if recipe.sizing:
-            recipe.sizing.check(names, textual)
+            _check_sizes(recipe.sizing, names, textual)
         measured = [*_built_in_metrics(recipe), *recipe.metrics, *domains]
         check_goal(file.goal, measured, inputs[0], textual, file.baseline is not None)
 
@@ -131,6 +131,15 @@ def _inputs(file: CampaignFile) -> tuple[Input, ...]:
             with at_key("input_keys", file.input_keys):
                 raise unknown("input field", name, inputs[0])
     return inputs
+
+
+def _check_sizes(sizing: Sizing, known: Collection[str], textual: Collection[str]) -> None:
+    for key, text in sizing.declared.items():
+        with at_key(f"trial.{key}", text):
+            expression = size_expression(key, text)
+            expression.check_names(known, textual, "knob or input field")
+            if not expression.names and not Sizing(**{key: text}).are_valid({}).all():
+                raise BadInput("this must be a positive whole number")
 
 
 def _built_in_metrics(recipe: Recipe) -> tuple[str, ...]:

@@ -14,7 +14,7 @@ from hpctune.spec.launcher import LAUNCHER_NAMES
 from hpctune.spec.metrics import BUILT_IN_METRICS, Metric, Pattern
 from hpctune.spec.placeholders import Template, check_placeholders
 from hpctune.spec.schema import CampaignFile
-from hpctune.spec.sizes import SIZE_KEYS, Sizing
+from hpctune.spec.sizes import SIZE_KEYS, Sizing, size_expression
 from hpctune.spec.values import as_text
 
 _COMPILER = re.compile(r"(.*[/-])?(g?cc|[gc]\+\+|clang(\+\+)?|icp?[cx]|nvcc|mpic(c|xx))(-[\d.]+)?")
@@ -180,7 +180,7 @@ def _sizing(file: CampaignFile, is_launched: bool) -> Sizing | None:
     sizes = {key: as_text(v) for key in SIZE_KEYS if (v := getattr(file.trial, key)) is not None}
     for key, text in sizes.items():
         with at_key(f"trial.{key}", text):
-            _ = Sizing(**{key: text}).names  # parses it
+            size_expression(key, text)
     return Sizing(**sizes) if sizes or is_launched else None
 
 

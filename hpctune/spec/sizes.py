@@ -1,16 +1,14 @@
 """The resources that configurations need, and whether they fit."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
 import msgspec
 import numpy as np
 
-from hpctune.errors import BadInput
 from hpctune.spec.columns import Columns, Mask, Numbers, constant_columns
-from hpctune.spec.decoding import at_key
 from hpctune.spec.expressions import Expression
 from hpctune.spec.placeholders import Template
 from hpctune.spec.resources import Room, Size, mebibytes_per
@@ -36,21 +34,13 @@ class Sizing(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def names(self) -> set[str]:
-        return {name for item in self.declared.items() for name in _expression(*item).names}
-
-    def check(self, known: Collection[str], textual: Collection[str]) -> None:
-        for key, text in self.declared.items():
-            with at_key(f"trial.{key}", text):
-                expression = _expression(key, text)
-                expression.check_names(known, textual, "knob or input field")
-                if not expression.names and not Sizing(**{key: text}).are_valid({}).all():
-                    raise BadInput("this must be a positive whole number")
+        return {name for item in self.declared.items() for name in size_expression(*item).names}
 
     def amounts(self, columns: Columns) -> dict[str, Numbers]:
         """Of every key, for each row."""
         amounts = {key: np.array([float(key in ("tasks", "cpus"))]) for key in SIZE_KEYS}
         for key, text in self.declared.items():
-            amounts[key] = _expression(key, text).numbers(columns)
+            amounts[key] = size_expression(key, text).numbers(columns)
         if self.nodes and not self.tasks:
             amounts["tasks"] = amounts["nodes"]
         amounts["memory"] = np.ceil(amounts["memory"])
@@ -112,7 +102,7 @@ class Fitting:
 
 
 @cache
-def _expression(key: str, text: str) -> Expression:
+def size_expression(key: str, text: str) -> Expression:
     scale = 1.0
     if key == "memory" and (written := _WITH_UNIT.fullmatch(text.strip())):
         text, scale = written[1], mebibytes_per(written[2])
