@@ -4,6 +4,9 @@ BIN := $(VENV)/bin
 NATIVE := hpctune/threads/native
 DEMO_KB := build/demo/stencil.h5
 
+# The tests start hpctune a thousand times.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test lint benchmarks clean
 
 demo: $(VENV)/installed

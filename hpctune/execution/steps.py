@@ -22,7 +22,7 @@ from hpctune.execution.trial import Assignment, Interrupted, Outcome, Trial, Wor
 from hpctune.slurm.allocation import allocated_nodes, allocated_room
 from hpctune.slurm.backend import Unanswered
 from hpctune.slurm.commands import configuration
-from hpctune.slurm.steps import UNTUNED, on_every_node, own_step_environment
+from hpctune.slurm.steps import on_every_node, own_step_environment
 from hpctune.spec.resources import Room
 
 _DEFAULT_MAX_STEPS = 40_000
@@ -47,7 +47,7 @@ class StepPool:
         threading.Thread(target=self._listen, daemon=True).start()
         try:
             greetings = [self._receive(None)[1] for _ in range(allocated_nodes())]
-            self._send(wire.EVERY_NODE, (assignment, {**env, **UNTUNED}))
+            self._send(wire.EVERY_NODE, (assignment, dict(env)))
         except BaseException:
             self.close()
             raise

@@ -1,6 +1,7 @@
 """Everything that a knowledge base knows, as records that are only ever added.
 
-Stored data outlives releases: add fields with defaults, and never change or remove one.
+Stored data outlives releases: add fields with defaults, and never change or remove one. List
+a new field of observations in records_file.py too.
 """
 
 from pathlib import Path

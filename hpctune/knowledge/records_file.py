@@ -21,6 +21,7 @@ from hpctune.knowledge.points import Coded
 from hpctune.knowledge.records import Observation, Record
 
 _FIELDS = [field for field in msgspec.structs.fields(Observation) if field.name != "metrics"]
+_MAY_BE_ABSENT = ("nodes",)  # from older files; any other missing column is damage
 
 
 def write_records(file: h5py.File, records: Sequence[Record], merged: Mapping[str, int]) -> None:
@@ -57,7 +58,7 @@ def read_records(path: Path) -> tuple[list[Record], dict[str, int]]:
         for field in _FIELDS:
             if field.type is float:
                 columns[field.name] = read_array(group, field.name, rows, float).tolist()
-            else:
+            elif field.name in group or field.name not in _MAY_BE_ABSENT:
                 columns[field.name] = read_coded(group, field.name, rows, field.type).cells()
         records: list[Record] = read_json(file, "records", list[Record])
         records += (

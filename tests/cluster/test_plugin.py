@@ -134,6 +134,16 @@ def test_nested_steps_pile_nothing_up_and_inner_jobs_inherit_nothing(user):
     assert user.lines("inner.out") == ["libdl.so.2:libm.so.6,9,,mine", "0"]
 
 
+def test_trials_are_not_tuned(user):
+    user.enable_plugin("policy=auto")
+    command = "srun sh -c 'echo {x} $HPCTUNE_POLICY $OMP_NUM_THREADS >> calls.log'"
+    user.write(
+        f'command = "{command}"\nknobs = {{ x = [1] }}\nsearch = {{ repeats = 1 }}', "b.toml"
+    )
+    user.job("#!/bin/sh\nhpctune campaign run b.toml", *ALL)
+    assert user.lines() == ["1"]
+
+
 def test_a_sites_defaults_and_opting_out(user):
     shutil.copy(user.kb, user.site / "site.h5")
     user.enable_plugin(f"kb={user.site}/site.h5", "policy=analytic")

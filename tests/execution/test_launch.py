@@ -38,7 +38,8 @@ def test_mpiexec_is_the_default(project, from_ranks):
 
 
 def test_a_stored_launcher_is_never_run(project):
-    project.write('#!/bin/sh\necho $1 >> calls.log; shift; exec "$@"', "start", executable=True)
+    start = '#!/bin/sh\necho $1 >> "$(dirname "$0")/calls.log"; shift; exec "$@"'
+    project.write(start, "start", executable=True)
     project.write("#!/bin/sh\necho ranks $HPCTUNE_KNOB_n", "solve", executable=True)
     text = CAMPAIGN.replace(f"{sys.executable} ranks.py", "./solve").replace("100000", "64")
     project.explore(text + 'launcher = "./start {tasks}"\nprepare = "{launch} true"')
