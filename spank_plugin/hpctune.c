@@ -32,14 +32,17 @@ static const char *const option_variables[] = {
     PREFIX "KB", PREFIX "INPUT", PREFIX "ALL_KNOBS", PREFIX "POLICY", PREFIX "RESIZE", PREFIX "OFF",
 };
 
+/* The job's own count, which srun replaces with its step's. */
+static char *job_tasks;
+
 /* Options become variables, which reach the job even under --export=NONE. Slurm also calls this in
  * slurmstepd, as root, where it does nothing. */
 static int on_option(int option, const char *value, int remote) {
     if (remote) return 0;
     carried_undo();
-    unsetenv(PREFIX "OFF");
     const char *name = option_variables[option], *earlier = getenv(name);
     if (option == KB) {
+        unsetenv(PREFIX "OFF");
         char *folder = getcwd(NULL, 0);
         variable_set(NULL, PREFIX "FOLDER", "%s", folder ?: "");
         free(folder);
@@ -85,7 +88,10 @@ static void choose(spank_t task, uint32_t job, int count, char **words) {
 
     if (site_kb) variable_set(task, PREFIX "SITE_KB", "%s", site_kb);
     if (site_policy) variable_set(task, PREFIX "SITE_POLICY", "%s", site_policy);
-    const char *timeout = setting(count, words, "timeout=") ?: DEFAULT_TIMEOUT;
+    if (job_tasks) variable_set(task, PREFIX "TASKS", "%s", job_tasks);
+    if (variable(task, "SLURM_WRAPPED_BY_HPCTUNE")) return; /* its script is about to choose */
+    const char *timeout = setting(count, words, "timeout=");
+    if (!timeout || !(strtod(timeout, NULL) > 0)) timeout = DEFAULT_TIMEOUT;
     char *answer = helper_ask(setting(count, words, "hpctune="), timeout, variables(task));
     carried_store(task, job, answer ?: "");
     free(answer);
@@ -103,6 +109,7 @@ int slurm_spank_init(spank_t spank, int count, char **words) {
             carried_undo();
             variables_unset(PREFIX);
         }
+        if (is_in_job && getenv("SLURM_NTASKS")) job_tasks = strdup(getenv("SLURM_NTASKS"));
     } else if (context != S_CTX_REMOTE) {
         return 0;
     }

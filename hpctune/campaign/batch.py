@@ -1,6 +1,7 @@
 """A campaign as a Slurm job: submitting it, and spreading it over the job's nodes."""
 
 import logging
+import os
 import re
 import shlex
 import subprocess
@@ -49,6 +50,8 @@ def run_on_all_nodes(request: Request, nodes: int, options: Sequence[str]) -> in
     """Start a rank on each node, and return the campaign's exit status."""
     campaign, kb, _ = request.prepare()
     check_parallel(campaign, nodes * request.workers)
+    for variable in ("SLURM_EXACT", "SLURM_EXCLUSIVE"):  # srun refuses them beside our options
+        os.environ.pop(variable, None)
     launcher = find_launcher(nodes)
     _log.info("starting a rank on each node with %s", shlex.join(launcher))
     with noting_signals() as signals:

@@ -76,6 +76,7 @@ class Loop:
         self._first_trials = FirstTrials(any(s.first_trials.any_succeeded for s in studies))
         self._running: dict[int, tuple[Order, list[int], float]] = {}  # its team, and its start
         self._failures: list[Observation] = []
+        self._caveats = {""}  # of successful trials, already told
         self._lost_baselines: list[Observation] = []
 
         self._workers_on = Counter(worker.host for worker in executor.workers)
@@ -201,6 +202,9 @@ class Loop:
         if has_one_node := len(observation.nodes) <= 1:
             crew.note(observation)
         self._first_trials.finished(observation)
+        if observation.status == "ok" and observation.reason not in self._caveats:
+            self._caveats.add(observation.reason)
+            _log.warning("%s", observation.reason)
         if observation.status != "ok":
             self._failures.append(observation)
             self._outside.watcher.trial_failed(observation)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from hpctune.doctor.finding import Finding
+from hpctune.launch.request import POLICIES
 from hpctune.slurm.backend import Unanswered
 from hpctune.slurm.client import backend, release_of
 from hpctune.slurm.commands import configuration
@@ -56,10 +57,24 @@ def _check_plugin(stack: Path, plugin_folders: str, release: str) -> Finding:
     if not (helper.startswith("/") and shutil.which(helper)):
         remedy = "set hpctune= to the absolute path of a hpctune that every user can run"
         return Finding("plugin", "failed", f"its helper '{helper}' cannot be run", remedy)
+    if wrong := next((word for word in words[2:] if not _is_sound_setting(word)), None):
+        remedy = "use timeout=SECONDS, policy=POLICY, and kb= with absolute, readable paths"
+        return Finding("plugin", "failed", f"its setting '{wrong}' is unusable", remedy)
     if words[0] != "optional":
         detail = "it is required, so after an upgrade of Slurm every job would fail"
         return Finding("plugin", "warning", detail, "write `optional` in plugstack.conf")
     return Finding("plugin", "ok", f"{plugin}, built for Slurm {own}")
+
+
+def _is_sound_setting(word: str) -> bool:
+    match word.split("=", 1):
+        case ["timeout", seconds]:
+            return bool(re.fullmatch(r"\d+(\.\d+)?", seconds)) and float(seconds) > 0
+        case ["policy", policy]:
+            return policy in POLICIES
+        case ["kb", paths]:
+            return all(kb.startswith("/") and os.access(kb, os.R_OK) for kb in paths.split(":"))
+    return word.startswith("hpctune=")
 
 
 def _entries(file: Path, depth: int = 0) -> Iterator[list[str]]:

@@ -3,9 +3,10 @@
 import marshal
 import shutil
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from hpctune.execution import meter
 from hpctune.execution.process import Ended
@@ -16,6 +17,13 @@ from hpctune.spec.recipe import Recipe
 from hpctune.spec.values import Value
 
 
+class _Record(NamedTuple):
+    began: float
+    ended: float
+    cpu_seconds: float
+    tasks: list[meter.Task]
+
+
 class Launch:
     def __init__(self, recipe: Recipe, trial: Trial, trials: Path) -> None:
         assert recipe.sizing
@@ -23,6 +31,7 @@ class Launch:
         self._records = trials / f"{trial.id}.launches"
         self.size = recipe.sizing.size({**trial.knobs, **trial.input}, len(trial.nodes))
         self.count, self.last_step = 0, -1
+        self.missed_tasks = False
 
     def words(self, values: Mapping[str, Value], env: Mapping[str, str]) -> tuple[str, ...]:
         launcher = launch_words(
@@ -54,29 +63,29 @@ class Launch:
 
     def of_tasks(self, ended: Ended) -> Ended:
         """What a command used, with the launcher's part of it replaced by that of the tasks."""
-        seconds, cpu_seconds, everyone = ended.seconds, ended.cpu_seconds, list[meter.Task]()
-        for whole, launcher_cpu, tasks in self.take_records():
-            if tasks:
-                seconds -= whole - max(task[0] for task in tasks)
-                cpu_seconds -= launcher_cpu
-                everyone += tasks
-        if ended.timed_out or not everyone:
+        records = self.take_records()
+        seen = [record for record in records if record.tasks]
+        self.missed_tasks = len(seen) < len(records)
+        if ended.timed_out or not seen:
             return ended
-        lengths, cpu_times, peaks, _ = zip(*everyone, strict=True)
+        lengths, cpu_times, peaks, _ = zip(*(t for r in seen for t in r.tasks), strict=True)
+        launching = _covered((r.began, r.ended) for r in seen)
+        working = _covered((r.ended - max(t[0] for t in r.tasks), r.ended) for r in seen)
+        rest = ended.cpu_seconds - sum(record.cpu_seconds for record in seen)
         return replace(
             ended,
-            seconds=max(seconds, *lengths),
-            cpu_seconds=max(cpu_seconds, 0) + sum(cpu_times),
+            seconds=max(ended.seconds - launching + working, *lengths),
+            cpu_seconds=max(rest, 0) + sum(cpu_times),
             peak_bytes=max(peaks),
         )
 
-    def take_records(self) -> list[tuple[float, float, list[meter.Task]]]:
-        """For each launch since the last call: its seconds, its CPU seconds, and its tasks."""
+    def take_records(self) -> list[_Record]:
+        """Of each launch since the last call."""
         contents = [path.read_bytes() for path in self._records.glob(f"*{meter.SUMMARY}")]
-        records = [marshal.loads(content) for content in contents if content]
+        records = [_Record(*marshal.loads(content)) for content in contents if content]
         self.clear()
         self.count += len(records)
-        self.last_step = max([self.last_step, *(t[3] for *_, tasks in records for t in tasks)])
+        self.last_step = max([self.last_step, *(t[3] for r in records for t in r.tasks)])
         return records
 
     def clear(self) -> None:
@@ -90,3 +99,12 @@ class Launch:
             counts[at] = min(seats[at], left // (len(seats) - done))
             left -= counts[at]
         return counts
+
+
+def _covered(spans: Iterable[tuple[float, float]]) -> float:
+    """The time within any of them: a script may run launches side by side."""
+    total = reached = 0.0
+    for start, end in sorted(spans):
+        total += max(end - max(start, reached), 0)
+        reached = max(reached, end)
+    return total

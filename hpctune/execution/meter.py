@@ -26,10 +26,11 @@ def launch(folder: str, home: str, launcher: list[str], command: list[str]) -> i
     began = time.monotonic() - time.process_time()
     records = os.path.join(folder, os.urandom(8).hex())
     os.makedirs(records)
-    at = _program_position(command, home)
-    if at < len(command):
-        meter = [sys.executable, "-I", "-S", __file__, "task", records]
-        command[at : at + 1] = [*meter, _located(command[at], home)]
+    meter = [sys.executable, "-I", "-S", __file__, "task", records]
+    starts = [0, *(at + 1 for at, word in enumerate(command) if word == ":")]  # of each program
+    for start in reversed(starts):
+        if (at := start + _program_position(command[start:], home)) < len(command):
+            command[at : at + 1] = [*meter, _located(command[at], home)]
     status = _run([_located(launcher[0], home), *launcher[1:], *command])[0]
 
     tasks: list[Task] = []
@@ -38,7 +39,7 @@ def launch(folder: str, home: str, launcher: list[str], command: list[str]) -> i
             if content := record.read():
                 tasks.append(marshal.loads(content))
     own = os.times()
-    whole = (time.monotonic() - began, time.process_time() + own[2] + own[3])
+    whole = (began, time.monotonic(), time.process_time() + own[2] + own[3])
     with open(records + SUMMARY, "wb") as summary:
         marshal.dump((*whole, tasks), summary)
     return status
@@ -99,5 +100,5 @@ if __name__ == "__main__":
     role, place, *words = sys.argv[1:]
     if role == "task":
         os._exit(task(place, words))
-    start = 2 + int(words[1])
-    os._exit(launch(place, words[0], words[2:start], words[start:]))
+    end = 2 + int(words[1])
+    os._exit(launch(place, words[0], words[2:end], words[end:]))

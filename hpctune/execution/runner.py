@@ -22,6 +22,10 @@ from hpctune.spec.metrics import NODE_HOURS, Unreadable
 from hpctune.spec.values import Value, knob_variables
 
 _FULL_BYTES = 4096
+_MISSED_TASKS = (
+    "the tasks of a launch could not be measured, so the metrics are the launcher's; name the "
+    "program right after {launch}"
+)
 
 
 class TrialRunner:
@@ -42,6 +46,8 @@ class TrialRunner:
             outcome = self._attempt(trial, trial_dir, launch or None)
             if launch:
                 outcome = replace(outcome, launches=launch.count, last_step=launch.last_step)
+                if launch.missed_tasks and outcome.status == "ok":
+                    outcome = replace(outcome, reason=_MISSED_TASKS)
             if trial.builds_afresh and outcome.build and not self._recipe.builds_in_place:
                 shutil.rmtree(self._assignment.builds / outcome.build, ignore_errors=True)
             if outcome.status == "ok":

@@ -1,7 +1,7 @@
 """Remembers what a Slurm job chose, so that all of its commands use one configuration."""
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import msgspec
@@ -17,12 +17,15 @@ class JobChoice:
         known = sorted(item for item in fields.items() if item[0] in points.summary.input_fields)
         # Not the file's content: a running campaign publishes again and again.
         self._note = Note(kb.resolve(), points.summary.revision, known, node_type)
+        self.held: list[str] = []  # at the baseline, by the command that chose
 
     def recall(self) -> int | None:
         """The chosen point's row, if it still has one."""
         try:
             text = self._note.recall() or ""
-            knobs, fields = msgspec.json.decode(text, type=tuple[Configuration, Input])
+            knobs, fields, self.held = msgspec.json.decode(
+                text, type=tuple[Configuration, Input, list[str]]
+            )
         except msgspec.DecodeError:
             return None
         rows = self._points.input.equals(fields) & self._points.node_type.equals(self._node_type)
@@ -30,8 +33,9 @@ class JobChoice:
             rows &= column.equals(knobs[name])
         return int(rows.argmax()) if rows.any() else None
 
-    def settle(self, row: int) -> int:
+    def settle(self, row: int, held: Sequence[str]) -> int:
         """Offer a row, and get the job's: another command may have been first."""
+        self.held = list(held)
         self._note.settle(self._text(row))
         recalled = self.recall()
         return row if recalled is None else recalled
@@ -40,4 +44,4 @@ class JobChoice:
         return {self._note.name: self._text(row)} if self._note.name else {}
 
     def _text(self, row: int) -> str:
-        return json.dumps((self._points.configuration(row), self._points.input[row]))
+        return json.dumps((self._points.configuration(row), self._points.input[row], self.held))

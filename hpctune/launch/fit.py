@@ -7,7 +7,7 @@ import numpy as np
 
 from hpctune.errors import BadInput, blame
 from hpctune.knowledge.points import Points
-from hpctune.slurm.allocation import allocated_room, allocated_size, current_job
+from hpctune.slurm.allocation import allocated_room, allocated_size, current_job, named_tasks
 from hpctune.spec.columns import Mask, constant_columns
 from hpctune.spec.commands import parse_words
 from hpctune.spec.launcher import launch_words
@@ -41,6 +41,11 @@ def suiting_rows(points: Points, among: Mask, fields: Mapping[str, str], launche
 def knobs_set_by_job(sizing: Sizing) -> set[str]:
     """Those that the allocation delivers, since `suiting_rows` holds their sizes to it."""
     return Sizing(**{key: sizing.declared[key] for key in _set_by_job(sizing)}).names
+
+
+def guessed_tasks(sizing: Sizing) -> int:
+    """The count that a choice rests on although the job never named it, or 0."""
+    return 0 if named_tasks() or not Sizing(tasks=sizing.tasks).names else allocated_size().tasks
 
 
 def size_here(

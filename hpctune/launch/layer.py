@@ -10,7 +10,7 @@ from hpctune.knowledge.paths import find_build
 from hpctune.knowledge.points import Points
 from hpctune.knowledge.selection import Ranking
 from hpctune.launch.choices import JobChoice
-from hpctune.launch.fit import knobs_set_by_job, size_here, suiting_rows
+from hpctune.launch.fit import guessed_tasks, knobs_set_by_job, size_here, suiting_rows
 from hpctune.spec.placeholders import Template
 from hpctune.spec.resources import Size
 from hpctune.spec.values import Configuration, Value, knob_variables
@@ -56,7 +56,7 @@ def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
         remembered = JobChoice(kb, points, job.input, node_type)
         is_recalled = (row := remembered.recall()) is not None
         if row is None:
-            row = remembered.settle(_select(ranking, points, job, held, node_type))
+            row = remembered.settle(_select(ranking, points, job, held, node_type), held)
         choice = ranking.choice(row)
 
         knobs = points.configuration(choice.row)
@@ -83,6 +83,13 @@ def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
             f"{kb}: nothing here passes on {', '.join(undelivered)}, and there is no baseline to "
             "assume for that (add --all-knobs if your script does it)"
         )
+    if late := [name for name in remembered.held if name not in undelivered]:
+        doubts.append(
+            f"{kb}: the job's first choice held {', '.join(late)} at the baseline, since nothing "
+            "passed it on then; give that --all-knobs, or --hpctune-all-knobs"
+        )
+    if sizing and not (job.launches or is_recalled) and (tasks := guessed_tasks(sizing)):
+        doubts.append(f"{kb}: the job names no --ntasks, so this choice is for {tasks} task(s)")
     missing = set(summary.input_fields) - job.input.keys()
     for name in sorted(job.input.keys() - {*summary.input_fields, *used}) if missing else ():
         doubts.append(f"{kb}: {unknown('input field', name, summary.input_fields)}")

@@ -22,8 +22,8 @@ class Note:
     """
 
     def __init__(self, *subject: object) -> None:
-        job, cluster = current_job(), os.environ.get("SLURM_CLUSTER_NAME")
-        self.name = job and f"{job.id}-{zlib.crc32(ascii((cluster, *subject)).encode()):08x}"
+        job = current_job()
+        self.name = f"{job.id}-{zlib.crc32(ascii(subject).encode()):08x}" if job else ""
 
     def recall(self) -> str | None:
         if not self.name:

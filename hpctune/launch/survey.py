@@ -12,13 +12,17 @@ from hpctune.launch.memory import Note
 from hpctune.slurm.allocation import allocated_nodes, current_job, is_on_allocated_node
 from hpctune.slurm.steps import on_every_node, own_step_environment
 
+# Clusters may share a home, and each counts its jobs from 1.
+_WHOSE_NODES = ("SLURM_JOB_NODELIST", "SLURM_CLUSTER_NAME", "SLURM_CONF")
+
 
 class Survey:
     """Starts its step at once, so that other work can go on meanwhile. A job has one at most."""
 
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        self._note = Note("node types", os.environ.get("SLURM_JOB_NODELIST"))
+        self._note = Note("node types", *map(os.environ.get, _WHOSE_NODES))
+        self._complaint = "no answer in time"
         self._step: subprocess.Popen[str] | None = None
         is_all_here = not current_job() or (is_on_allocated_node() and allocated_nodes() == 1)
         self._known = self._note.recall()
@@ -31,7 +35,7 @@ class Survey:
                     [*on_every_node("hpctune-survey"), "--mpi=none", *script],
                     stdin=subprocess.DEVNULL,
                     stdout=subprocess.PIPE,
-                    stderr=subprocess.DEVNULL,
+                    stderr=subprocess.STDOUT,
                     env=own_step_environment(),
                     errors="replace",
                 )
@@ -40,7 +44,10 @@ class Survey:
         """Raises BadInput unless the nodes have one type."""
         match self._types:
             case []:
-                raise BadInput("the job's nodes did not tell their type; set HPCTUNE_NODE_TYPE")
+                raise BadInput(
+                    f"the job's nodes did not tell their type ({self._complaint}); set "
+                    "HPCTUNE_NODE_TYPE"
+                )
             case [only]:
                 return only
         raise BadInput(f"the job has nodes of several types: {', '.join(map(repr, self._types))}")
@@ -62,6 +69,7 @@ class Survey:
         except subprocess.TimeoutExpired:
             self._step.terminate()
             return ""
+        self._complaint = lines[-1] if lines else "srun said nothing"
         types = {
             line.removeprefix(machine.LABEL) for line in lines if line.startswith(machine.LABEL)
         }

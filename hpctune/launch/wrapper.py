@@ -20,17 +20,18 @@ from hpctune.launch.request import WRAPPER_VARIABLE, Request
 from hpctune.machine import inherited_environment
 from hpctune.slurm.carried import for_another_job
 from hpctune.slurm.sbatch_line import SbatchLine, parse_sbatch_line
-from hpctune.slurm.steps import UNTUNED
 from hpctune.spec.files import read_bytes
 
 HELPER_SECONDS = 30
+# The job's copy is unlinked at once, unless it looks for itself, or csh would close its descriptor.
+_NEEDS_ITS_FILE = re.compile(r"\A#!.*\bt?csh\b|\$\{?0|BASH_SOURCE|__file__|argv\[0\]")
 _log = logging.getLogger(__name__)
 
 # Ends by replacing itself with the user's interpreter, so signals and the exit status are the
 # script's own. bash, because other shells drop exported functions such as `module`; -p, so that
-# it reads no start-up file. The copy is unlinked at once, except for csh, which closes descriptors.
+# it reads no start-up file.
 _PRELUDE = """\
-unset SLURM_HPCTUNE_OFF
+unset SLURM_WRAPPED_BY_HPCTUNE
 export {variable}={request}
 if _hpctune_env=$(command -p timeout -s KILL {seconds} {python} -E -P -m hpctune plugin --shell \\
     --timeout {seconds} </dev/null); then
@@ -69,7 +70,7 @@ def submit_tuned(request: Request, words: Sequence[str]) -> int:
     with tempfile.NamedTemporaryFile(prefix=".hpctune-", dir=folder) as file:
         file.write(os.fsencode(wrapped))
         file.flush()
-        env = for_another_job(inherited_environment()) | UNTUNED
+        env = for_another_job(inherited_environment()) | {"SLURM_WRAPPED_BY_HPCTUNE": "1"}
         return subprocess.run(
             ["sbatch", *line.options, file.name, *line.arguments], env=env
         ).returncode
@@ -95,7 +96,7 @@ def wrap(script: str, name: str, request: Request) -> str:
         python=shlex.quote(sys.executable),
         strict=str(request.strict).lower(),
         first_line=start.count("\n") + _PRELUDE.count("\n") + 1,
-        unlinks="false" if re.search(r"\bt?csh\b", first) else "true",
+        unlinks="false" if _NEEDS_ITS_FILE.search(script) else "true",
         interpreter=shlex.join(interpreter),
     )
     return start + prelude + script

@@ -13,7 +13,8 @@ STEP_VARIABLES = re.compile(
 )
 # Sizes the job's tasks. srun would apply it to a step of another size too.
 TASK_VARIABLES = re.compile(
-    r"SLURM_(NTASKS.*|NPROCS|CPUS_PER_.*|TRES_PER_TASK|GPUS|GPUS_PER_.*)|SRUN_CPUS_PER_TASK"
+    r"SLURM_(NTASKS.*|NPROCS|CPUS_PER_.*|TRES_PER_TASK|GPUS|GPUS_PER_.*|EXACT|EXCLUSIVE)"
+    r"|SRUN_CPUS_PER_TASK"
 )
 _LAST_NUMBERED_STEP = 0xFFFFFFF0  # higher ids stand for the batch, extern and interactive steps
 
@@ -60,12 +61,17 @@ def allocated_room() -> Room | None:
     return Room(cpus, _gpus_per_node(len(cpus)), memory or None)
 
 
+def named_tasks() -> int:
+    """0 if the job did not say. The plugin notes the count, since srun replaces it."""
+    per_node = _number("SLURM_NTASKS_PER_NODE")
+    return _number("SLURM_HPCTUNE_TASKS") or _number("SLURM_NTASKS") or per_node * allocated_nodes()
+
+
 def allocated_size() -> Size:
     """What a plain `srun` would start. `cpus` is 0 if the job did not say."""
     nodes = allocated_nodes() if current_job() else 0
-    tasks = int(os.environ.get("SLURM_NTASKS", 0)) or nodes * _number("SLURM_NTASKS_PER_NODE")
     cpus = _number("SRUN_CPUS_PER_TASK") or _number("SLURM_CPUS_PER_TASK")
-    return Size(tasks=tasks or nodes, cpus=cpus, nodes=nodes) if nodes else Size()
+    return Size(tasks=named_tasks() or nodes, cpus=cpus, nodes=nodes) if nodes else Size()
 
 
 def _number(variable: str) -> int:

@@ -45,7 +45,7 @@ def test_the_option_tunes_every_task_and_nothing_changes_without_it(user, way):
     tasks, (message,) = everywhere(user, way, *ALL)
     assert (tasks, "applied threads=2 block=8" in message) == (TUNED, True)
     assert everywhere(user, way) == (UNTUNED, [])
-    assert everywhere(user, way, *ALL, "--no-hpctune") == (UNTUNED, [])
+    assert everywhere(user, way, ALL[0], "--no-hpctune", ALL[1]) == (UNTUNED, [])
 
 
 def test_tasks_get_what_env_prints_and_no_more(user):
@@ -134,6 +134,25 @@ def test_nested_steps_pile_nothing_up_and_inner_jobs_inherit_nothing(user):
     assert user.lines("inner.out") == ["libdl.so.2:libm.so.6,9,,mine", "0"]
 
 
+def test_a_knob_that_is_passed_on_too_late_is_pointed_out(user):
+    out, err = user.job("#!/bin/sh\nhpctune run -- echo {block}", "--hpctune=app.h5")
+    assert (out, "held block at the baseline" in err[1]) == (["4"], True)
+
+
+def test_the_size_that_counts_is_the_jobs(user):
+    user.kb.unlink()
+    user.learn("""
+        command = "{launch}"
+        knobs = { t = [1, 2, 4] }
+        search = { repeats = 1 }
+        trial = { tasks = "t", launcher = "true" }
+    """)
+    step = ["srun", "-N1", "-n1", "printenv", "HPCTUNE_KNOB_t"]
+    assert user.shell("salloc", *WIDE, *ALL, *step, env={"SLURM_EXACT": "1"}).stdout == "4\n"
+    _, err = user.job("#!/bin/sh\ntrue", "--nodes=2", "--exclusive", *ALL)
+    assert "names no --ntasks" in err[0]
+
+
 def test_trials_are_not_tuned(user):
     user.enable_plugin("policy=auto")
     command = "srun sh -c 'echo {x} $HPCTUNE_POLICY $OMP_NUM_THREADS >> calls.log'"
@@ -216,6 +235,9 @@ def test_doctor(user):
     assert found["slurm"].startswith("ok: ")
     assert found["plugin"].startswith("ok: ")
     assert found["openmp"].startswith("ok: ")
+
+    user.enable_plugin("policy=atuo")
+    assert "policy=atuo" in findings(status=1)["plugin"]
 
     built = (user.site / "hpctune.so").read_bytes()
     marker = b"hpctune plugin for Slurm 0x"

@@ -24,7 +24,7 @@ def test_the_script_behaves_as_under_sbatch(user):
         #SBATCH --no-such-option
         scontrol show job $SLURM_JOB_ID | grep Comment=
         dirname "$(scontrol show job $SLURM_JOB_ID | sed -n 's/ *Command=\(.*\/[^ ]*\).*/\1/p')"
-        grep -E 'SigIgn|SigBlk' /proc/self/status; head -2 "$0"
+        grep -E 'SigIgn|SigBlk' /proc/self/status; head -2 "$(realpath "$0")"
         env | cut -d= -f1 | grep -vE 'HPCTUNE|OMP_NUM|GREETING' | sort | md5sum
         srun printenv OMP_NUM_THREADS || true
         exit 7
@@ -70,6 +70,14 @@ def test_export_none_and_later_commands(user, plugin):
         {user.site}/bin/hpctune render '{user.folder}/deck.in'
     """
     assert user.job(script, "--export=NONE", "-N2", via=[*via, "--"])[0] == ["2", "2", "8 5 u"]
+
+
+def test_beside_the_plugins_options(user):
+    user.enable_plugin()
+    script = "#!/bin/sh\n#SBATCH --hpctune=app.h5\necho $HPCTUNE_KNOB_block"
+    out, messages = user.job(script, via=TUNED)
+    assert (out, len(messages)) == (["8"], 1)
+    assert user.job(script, "--no-hpctune", via=TUNED) == ([""], [])
 
 
 def test_a_script_from_the_standard_input(user):

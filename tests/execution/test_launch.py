@@ -58,6 +58,27 @@ def test_a_stored_launcher_is_never_run(project):
     )
 
 
+def measured(project, command, launcher):
+    text = f"command = '{command}'\nshell = true\nknobs = {{ n = [1] }}\nsearch = {{ repeats = 1 }}"
+    done = project.explore(f"{text}\ntrial = {{ launcher = '{launcher}' }}")
+    return project.observations()[0]["metrics"]["time"], done.stderr
+
+
+def test_every_program_of_a_launch_counts(project):
+    mpiexec = mpi_flavour("mpich")[0][0]
+    assert measured(project, "{launch} true : -n 1 sleep 1", mpiexec)[0] >= 1
+
+
+def test_launches_side_by_side_are_not_subtracted_twice(project):
+    project.write('#!/bin/sh\nsleep 0.5; exec "$@"', "slow", executable=True)
+    command = "for _ in 1 2 3; do {launch} sleep 0.3 & done; wait; sleep 0.7"
+    assert measured(project, command, "./slow")[0] >= 1
+
+
+def test_tasks_that_cannot_be_measured_are_pointed_out(project):
+    assert "could not be measured" in measured(project, "{launch} --multi-prog=x", "true")[1]
+
+
 def test_a_missing_program_is_found_before_any_trial(project):
     project.write(CAMPAIGN.replace(sys.executable, "./nowhere"))
     assert "'./nowhere' was not found" in project("campaign", "check", "app.toml", status=2).stderr
