@@ -30,6 +30,7 @@ class JobLimit:
         self._job = current_job()
         self._facts: JobFacts | None = None
         self._asked = -math.inf
+        self._was_warned = False
 
     @property
     def seconds_left(self) -> float:
@@ -44,6 +45,7 @@ class JobLimit:
         if signals and set(signals) <= set(WARNINGS):
             self._refresh()
             if self.seconds_left + MARGIN_SECONDS < _EARLY_WARNING_SECONDS:
+                self._was_warned = True
                 signals[:] = [number for number in signals if number not in WARNINGS]
         return bool(signals)
 
@@ -52,7 +54,7 @@ class JobLimit:
         self._refresh()
         if not self._facts:
             return False
-        is_warned = any(number in WARNINGS for number in signals)
+        is_warned = self._was_warned or any(number in WARNINGS for number in signals)
         return is_warned or self._facts.is_preempted or self.seconds_left <= 0
 
     def requeue(self) -> bool:

@@ -8,7 +8,11 @@ import click
 from hpctune.cli.options import input_option, pairs_option, together
 from hpctune.errors import BadInput
 from hpctune.launch.request import POLICIES, Request
+from hpctune.launch.survey import Survey
 from hpctune.launch.tuning import Tuning, tune
+from hpctune.slurm.allocation import allocated_room, is_on_allocated_node
+
+_SURVEY_SECONDS = 5
 
 default_option = pairs_option(
     "--default", "defaults", "A placeholder's value if the job runs untuned."
@@ -56,4 +60,7 @@ def tuning_for(
         request = request.in_this_job()
     except BadInput:  # the plugin has warned of its options
         request = request.with_default_knowledge()
-    return tune(request, placeholders, starts_programs)
+    node_type = None
+    if request.kbs and allocated_room() and not is_on_allocated_node():  # in the shell of salloc
+        node_type = Survey(_SURVEY_SECONDS, may_assume_own=True).node_type
+    return tune(request, placeholders, starts_programs, node_type)

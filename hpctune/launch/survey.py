@@ -19,8 +19,9 @@ _WHOSE_NODES = ("SLURM_JOB_NODELIST", "SLURM_CLUSTER_NAME", "SLURM_CONF")
 class Survey:
     """Starts its step at once, so that other work can go on meanwhile. A job has one at most."""
 
-    def __init__(self, seconds: float) -> None:
-        self._seconds = seconds
+    def __init__(self, seconds: float, may_assume_own: bool) -> None:
+        """Without an answer, it may assume this node's type, as after a slow prolog."""
+        self._seconds, self._may_assume_own = seconds, may_assume_own
         self._note = Note("node types", *map(os.environ.get, _WHOSE_NODES))
         self._complaint = "no answer in time"
         self._step: subprocess.Popen[str] | None = None
@@ -55,11 +56,10 @@ class Survey:
     @cached_property
     def _types(self) -> list[str]:
         answer = self._known or self._answer()
-        # A slow prolog on some node should not leave the job untuned.
-        answer = answer or (machine.node_type() if is_on_allocated_node() else "")
-        return (
-            self._note.settle(answer).splitlines() if answer and self._step else answer.splitlines()
-        )
+        answer = answer or (machine.node_type() if self._may_assume_own else "")
+        if answer and self._step:
+            answer = self._note.settle(answer)
+        return answer.splitlines()
 
     def _answer(self) -> str:
         if not self._step:

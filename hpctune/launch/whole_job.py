@@ -4,6 +4,7 @@ import os
 
 from hpctune.launch.request import Request
 from hpctune.launch.survey import Survey
+from hpctune.slurm.allocation import is_on_allocated_node
 from hpctune.slurm.carried import untuned
 
 _LISTS = ("LD_PRELOAD", "LD_LIBRARY_PATH", "ASAN_OPTIONS")
@@ -13,7 +14,7 @@ def items_for(request: Request, seconds: float) -> list[str]:
     """What `hpctune env` would print, as the items that `slurm.carried` describes."""
     plain = untuned(os.environ)
     _replace_environment(plain)
-    survey = Survey(seconds * 0.6) if request.kbs else None
+    survey = Survey(seconds * 0.6, is_on_allocated_node()) if request.kbs else None
     # Only now, so that h5py loads while the nodes answer. numpy's idle threads would slow both.
     os.environ["OPENBLAS_NUM_THREADS"] = "1"
     from hpctune.launch.tuning import tune

@@ -224,6 +224,7 @@ def test_the_type_that_counts_is_that_of_the_compute_nodes(user):
     assert (done.stdout, "Another CPU" in done.stderr) == ("n2 none none\n", True)
     tasks, (warning,) = everywhere(user, "sbatch", *ALL)
     assert (tasks, "several types" in warning) == (UNTUNED, True)
+    assert "Another CPU" in user.shell("salloc", "-wn2", "hpctune", "env", "--kb=app.h5").stderr
 
 
 def test_doctor(user):

@@ -58,6 +58,15 @@ def test_the_warning_signal_publishes_requeues_and_resumes(project, cluster, lau
     assert "requeuing job" in log(project)
 
 
+@pytest.mark.parametrize("to", [["--batch"], []])
+def test_a_warning_shortly_before_the_limit(project, cluster, to):
+    job = start(project, cluster, "", 2, "--time=5", "--signal=B:USR1@0")
+    cluster("sh", "-c", f"scontrol update jobid={job} EndTime=$(date -d '+20 seconds' +%FT%T)")
+    cluster("scancel", "--signal=USR1", *to, job)
+    wait_until(lambda: "requeuing job" in log(project), seconds=40)
+    assert {o["status"] for o in project.observations("--all")} == {"ok"}
+
+
 def test_pre_emption(project, cluster):
     job = start(project, cluster, "{launch}", 2)
     cluster("sbatch", "--partition=urgent", "--output=/dev/null", "--wrap=true")
