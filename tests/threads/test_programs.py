@@ -65,6 +65,8 @@ def test_every_construct_under_every_policy(build, compiler):
     program, four = build("constructs.c", compiler), {"OMP_NUM_THREADS": "4"}
     expected = rows_of(run([program], four))
     assert rows_of(run([program], tuned(**four))) == expected
+    # After small teams, LLVM 14's helper threads abort now and then, without hpctune too.
+    four["LIBOMP_USE_HIDDEN_HELPER_TASK"] = "0"
     for policy in [*POLICIES, "check-changing"]:
         rows = rows_of(run([program], tuned(policy, resize=True, **four)))
         for (name, total, team), (_, right, ceiling) in zip(rows, expected, strict=True):
