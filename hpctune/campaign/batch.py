@@ -27,6 +27,7 @@ from hpctune.slurm.submission import submit
 
 _log = logging.getLogger(__name__)
 _LINGER_SECONDS = 5.0
+_OVERDUE_SECONDS = 3.0
 # Options with which a user says how much of a node they want.
 _SHARE_OF_NODE = re.compile(
     r"-[cnsG]\d*|--(cpus-per-|mincpus|oversubscribe|exclusive|gpus|gres).*"
@@ -58,19 +59,20 @@ def run_on_all_nodes(request: Request, nodes: int, options: Sequence[str]) -> in
         command = [*launcher, *_run_command(request, kb), *options]
         limit, env = JobLimit(), for_another_job(inherited_environment()) | UNTUNED
         with subprocess.Popen(command, stdin=subprocess.DEVNULL, env=env) as ranks:
-            while ranks.poll() is None:
-                if limit.must_stop(signals):
-                    if signals[0] not in WARNINGS:
-                        break
-                    del signals[0]
+            has_warned = False
+            while ranks.poll() is None and set(signals) <= set(WARNINGS):
+                # The ranks stop by themselves, unless the limit was lowered since they asked.
+                is_due = limit.must_stop(signals) or limit.seconds_left < -_OVERDUE_SECONDS
+                if is_due and not has_warned:
+                    has_warned = True
                     ranks.send_signal(WARNINGS[0])  # the one that every launcher passes on
                 time.sleep(0.1)
             ranks.terminate()
         # srun answers SIGTERM by killing its tasks outright, so they may not have published.
         if ranks.returncode:
             _publish_leftovers(kb)
-    if signals:
-        return 128 + signals[0]
+    if stops := [number for number in signals if number not in WARNINGS]:
+        return 128 + stops[0]
     return ranks.returncode if ranks.returncode >= 0 else 1
 
 

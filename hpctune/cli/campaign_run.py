@@ -1,3 +1,4 @@
+import signal
 import sys
 from contextlib import closing
 from typing import Any
@@ -9,6 +10,7 @@ from hpctune.campaign.start import Request, run_campaign
 from hpctune.cli.campaign_status import print_status
 from hpctune.cli.options import campaign_options, json_option
 from hpctune.cli.progress import open_watcher
+from hpctune.execution.signals import WARNINGS
 from hpctune.execution.world import launched_ranks
 from hpctune.slurm.allocation import allocated_nodes
 
@@ -27,6 +29,8 @@ def command(all_nodes: bool, as_json: bool, **options: Any) -> None:
       hpctune campaign run campaign.toml --kb solver.h5
     """
     request = Request(**options)
+    for number in WARNINGS:  # one that comes after the last trial must not prevent the requeuing
+        signal.signal(number, lambda *_: None)
     if all_nodes and allocated_nodes() > 1 and launched_ranks() == 1 and not request.uses_steps():
         sys.exit(run_on_all_nodes(request, allocated_nodes(), ["--json"] if as_json else []))
     with closing(open_watcher()) as watcher:
