@@ -40,6 +40,8 @@ class Supervisor:
         signal.signal(signal.SIGCHLD, lambda *_: None)
         for number in _STOP_SIGNALS:
             signal.signal(number, lambda *_: setattr(self, "_stopped", True))
+        self._continued = float("-inf")
+        signal.signal(signal.SIGCONT, lambda *_: setattr(self, "_continued", time.monotonic()))
         _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
     def run(
@@ -57,8 +59,11 @@ class Supervisor:
         timed_out = child not in self._statuses
         self._end_descendants()
         status = self._statuses.get(child, signal.SIGKILL)
-        if not timed_out and _may_be_cancelled(status):
-            # Slurm signals a job's processes one by one, and may have reached the trial first.
+        # Slurm signals a job's processes one by one, and may have reached the trial first. It
+        # sends SIGCONT to all beforehand, which gives away a trial that exits as if it were done.
+        if time.monotonic() - self._continued < GRACE_SECONDS:
+            self._pause_until_stopped(GRACE_SECONDS)
+        elif not timed_out and _may_be_cancelled(status):
             self._pause_until_stopped(0.25)
         if self._stopped:
             return None

@@ -1,9 +1,12 @@
 import json
+import os
+import signal
+import time
 from pathlib import Path
 
 import pytest
 
-from support import NASTY
+from support import NASTY, wait_until
 
 ONCE = "\n[search]\nrepeats = 1\n"
 
@@ -241,3 +244,21 @@ def test_a_metric_file_must_be_each_parallel_trials_own(project):
     text += "[metrics]\nm = { regex = '1', file = '{a}.log' }" + ONCE
     assert "could all write" in project.explore(text, "--workers", "2", status=2).stderr
     project.explore(text.replace("{a}.log", "{a}-{b}.log"), "--workers", "2")
+
+
+def test_a_trial_that_slurm_reaches_first_is_no_observation(project):
+    """As on scancel: SIGCONT to all, then SIGTERM, which the trial answers with status 0."""
+    project.write(
+        """
+        command = "kill -CONT $PPID; echo $PPID > supervisor # {x}"
+        shell = true
+        knobs = { x = [1] }
+        search = { repeats = 1 }
+        """
+    )
+    campaign = project.start("campaign", "run", "app.toml")
+    (supervisor,) = wait_until(lambda: project.lines("supervisor"))
+    time.sleep(0.3)
+    os.kill(int(supervisor), signal.SIGTERM)
+    campaign.communicate(timeout=60)
+    assert project.observations() == []
