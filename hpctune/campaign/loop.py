@@ -56,7 +56,7 @@ class Loop:
         self._campaign, self._store, self._executor = campaign, store, executor
         self._outside, self._clock = surroundings, surroundings.clock
         self._summary = store.history.plan.summary
-        known, earlier = store.history.studies(), store.history.observations()
+        known, earlier = store.history.studies(), store.history.trials()
         self._crews: dict[str, Crew] = {}
         self._dispatchers: list[Dispatcher] = []
         self._studies = {}

@@ -28,6 +28,8 @@ def record_plan(store: Store, campaign: Campaign, revision: Revision) -> None:
         else None,
         builds=str(builds_folder(store.kb)),
         sizing=recipe.sizing,
+        input_comparisons=campaign.file.input_comparisons,
+        input_distance=campaign.file.input_distance,
     )
     plan = Plan(
         **store.stamp(),

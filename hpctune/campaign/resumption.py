@@ -19,7 +19,7 @@ def warn_of_changes(
     history: History, campaign: Campaign, revision: Revision, workers: int | None
 ) -> None:
     previous = history.latest_plan
-    if not previous or not (earlier := history.observations()):
+    if not previous or not (earlier := history.trials()):
         return
     if previous.summary.revision != revision.id:
         _log.warning(

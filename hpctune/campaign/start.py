@@ -176,7 +176,7 @@ def _room(campaign: Campaign, executor: Executor) -> Room | None:
 
 def _announce(campaign: Campaign, store: Store, executor: Executor) -> None:
     hosts = list(dict.fromkeys(worker.host for worker in executor.workers))
-    earlier = len(store.history.observations())
+    earlier = len(store.history.trials())
     _log.info(
         "%s: %s configurations, %s%d at a time on %s (%d CPUs a node)%s",
         campaign.name,

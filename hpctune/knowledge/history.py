@@ -9,7 +9,7 @@ from hpctune.knowledge.arrays import Damaged
 from hpctune.knowledge.journal import journal_sizes, read_journal
 from hpctune.knowledge.paths import journal_folder
 from hpctune.knowledge.points import Points, summarise
-from hpctune.knowledge.records import Check, Observation, Plan, Record, Retraction, Stop
+from hpctune.knowledge.records import IMPORTED, Check, Observation, Plan, Record, Retraction, Stop
 from hpctune.knowledge.records_file import read_merged, read_records
 from hpctune.spec.space import Space
 from hpctune.spec.values import Key, key_of
@@ -38,12 +38,23 @@ class History:
         return [record for record in self.records if not isinstance(record, Check)]
 
     def observations(self, plan: Plan | None = None) -> list[Observation]:
-        """Those that count for a plan, by default the current one."""
-        revision = (plan or self.plan).summary.revision
+        """Those that count for a plan, by default the current one: its trials, and imports."""
+        summary = (plan or self.plan).summary
         retracted = {id for r in self.records if isinstance(r, Retraction) for id in r.observations}
+        knobs, fields = set(summary.knobs), set(summary.input_fields)
         return [
-            o for o in self.all_observations() if o.revision == revision and o.id not in retracted
+            o
+            for o in self.all_observations()
+            if (
+                o.knobs.keys() == knobs and o.input.keys() == fields
+                if o.revision == IMPORTED
+                else o.revision == summary.revision and o.id not in retracted
+            )
         ]
+
+    def trials(self) -> list[Observation]:
+        """What the current campaign has measured itself."""
+        return [o for o in self.observations() if o.revision != IMPORTED]
 
     def all_observations(self) -> list[Observation]:
         return [record for record in self.records if isinstance(record, Observation)]

@@ -9,9 +9,9 @@ from typing import Any, Generic, TypeVar
 import msgspec
 import numpy as np
 
-from hpctune.knowledge.records import Observation, Summary
+from hpctune.knowledge.records import IMPORTED, Observation, Summary
 from hpctune.spec.columns import Column, Indices, Mask, Numbers, column_of
-from hpctune.spec.values import Configuration, Input, Value
+from hpctune.spec.values import Configuration, Input, Value, key_of
 
 CONFIRMING_RUNS = 3
 
@@ -57,7 +57,8 @@ class Points:
     failures: Indices  # of a configuration that had worked
     reliable: Mask
     confirmed: Mask
-    measured: Mask
+    measured: Mask  # else predicted, with no runs
+    superseded: Mask  # imported, and a campaign has since measured its input
 
     def __len__(self) -> int:
         return len(self.runs)
@@ -145,10 +146,7 @@ def summarise(summary: Summary, histories: Iterable[Sequence[Observation]]) -> P
         reliable.append(len(lapsed) < 2 and "invalid" not in lapsed)
         latest.append(good[-1])
     counts = np.array(runs, dtype=np.int64)
-    moments = {
-        name: _moments(np.array([o.metrics.get(name, np.nan) for o in counted]), counts)
-        for name in summary.metrics
-    }
+    moments = {name: _moments(counted, name, counts) for name in summary.metrics}
     return Points(
         summary=summary,
         knobs={name: Coded.of([o.knobs[name] for o in latest]) for name in summary.knobs},
@@ -162,6 +160,7 @@ def summarise(summary: Summary, histories: Iterable[Sequence[Observation]]) -> P
         reliable=np.array(reliable, dtype=bool),
         confirmed=np.array(confirmed, dtype=bool),
         measured=np.ones(len(counts), dtype=bool),
+        superseded=_superseded(latest),
     )
 
 
@@ -178,11 +177,26 @@ def _last_full_series(good: Sequence[Observation]) -> list[Observation]:
     return next((s for s in reversed(by_series.values()) if len(s) >= CONFIRMING_RUNS), [])
 
 
-def _moments(samples: Numbers, counts: Indices) -> tuple[Numbers, Numbers]:
+def _superseded(latest: Sequence[Observation]) -> Mask:
+    """What came from another machine must not outrank what a campaign then measured here."""
+    imported = {at: o for at, o in enumerate(latest) if o.revision == IMPORTED}
+    own = sorted((o for o in latest if imported and o.revision != IMPORTED), key=lambda o: o.time)
+    measured_at = {key_of(o.input): o.time for o in own}
+    superseded = np.zeros(len(latest), dtype=bool)
+    superseded[
+        [at for at, o in imported.items() if o.time < measured_at.get(key_of(o.input), 0)]
+    ] = True
+    return superseded
+
+
+def _moments(counted: Sequence[Observation], name: str, counts: Indices) -> tuple[Numbers, Numbers]:
     """Mean and standard deviation of consecutive groups. Equal samples give exactly themselves."""
+    samples = np.array([o.metrics.get(name, np.nan) for o in counted])
+    stated = np.array([o.std.get(name, 0.0) for o in counted])
     group = np.repeat(np.arange(len(counts)), counts)
     first = samples[np.cumsum(counts) - counts]
     with np.errstate(all="ignore"):
         mean = first + np.bincount(group, samples - first[group], len(counts)) / counts
         squares = np.bincount(group, (samples - mean[group]) ** 2, len(counts))
-        return mean, np.sqrt(squares / np.maximum(counts - 1, 1))
+        within = np.bincount(group, stated**2, len(counts)) / counts
+        return mean, np.sqrt(squares / np.maximum(counts - 1, 1) + within)

@@ -32,7 +32,7 @@ def write_points(file: h5py.File, points: Points) -> None:
         write_coded(group, name, getattr(points, name))
     for name in ("runs", "failures"):
         write_array(group, name, getattr(points, name).astype(np.uint32))
-    for name in ("reliable", "confirmed", "measured"):
+    for name in ("reliable", "confirmed", "measured", "superseded"):
         write_array(group, name, getattr(points, name).astype(np.uint8))
 
 
@@ -62,4 +62,7 @@ def read_points_if_any(path: Path) -> Points | None:
             reliable=read_array(group, "reliable", rows, bool),
             confirmed=read_array(group, "confirmed", rows, bool),
             measured=read_array(group, "measured", rows, bool),
+            superseded=read_array(group, "superseded", rows, bool)
+            if file.attrs["format_version"] > 1
+            else np.zeros(rows, dtype=bool),
         )

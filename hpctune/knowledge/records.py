@@ -11,11 +11,15 @@ from msgspec import Meta, Struct
 
 from hpctune.errors import BadInput
 from hpctune.spec.goal import Goal
+from hpctune.spec.schema import Comparison, Distance
 from hpctune.spec.sizes import Sizing
 from hpctune.spec.space import SpaceDefinition
 from hpctune.spec.values import Name, Value
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+
+IMPORTED = "imported"  # the revision of observations that came from a file
+ANY_NODE_TYPE = ""  # and their node type
 
 Status: TypeAlias = Literal["ok", "failed", "invalid", "timeout", "pruned"]
 Phase: TypeAlias = Literal["explore", "confirm"]
@@ -41,6 +45,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     build_knobs: tuple[Name, ...] | None = None  # None without a build
     builds: str = ""  # the folder where builds were made
     sizing: Sizing | None = None
+    input_comparisons: dict[Name, Comparison] = {}
+    input_distance: Distance = "log"
 
 
 class _Record(Struct, kw_only=True, tag_field="type", omit_defaults=True, gc=False):
@@ -77,6 +83,7 @@ class Observation(_Record, tag="observation", kw_only=True):
     build: str = ""
     trial_dir: str = ""
     nodes: tuple[str, ...] = ()  # of its Slurm steps, if it had any
+    std: dict[str, float] = {}  # of the metrics, where an imported file gives them as means
 
 
 class Stop(_Record, tag="stop", kw_only=True):

@@ -130,6 +130,10 @@ def _inputs(file: CampaignFile) -> tuple[Input, ...]:
         if name not in inputs[0]:
             with at_key("input_keys", file.input_keys):
                 raise unknown("input field", name, inputs[0])
+    features = [n for n, v in inputs[0].items() if is_number(v) and n not in file.input_keys]
+    for name in sorted(file.input_comparisons.keys() - set(features)):
+        with at_key("input_comparisons", file.input_comparisons):
+            raise unknown("input feature", name, features)
     return inputs
 
 

@@ -10,11 +10,14 @@ from typing import Any, Literal, TypeVar, get_args, get_origin
 import msgspec
 
 from hpctune.errors import BadInput, blame, unknown
-from hpctune.spec.schema import CampaignFile
+from hpctune.spec.schema import CampaignFile, Method
 from hpctune.spec.values import NAME
 
 _Table = TypeVar("_Table", bound=msgspec.Struct)
-_ONLY_AT_THE_TOP = ("baseline", "configurations", "input_keys", "restrictions")
+_ONLY_AT_THE_TOP = (
+    *("baseline", "configurations", "restrictions"),
+    *("input_keys", "input_comparisons", "input_distance"),
+)
 _TOML_TERMS = {
     "object": "table",
     "array": "list",
@@ -64,6 +67,8 @@ def _value(value: Any, wanted: Any, key: str) -> Any:
             return _table(value, option, key + ".")
         if get_origin(option) is dict and get_origin(wanted) is not tuple:
             return _entries(value, option, key)
+    if isinstance(value, list) and wanted == tuple[Method, ...]:
+        return tuple(_value(item, Method, f"{key}[{n}]") for n, item in enumerate(value, 1))
     if isinstance(value, list) and all(isinstance(item, dict) for item in value):
         for option in options:
             if get_origin(option) is dict and get_origin(wanted) is tuple:

@@ -15,6 +15,21 @@ _Positive: TypeAlias = Annotated[float, Meta(gt=0)]
 _Command: TypeAlias = str | tuple[str, ...]
 
 
+Comparison: TypeAlias = Literal["le", "ge"]
+Distance: TypeAlias = Literal["log", "euclidean", "normalized"]
+Criterion: TypeAlias = Literal["random", "center", "maximin", "centermaximin", "correlation"]
+
+
+class Executable(Struct, frozen=True, kw_only=True):
+    """A plug-in that is a program."""
+
+    command: _Command
+    timeout: _Positive = 600
+
+
+Method: TypeAlias = str | Executable  # a name is built in, or an entry point's
+
+
 class SearchTable(Struct, frozen=True, kw_only=True):
     aim: Literal["best", "model"] = "best"
     budget: Annotated[int, Meta(ge=1)] = 50
@@ -23,6 +38,22 @@ class SearchTable(Struct, frozen=True, kw_only=True):
     mape: Annotated[float, Meta(ge=0)] = 0.1
     max_node_hours: _Positive | None = None
     seed: Annotated[int, Meta(ge=0)] = 0
+    prune: bool = True
+
+
+class ModelTable(Struct, frozen=True, kw_only=True):
+    """How `aim = "model"` learns."""
+
+    design: Method = "latin_hypercube"
+    criterion: Criterion = "maximin"
+    round: Annotated[int, Meta(ge=1)] = 30
+    candidates: tuple[Method, ...] = ()  # none: all that are built in
+    clustering: Method = "kmeans"
+    clusters: Annotated[int, Meta(ge=1, le=1000)] = 10
+    eps: _Positive = 0.5
+    min_samples: Annotated[int, Meta(ge=1)] = 5
+    prediction: Method | None = None
+    promising: Annotated[int, Meta(ge=1, le=100_000)] = 10_000
 
 
 class TrialTable(Struct, frozen=True, kw_only=True):
@@ -56,11 +87,14 @@ class CampaignFile(Struct, frozen=True, kw_only=True):
     configurations: str | None = None
     baseline: dict[Name, Value] | None = None
     input_keys: tuple[str, ...] = ()
+    input_comparisons: dict[Name, Comparison] = {}
+    input_distance: Distance = "log"
     knobs: dict[Name, Knob] = {}
     env: dict[Name, Scalar] = {}
     inputs: tuple[dict[Name, Value], ...] = ()
     metrics: dict[Name, str | Metric] = {}
     goal: Goal = Goal()
     search: SearchTable = SearchTable()
+    model: ModelTable = ModelTable()
     trial: TrialTable = TrialTable()
     slurm: SlurmTable = SlurmTable()

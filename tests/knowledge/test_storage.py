@@ -103,7 +103,7 @@ def test_a_file_that_is_not_ours_is_never_replaced(project, kind):
         if kind == "newer format":
             project.explore()
         with h5py.File(project.kb, "a") as file:
-            file.attrs["format_version"] = 2
+            file.attrs["format_version"] = 99
     before = project.kb.read_bytes()
     message = project.explore(status=2).stderr
     assert ("upgrade hpctune" if kind == "newer format" else "knowledge base") in message

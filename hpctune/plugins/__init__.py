@@ -1,0 +1,1 @@
+"""Designs, models, clusterings and predictions that others supply."""
