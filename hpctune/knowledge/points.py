@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import msgspec
 import numpy as np
 
-from hpctune.knowledge.records import IMPORTED, Observation, Summary
+from hpctune.knowledge.records import ANY_NODE_TYPE, IMPORTED, Observation, Summary
 from hpctune.spec.columns import Column, Indices, Mask, Numbers, column_of
 from hpctune.spec.values import Configuration, Input, Value, key_of
 
@@ -105,10 +105,18 @@ class Points:
 
     @cached_property
     def baseline_row(self) -> Indices:
-        """For each row, the baseline's row for the same input and node type, or -1."""
+        """For each row, the baseline's row for the same input and node type, or -1.
+
+        Imported rows with no baseline of their own take one that was measured for their input.
+        """
         by_study = np.full(len(self.input.values) * len(self.node_type.values), -1)
         by_study[self.study[self.is_baseline]] = np.flatnonzero(self.is_baseline)
-        return by_study[self.study]
+        by_input = np.full(len(self.input.values), -1)
+        measured = np.flatnonzero(self.is_baseline & self.measured)
+        by_input[self.input.codes[measured]] = measured
+        own = by_study[self.study]
+        borrows = (own < 0) & self.node_type.equals(ANY_NODE_TYPE)
+        return np.where(borrows, by_input[self.input.codes], own)
 
     def columns(self, names: Iterable[str]) -> dict[str, Column]:
         """For expressions over metrics, knobs, input fields and `baseline.` names."""
