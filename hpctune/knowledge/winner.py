@@ -1,6 +1,7 @@
 """A chosen point, and how much it gains over the baseline."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +9,14 @@ import numpy as np
 
 from hpctune.knowledge.paths import find_build
 from hpctune.knowledge.points import Points
-from hpctune.knowledge.selection import Choice, Ranking
+from hpctune.knowledge.records import ANY_NODE_TYPE
+from hpctune.knowledge.selection import Choice, Ranking, node_type_name
 from hpctune.learning.comparison import CONFIDENCE, Advantage, Estimate, advantage
-from hpctune.spec.columns import Mask
+from hpctune.spec.columns import Mask, constant_columns
 from hpctune.spec.goal import Goal
 from hpctune.spec.metrics import NODE_HOURS
 from hpctune.spec.resources import Size
+from hpctune.spec.sizes import Sizing
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,15 @@ class Winner:
     @property
     def is_baseline(self) -> bool:
         return bool(self.points.is_baseline[self.choice.row])
+
+    @property
+    def is_imported(self) -> bool:
+        return self.points.node_type[self.choice.row] == ANY_NODE_TYPE
+
+    def metrics(self) -> dict[str, dict[str, float]]:
+        """Those that the point has: an imported one may lack some."""
+        metrics = self.points.metrics(self.choice.row)
+        return {name: metric for name, metric in metrics.items() if not math.isnan(metric["mean"])}
 
     def estimate(self, row: int) -> Estimate:
         """Of the cost, which is the objective with the sign that makes less better."""
@@ -42,26 +54,56 @@ class Winner:
         row = int(self.points.baseline_row[self.choice.row])
         return row if row >= 0 and self.ranking.cost[row] < float("inf") else None
 
+    @property
+    def is_gain_predicted(self) -> bool:
+        rows = (self.choice.row, self.baseline_row)
+        return any(row is not None and not self.points.measured[row] for row in rows)
+
+    @property
+    def is_baseline_borrowed(self) -> bool:
+        """Whether the winner is imported and its baseline is not."""
+        row, study = self.baseline_row, self.points.study
+        return row is not None and bool(study[row] != study[self.choice.row])
+
     def gain(self) -> Advantage | None:
         if self.baseline_row is None:
             return None
-        return (
-            Advantage(0.0, 0.0, True)
-            if self.is_baseline
-            else self.advantage_over(self.baseline_row)
-        )
+        if self.is_baseline:
+            return Advantage(0.0, None if self.is_gain_predicted else 0.0, True)
+        gain = self.advantage_over(self.baseline_row)
+        # The spread of runs says nothing of a model's error, or of how two machines differ.
+        is_comparable = not (self.is_gain_predicted or self.is_baseline_borrowed)
+        return gain if is_comparable else replace(gain, margin=None)
 
     def size(self) -> Size | None:
-        """As it was measured, which for "as few nodes as fit" only its node-hours tell."""
+        """None without declared sizes, or if they make no sense for an imported point."""
         points, row = self.points, self.choice.row
-        if not (sizing := points.summary.sizing):
+        sizing, values = points.summary.sizing, points.input[row] | points.configuration(row)
+        if not sizing or not sizing.are_valid(constant_columns(values)).all():
             return None
-        nodes = round(points.mean[NODE_HOURS][row] * 3600 / points.mean["time"][row])
-        return sizing.size(points.input[row] | points.configuration(row), nodes)
+        return sizing.size(values, 0 if sizing.nodes else self._nodes(sizing))
+
+    def _nodes(self, sizing: Sizing) -> int:
+        """For "as few nodes as fit", only measured node-hours tell how many that was; else 0."""
+        points, row = self.points, self.choice.row
+        if not {NODE_HOURS, "time"} <= points.mean.keys():
+            return 0
+        with np.errstate(all="ignore"):
+            nodes = points.mean[NODE_HOURS] * 3600 / points.mean["time"]
+        tells = points.measured & np.isfinite(nodes)
+        if tells[row]:
+            return round(float(nodes[row]))
+        tells &= points.node_type.codes == points.node_type.codes[row]
+        for amount in sizing.amounts(points.columns(sizing.names)).values():
+            amounts = np.broadcast_to(amount, len(points))
+            tells &= amounts == amounts[row]
+        return round(float(nodes[tells].max(initial=0)))
 
     def fields(self, kb: Path) -> dict[str, Any]:
         """As `best` and `campaign status` print it in JSON."""
         fields = self.points.fields(self.choice.row) | {
+            "metrics": self.metrics(),
+            "node_type": node_type_name(self.points.node_type[self.choice.row]),
             "relaxed": self.choice.relaxed,
             "gain": None,
         }
@@ -75,8 +117,9 @@ class Winner:
                 "baseline": self.goal.sign * self.estimate(self.baseline_row).mean,
                 "fraction": gain.amount if gain.is_fraction else None,
                 "margin": gain.margin if gain.is_fraction else None,
-                "confidence": CONFIDENCE,
+                "confidence": None if self.is_gain_predicted else CONFIDENCE,
                 "within_noise": gain.within_noise,
+                "predicted": self.is_gain_predicted,
             }
         return fields
 

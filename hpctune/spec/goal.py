@@ -1,14 +1,14 @@
 """What a campaign optimises, and under which constraints."""
 
 import ast
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from typing import Annotated
 
 import msgspec
 import numpy as np
 
 from hpctune.errors import BadInput, blame
-from hpctune.spec.columns import Columns, Numbers
+from hpctune.spec.columns import Columns, Mask, Numbers
 from hpctune.spec.expressions import Expression, expression_of
 
 _BARELY = np.finfo(float).tiny
@@ -69,24 +69,52 @@ def shortfall(constraint: Expression, means: Columns, stds: Columns, confidence:
     parts = constraint.conjuncts()
     if len(parts) > 1:
         return sum((shortfall(part, means, stds, confidence) for part in parts), np.zeros(1))
+    if isinstance(tree := constraint.tree, ast.BoolOp):  # "or", since "and" was split above
+        ways = [shortfall(expression_of(way), means, stds, confidence) for way in tree.values]
+        return np.asarray(np.min(np.broadcast_arrays(*ways), axis=0))
+    excess = _excess(constraint, means, stds, confidence)
+    # Tests such as != would hold for a metric that a row does not have.
+    is_known = have_values(constraint.names, means) & ~np.isnan(excess)
+    return np.where(is_known, np.maximum(excess, 0), np.inf)
+
+
+def have_values(names: Iterable[str], columns: Columns) -> Mask:
+    """The rows in which none of these is absent, as a metric of an imported point may be."""
+    rows = np.ones(1, dtype=bool)
+    for name in names:
+        if columns[name].dtype != object:
+            rows = rows & ~np.isnan(columns[name])
+    return rows
+
+
+def _excess(constraint: Expression, means: Columns, stds: Columns, confidence: float) -> Numbers:
     match constraint.tree:
-        case ast.BoolOp(ast.Or(), options):
-            ways = [shortfall(expression_of(way), means, stds, confidence) for way in options]
-            return np.asarray(np.min(np.broadcast_arrays(*ways), axis=0))
         case ast.Compare(low, [ast.Lt() | ast.LtE() as comparison], [high]):
             pass
         case ast.Compare(high, [ast.Gt() | ast.GtE() as comparison], [low]):
             pass
         case ast.Compare(left, [ast.Eq()], [right]):
             sides = [expression_of(side).numbers(means) for side in (left, right)]
-            distance = np.nan_to_num(np.abs(sides[0] - sides[1]), nan=np.inf)
-            return np.where(constraint.holds(means), 0.0, distance)
+            return np.where(constraint.holds(means), 0.0, np.abs(sides[0] - sides[1]))
         case _:
             return np.where(constraint.holds(means), 0.0, 1.0)
     difference = expression_of(ast.BinOp(low, ast.Sub(), high))
-    excess = difference.numbers(means)
-    if confidence:
-        excess = excess + confidence * difference.spread(means, stds)
-    if isinstance(comparison, ast.Lt | ast.Gt):
-        excess = np.where(excess == 0, _BARELY, excess)
-    return np.where(np.isnan(excess), np.inf, np.maximum(excess, 0))
+    metrics = [name for name in difference.names if name in stds] if confidence else []
+    if len(metrics) == 1 and (side := _side_alone(metrics[0], low, high)):
+        # Exactly mean ± k std: a spread found by subtraction would put 1 + 2 * 0.1 above 1.2.
+        (name,) = metrics
+        excess = difference.numbers({**means, name: means[name] + side * confidence * stds[name]})
+    elif metrics:
+        excess = difference.numbers(means) + confidence * difference.spread(means, stds)
+    else:
+        excess = difference.numbers(means)
+    is_strict = isinstance(comparison, ast.Lt | ast.Gt)
+    return np.where(excess == 0, _BARELY, excess) if is_strict else excess
+
+
+def _side_alone(metric: str, low: ast.expr, high: ast.expr) -> int:
+    """1 for `metric <= limit`, -1 for `limit <= metric`, else 0."""
+    for side, own, limit in ((1, low, high), (-1, high, low)):
+        if ast.unparse(own) == metric and metric not in expression_of(limit).names:
+            return side
+    return 0
