@@ -34,16 +34,24 @@ def quantity(metric: str, mean: float, std: float = 0.0) -> str:
 
 def winner_rows(winner: Winner) -> list[tuple[str, str]]:
     points, row = winner.points, winner.choice.row
-    metrics = ", ".join(f"{name} {quantity(name, **m)}" for name, m in points.metrics(row).items())
-    runs = f"mean ± std of {points.runs[row]} runs" if points.runs[row] > 1 else "one run"
+    metrics = ", ".join(f"{name} {quantity(name, **m)}" for name, m in winner.metrics().items())
     failures = points.failures[row]
     return [
         ("best", describe(points.configuration(row))),
-        ("metrics", f"{metrics} ({runs})"),
+        ("metrics", f"{metrics} ({_origin(winner)})"),
         ("gain", _gain(winner)),
         *(("relaxed", f"no configuration meets '{text}'") for text in winner.choice.relaxed),
         ("caution", f"this configuration also failed {failures} time(s)" if failures else ""),
     ]
+
+
+def _origin(winner: Winner) -> str:
+    points, row = winner.points, winner.choice.row
+    if not points.measured[row]:
+        return "predicted by a model, not measured"
+    if points.runs[row] > 1:
+        return f"mean ± std of {points.runs[row]} {'imported ' if winner.is_imported else ''}runs"
+    return "imported" if winner.is_imported else "one run"
 
 
 def _gain(winner: Winner) -> str:
@@ -51,7 +59,7 @@ def _gain(winner: Winner) -> str:
     if gain is None or baseline is None:
         return "unknown: the baseline has no result" if winner.points.summary.baseline else ""
     if winner.is_baseline:
-        return "none: the baseline wins"
+        return f"none: the baseline {'is predicted to win' if winner.is_gain_predicted else 'wins'}"
     objective, sign = winner.goal.objective, winner.goal.sign
     best, before = (sign * winner.estimate(row).mean for row in (winner.choice.row, baseline))
     style = ".1%" if gain.is_fraction else ".3g"
@@ -62,6 +70,10 @@ def _gain(winner: Winner) -> str:
         f"{objective} is {size} {'higher' if best > before else 'lower'} than the baseline's: "
         f"{quantity(objective, best)} against {quantity(objective, before)}"
     )
+    if winner.is_gain_predicted:
+        return f"{text} (predicted, not measured)"
+    if winner.is_baseline_borrowed:
+        return f"{text} (an imported result against a measured one, so this may be the machines)"
     if gain.margin is None:
         return f"{text} (not measured again, so this may be noise)"
     if gain.within_noise:

@@ -7,7 +7,9 @@ from pathlib import Path
 import msgspec
 
 from hpctune.knowledge.points import Points
+from hpctune.knowledge.selection import rows_for_node_type
 from hpctune.launch.memory import Note
+from hpctune.spec.columns import Mask
 from hpctune.spec.values import Configuration, Input
 
 
@@ -19,8 +21,8 @@ class JobChoice:
         self._note = Note(kb.resolve(), points.summary.revision, known, node_type)
         self.held: list[str] = []  # at the baseline, by the command that chose
 
-    def recall(self) -> int | None:
-        """The chosen point's row, if it still has one."""
+    def recall(self) -> Mask | None:
+        """The chosen configuration's rows, if it still has any: one may be imported, one not."""
         try:
             text = self._note.recall() or ""
             knobs, fields, self.held = msgspec.json.decode(
@@ -28,17 +30,17 @@ class JobChoice:
             )
         except msgspec.DecodeError:
             return None
-        rows = self._points.input.equals(fields) & self._points.node_type.equals(self._node_type)
+        rows = self._points.input.equals(fields) & rows_for_node_type(self._points, self._node_type)
         for name, column in self._points.knobs.items():
             rows &= column.equals(knobs[name])
-        return int(rows.argmax()) if rows.any() else None
+        return rows if rows.any() else None
 
-    def settle(self, row: int, held: Sequence[str]) -> int:
-        """Offer a row, and get the job's: another command may have been first."""
+    def settle(self, row: int, held: Sequence[str]) -> Mask | None:
+        """Offer a row. If another command was first with another choice, get its rows."""
         self.held = list(held)
         self._note.settle(self._text(row))
         recalled = self.recall()
-        return row if recalled is None else recalled
+        return None if recalled is None or recalled[row] else recalled
 
     def to_pass_on(self, row: int) -> dict[str, str]:
         return {self._note.name: self._text(row)} if self._note.name else {}

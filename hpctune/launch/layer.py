@@ -5,12 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpctune.errors import BadInput, blame, unknown
-from hpctune.knowledge.inputs import rows_for_input
+from hpctune.knowledge.inputs import FarFeature, far_features, rows_for_input
 from hpctune.knowledge.paths import find_build
 from hpctune.knowledge.points import Points
-from hpctune.knowledge.selection import Ranking
+from hpctune.knowledge.selection import Ranking, rows_for_node_type
 from hpctune.launch.choices import JobChoice
 from hpctune.launch.fit import guessed_tasks, knobs_set_by_job, size_here, suiting_rows
+from hpctune.spec.columns import Mask
 from hpctune.spec.placeholders import Template
 from hpctune.spec.resources import Size
 from hpctune.spec.values import Configuration, Value, knob_variables
@@ -38,6 +39,8 @@ class Layer:
     is_recalled: bool  # chosen by an earlier command of this job
     size: Size | None  # for {launch}
     notes: dict[str, str]  # of the choice, for later commands
+    is_predicted: bool
+    far: list[FarFeature]  # worth a note, but no doubt: the nearest input is what was asked for
 
 
 def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
@@ -54,9 +57,13 @@ def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
         held = undelivered if summary.baseline else []
         ranking = Ranking(points, summary.goal)
         remembered = JobChoice(kb, points, job.input, node_type)
-        is_recalled = (row := remembered.recall()) is not None
-        if row is None:
-            row = remembered.settle(_select(ranking, points, job, held, node_type), held)
+        considered = _rows_considered(ranking, points, node_type, needs_build)
+        is_recalled = (settled := remembered.recall()) is not None
+        if settled is None:
+            row = _select(ranking, points, considered, job, held)
+            settled = remembered.settle(row, held)
+        if settled is not None:
+            row = _among_settled(ranking, points, settled, needs_build)
         choice = ranking.choice(row)
 
         knobs = points.configuration(choice.row)
@@ -68,6 +75,7 @@ def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
             raise BadInput(f"the winner's build is no longer in {summary.builds}")
         for variable, value in env.items():
             variables[variable] = value.fill({**job.defaults, **job.input, **values})
+        far = far_features(points, considered, row, job.input)
         sizing, measured = summary.sizing, points.input[row] | knobs
         size = size_here(sizing, measured, job.input) if sizing else None
         if sizing and not size and "launch" in job.placeholders:
@@ -96,7 +104,17 @@ def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
     # An earlier command of the job may have passed on what this one does not.
     held = [name for name in held if knobs[name] == (summary.baseline or {})[name]]
     return Layer(
-        kb, knobs, held, values, variables, doubts, is_recalled, size, remembered.to_pass_on(row)
+        kb=kb,
+        knobs=knobs,
+        held=held,
+        values=values,
+        env=variables,
+        doubts=doubts,
+        is_recalled=is_recalled,
+        size=size,
+        notes=remembered.to_pass_on(row),
+        is_predicted=not points.measured[row],
+        far=far,
     )
 
 
@@ -104,7 +122,8 @@ def baseline_values(kb: Path, points: Points, node_type: str) -> dict[str, Value
     """What an untuned job may fill its placeholders with."""
     values: dict[str, Value] = dict(points.summary.baseline or {})
     # A build from another node type may use instructions that this one lacks.
-    rows = (points.is_baseline & points.node_type.equals(node_type)).nonzero()[0].tolist()
+    built_here = points.node_type.equals(node_type) & _has_build(points)
+    rows = (points.is_baseline & built_here).nonzero()[0].tolist()
     is_for_any_input = len({points.build[row] for row in rows}) == 1
     if is_for_any_input and (build := find_build(kb, points, rows[0])):
         values["build_dir"] = str(build)
@@ -127,21 +146,48 @@ def _job_variables(points: Points, job: Job) -> dict[str, Template]:
     return variables
 
 
-def _select(ranking: Ranking, points: Points, job: Job, held: list[str], here: str) -> int:
+def _rows_considered(ranking: Ranking, points: Points, here: str, needs_build: bool) -> Mask:
     if not len(points):
         raise BadInput("no trial has succeeded yet")
-    rows = points.node_type.equals(here)
+    rows = rows_for_node_type(points, here)
     if not rows.any():
         others = "', '".join(points.node_type.values)
         raise BadInput(f"measured on the node type '{others}', and this is '{here}'")
-    rows = rows_for_input(points, rows, job.input)
+    if not (rows := rows & ranking.has_objective).any():
+        raise BadInput(f"no operating point has a value for '{points.summary.goal.objective}'")
+    if needs_build and not (rows := rows & _has_build(points)).any():
+        raise BadInput(f"{{build_dir}} needs a build, and none was made on the node type '{here}'")
+    return rows
+
+
+def _select(ranking: Ranking, points: Points, considered: Mask, job: Job, held: list[str]) -> int:
+    rows = rows_for_input(points, considered, job.input)
     if not rows.any():
         raise BadInput("the restrictions allow no measured configuration for this input")
     rows = suiting_rows(points, rows, job.input, job.launches)
-    choice = ranking.best(rows & points.at_baseline(held) if held else rows)
+    rows = rows & points.at_baseline(held) if held else rows
+    # Such a script may use $HPCTUNE_BUILD_DIR, or {build_dir} in a later command.
+    choice = ranking.best(_built_if_any(points, rows) if job.all_knobs else rows)
     if not choice:
         raise BadInput(
             f"nothing here passes on {', '.join(held)}, and no trial succeeded with the "
             "baseline's value for that (add --all-knobs if your script does it)"
         )
     return choice.row
+
+
+def _among_settled(ranking: Ranking, points: Points, settled: Mask, needs_build: bool) -> int:
+    rows = settled & _has_build(points) if needs_build else _built_if_any(points, settled)
+    if not (choice := ranking.best(rows)):
+        raise BadInput("the configuration that this job chose earlier was never built")
+    return choice.row
+
+
+def _has_build(points: Points) -> Mask:
+    """Imported points have none, and predicted ones only that of a measured point."""
+    return ~points.build.equals("")
+
+
+def _built_if_any(points: Points, rows: Mask) -> Mask:
+    built = rows & _has_build(points)
+    return built if built.any() else rows

@@ -163,8 +163,11 @@ def _applied(layers: list[Layer], tuning: Tuning) -> str:
     for layer in layers:
         chosen = {name: value for name, value in layer.knobs.items() if name not in layer.held}
         parts.append(f"applied {describe(chosen) or 'no knob'} from {layer.kb}")
+        if layer.is_predicted:
+            parts[-1] += " (predicted, not measured)"
         if layer.is_recalled:
             parts[-1] += ", as chosen earlier in this job"
+        parts += map(str, layer.far)
         if layer.held:
             held = describe({name: layer.knobs[name] for name in layer.held})
             parts.append(f"assumed the baseline's {held}, which nothing here passes on")
