@@ -1,0 +1,123 @@
+"""A plug-in that is an executable, which finds its tables as CSV files in a folder."""
+
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO
+
+from hpctune.errors import BadInput, blame
+from hpctune.plugins.plugin import Plugin
+from hpctune.plugins.tables import Fault, Table, read_table, write_table
+from hpctune.spec.commands import shell_syntax
+from hpctune.spec.schema import Executable
+
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
+_POLL_SECONDS = 0.05
+
+
+class Program(Plugin):
+    def __init__(self, kind: str, executable: Executable, folder: Path) -> None:
+        command = executable.command
+        super().__init__(kind, command if isinstance(command, str) else " ".join(command))
+        self._folder = folder.absolute()
+        self._timeout = executable.timeout
+        with blame(f"the {kind} plug-in '{self.name}'"):
+            program, *arguments = _words(command)
+            self._words = [_located(program, self._folder), *arguments]
+
+    def _run(self, tables: Mapping[str, Table], log: IO[bytes]) -> Table:
+        with (
+            _deferring_signals() as received,
+            tempfile.TemporaryDirectory(prefix="hpctune-", ignore_cleanup_errors=True) as exchange,
+        ):
+            for name, table in tables.items():
+                write_table(Path(exchange, f"{name}.csv"), table)
+            status = self._wait(self._start(exchange, log), received)
+            if status < 0:
+                raise Fault(f"was killed by signal {-status} ({signal.strsignal(-status)})")
+            if status:
+                raise Fault(f"exited with status {status}")
+            return read_table(Path(exchange, "result.csv"))
+
+    def _start(self, exchange: str, log: IO[bytes]) -> subprocess.Popen[bytes]:
+        try:
+            return subprocess.Popen(
+                [*self._words, exchange],
+                cwd=self._folder,
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise Fault(f"could not start: {error.strerror}; check its #! line") from None
+
+    def _wait(self, process: subprocess.Popen[bytes], received: list[int]) -> int:
+        deadline = time.monotonic() + self._timeout
+        try:
+            while not received:
+                with suppress(subprocess.TimeoutExpired):
+                    return process.wait(_POLL_SECONDS)
+                if time.monotonic() > deadline:
+                    raise Fault(f"was ended at its timeout of {self._timeout:g} s")
+            raise Fault(f"was interrupted by {signal.Signals(received[0]).name}")
+        finally:
+            # Also after a success: what it left running would disturb the next trials.
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def _words(command: str | tuple[str, ...]) -> list[str]:
+    if isinstance(command, str) and (syntax := shell_syntax(command)):
+        raise BadInput(f"no shell runs it, so {syntax!r} has no effect; quote it, or use a script")
+    try:
+        words = shlex.split(command) if isinstance(command, str) else list(command)
+    except ValueError as error:
+        raise BadInput(str(error).lower()) from None
+    if not words or not words[0]:
+        raise BadInput("the command is empty")
+    if any("\0" in word for word in words):
+        raise BadInput("the command holds a NUL character")
+    return words
+
+
+def _located(program: str, folder: Path) -> str:
+    path = folder / program
+    if "/" not in program:
+        if found := shutil.which(program):
+            return str(Path(found).absolute())
+        remedy = f"; write ./{program} for the file beside the campaign" if path.is_file() else ""
+        raise BadInput(f"{program} is not on PATH{remedy}")
+    if not path.is_file():
+        raise BadInput(f"there is no file {path}")
+    if not os.access(path, os.X_OK):
+        raise BadInput(f"{path} is not executable; run chmod +x on it")
+    return str(path)
+
+
+@contextmanager
+def _deferring_signals() -> Iterator[list[int]]:
+    """Yields the signals that ask us to stop, and delivers them when the block has cleaned up.
+
+    They do not reach a program in another session, and a campaign's own handlers only take note.
+    """
+    received: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()
+    numbers = [n for n in _STOPS if is_main and signal.getsignal(n) not in (signal.SIG_IGN, None)]
+    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
+    try:
+        yield received
+    finally:
+        for stop, handler in before.items():
+            signal.signal(stop, handler)
+        for number in received:
+            signal.raise_signal(number)
