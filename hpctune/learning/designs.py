@@ -299,13 +299,15 @@ def _farthest_first(layout: _Layout, rows: list[Row], count: int, neighbours: In
     lengths = (points**2).sum(axis=1)
 
     def squares_to(others: Numbers) -> Numbers:
-        squares = lengths[:, None] - 2 * points @ others.T + (others**2).sum(axis=1)
+        # einsum stays on this thread, while BLAS would take the cores on which trials run.
+        products = np.einsum("ik,jk->ij", points, others)
+        squares = lengths[:, None] - 2 * products + (others**2).sum(axis=1)
         nearest: Numbers = squares.min(axis=1, initial=np.inf)
         return nearest.round(9)  # so that the shuffle breaks ties
 
     nearest = squares_to(layout.points(neighbours))
     picked: dict[int, None] = {}
-    for _ in range(min(count, len(points), _MAX_OPERATIONS // points.size)):
+    for _ in range(min(count, len(points), _MAX_NEIGHBOURS, _MAX_OPERATIONS // points.size)):
         picked[farthest := int(nearest.argmax())] = None
         nearest = np.minimum(nearest, squares_to(points[[farthest]]))
         nearest[farthest] = -np.inf
