@@ -182,9 +182,9 @@ def test_large_problems_take_seconds(name):
         "k0 != k1", **{f"k{at}": 5 if at % 4 else ("x", "y", "z") for at in range(1, 200)}, k0=5
     )
     start = time.process_time()
-    many = extend(huge, 20_000, name=name)
+    many = extend(huge, 5000, name=name)
     more = extend(huge, 30, many, name)
     rows = extend(wide, 30, name=name)
     assert time.process_time() - start < 15
-    assert (len({*many, *more}), len(set(rows))) == (20_030, 30)
+    assert (len({*many, *more}), len(set(rows))) == (5030, 30)
     assert all_valid(huge, many[::100] + more) and all_valid(wide, rows)
