@@ -6,6 +6,7 @@ from msgspec.structs import asdict
 
 from hpctune.cli.options import PATH
 from hpctune.knowledge import export
+from hpctune.knowledge.exchange.margot_export import write_margot
 from hpctune.knowledge.history import load_history
 from hpctune.knowledge.verdicts import standing_verdicts
 
@@ -15,27 +16,48 @@ from hpctune.knowledge.verdicts import standing_verdicts
 @click.option(
     "--what",
     type=click.Choice(["observations", "points", "verdicts"]),
-    default="observations",
-    show_default=True,
+    help="[default: observations, or points for mARGOt]",
 )
 @click.option(
-    "--format", "form", type=click.Choice(["json", "csv"]), default="json", show_default=True
+    "--format",
+    "form",
+    type=click.Choice(["json", "csv", "margot"]),
+    default="json",
+    show_default=True,
 )
 @click.option("--json", "form", flag_value="json", help="The same as --format json.")
 @click.option(
     "--all", "everything", is_flag=True, help="Include the observations that were set aside."
 )
-def command(kb: Path, what: str, form: str, everything: bool) -> None:
+@click.option("--block", metavar="NAME", help="For mARGOt.  [default: the campaign's name]")
+@click.option("--node-type", metavar="TYPE", help="For mARGOt: only this node type's points.")
+def command(
+    kb: Path,
+    what: str | None,
+    form: str,
+    everything: bool,
+    block: str | None,
+    node_type: str | None,
+) -> None:
     """Print every trial, every operating point, or every verdict on a region.
 
     \b
     Example:
       hpctune export solver.h5 --what observations --format csv > trials.csv
+      hpctune export solver.h5 --format margot > oplist.json
     """
+    what = what or ("points" if form == "margot" else "observations")
+    if form == "margot" and what != "points":
+        raise click.UsageError("--format margot goes with --what points")
+    if form != "margot" and (block is not None or node_type is not None):
+        raise click.UsageError("--block and --node-type go with --format margot")
     if everything and what != "observations":
         raise click.UsageError("--all goes with --what observations")
     history = load_history(kb)
-    if what == "verdicts" and form == "csv":
+    if form == "margot":
+        stated = {name for observation in history.observations() for name in observation.std}
+        write_margot(history.points(), stated, block, node_type, sys.stdout)
+    elif what == "verdicts" and form == "csv":
         export.write_verdicts_csv(standing_verdicts(history.records), sys.stdout)
     elif what == "verdicts":
         export.write_json(map(asdict, standing_verdicts(history.records)), sys.stdout)

@@ -11,8 +11,8 @@ from hpctune.knowledge.records import Observation, Verdict
 from hpctune.spec.cells import to_cell
 from hpctune.spec.values import Value
 
-_OBSERVATION_COLUMNS = ("status", "host", "node_type", "phase", "exit_status", "reason", "revision")
-_POINT_COLUMNS = ("measured", "confirmed", "runs", "failures", "reliable", "node_type")
+OBSERVATION_COLUMNS = ("status", "host", "node_type", "phase", "exit_status", "reason", "revision")
+POINT_COLUMNS = ("measured", "confirmed", "runs", "failures", "reliable", "node_type")
 
 
 def observation_fields(observation: Observation) -> dict[str, Any]:
@@ -41,11 +41,12 @@ def write_observations_csv(
         "knobs": list(dict.fromkeys([*knobs, *(name for o in observations for name in o.knobs)])),
         "input": list(dict.fromkeys(name for o in observations for name in o.input)),
         "metrics": list(dict.fromkeys(name for o in observations for name in o.metrics)),
+        "std": list(dict.fromkeys(name for o in observations for name in o.std)),
     }
     rows: Iterator[dict[str, Any]] = (
         observation_fields(o) | ({} if o.status == "ok" else {"metrics": {}}) for o in observations
     )
-    _write_csv(rows, names, _OBSERVATION_COLUMNS, output)
+    _write_csv(rows, names, OBSERVATION_COLUMNS, output)
 
 
 def write_points_csv(points: Points, output: IO[str]) -> None:
@@ -57,7 +58,7 @@ def write_points_csv(points: Points, output: IO[str]) -> None:
     summary = points.summary
     names = {"knobs": summary.knobs, "input": summary.input_fields}
     names |= {"metrics": summary.metrics, "std": summary.metrics}
-    _write_csv(map(flattened, point_rows(points)), names, _POINT_COLUMNS, output)
+    _write_csv(map(flattened, point_rows(points)), names, POINT_COLUMNS, output)
 
 
 def write_verdicts_csv(verdicts: Iterable[Verdict], output: IO[str]) -> None:

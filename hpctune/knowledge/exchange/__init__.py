@@ -1,0 +1,1 @@
+"""Measurements and operating points in the files of other tools."""
