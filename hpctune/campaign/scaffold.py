@@ -1,11 +1,13 @@
 """A first campaign file for a command."""
 
 import json
+import os
 import re
 import shlex
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from hpctune.errors import BadInput
 from hpctune.spec.commands import Words
 
 _TEMPLATE = """\
@@ -13,8 +15,8 @@ _TEMPLATE = """\
 name = {name}
 
 # Write {{name}} wherever a knob's value belongs.
-command = {command}
-{shell}
+{command}
+
 # setup = "module load gcc"     # bash, untimed; trials inherit its environment
 # build = "cc {{flags}} app.c -o {{build_dir}}/app"   # untimed, and cached
 # restrictions = ["tile * threads <= 256"]
@@ -58,26 +60,51 @@ budget = 50                     # configurations for each input
 
 def scaffold(words: Sequence[str]) -> str:
     """Each placeholder becomes a knob. With none, the knob is the number of OpenMP threads."""
-    # One quoted argument with spaces in it is a whole command line.
-    is_line = len(words) == 1 and " " in words[0] and not Path(words[0]).exists()
-    command = words[0] if is_line else " ".join(map(_quote, words))
-    needs_shell = is_line and re.search(r"[|&;<>$]", command)
     names = sorted(Words(words).names - {"trial_dir", "launch"})
     knobs = [f"{name} = [1, 2, 4]   # replace with the values to try" for name in names]
-    program = command.split()[0] if is_line else words[0]
+    program = words[0].split()[0] if _is_line(words) else words[0]
     return _TEMPLATE.format(
-        name=_toml(re.sub(r"[^\w.-]", "", Path(program).stem) or "campaign"),
-        command=_toml(command),
-        shell="shell = true\n" if needs_shell else "",
+        name=toml_value(campaign_name(Path(program).stem)),
+        command=command_lines(words),
         baseline=", ".join(f"{name} = 1" for name in names or ["threads"]),
         knobs="\n".join(knobs or ["threads = { min = 1, max = 8, factor = 2 }"]),
         env=("# " if names else "") + 'OMP_NUM_THREADS = "{threads}"',
     )
 
 
+def campaign_name(text: str) -> str:
+    return re.sub(r"[^\w.-]", "", text) or "campaign"
+
+
+def command_lines(words: Sequence[str]) -> str:
+    """The `command` key, and `shell` if the command needs one."""
+    command = words[0] if _is_line(words) else " ".join(map(_quote, words))
+    needs_shell = _is_line(words) and re.search(r"[|&;<>$]", command)
+    return f"command = {toml_value(command)}" + ("\nshell = true" if needs_shell else "")
+
+
+def toml_value(value: object) -> str:
+    """A value on one line. The keys of a table must be names."""
+    if isinstance(value, Mapping):
+        return "{ " + ", ".join(f"{key} = {toml_value(v)}" for key, v in value.items()) + " }"
+    if isinstance(value, list | tuple):
+        return "[" + ", ".join(map(toml_value, value)) + "]"
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+
+
+def write_new(path: Path, text: str) -> None:
+    try:
+        with path.open("x", encoding="utf-8", errors="surrogateescape") as file:
+            file.write(text)
+    except FileExistsError:
+        raise BadInput(f"{path} already exists; name another file with -o") from None
+
+
+def _is_line(words: Sequence[str]) -> bool:
+    """One quoted argument with spaces in it is a whole command line."""
+    # Path.exists raises for a line that is too long to be a file's name.
+    return len(words) == 1 and " " in words[0] and not os.path.exists(words[0])  # noqa: PTH110
+
+
 def _quote(word: str) -> str:
     return word if re.fullmatch(r"[\w{}@%+=:,./-]+", word) else shlex.quote(word)
-
-
-def _toml(text: str) -> str:
-    return json.dumps(text, ensure_ascii=False).replace("\x7f", "\\u007f")

@@ -1,0 +1,1 @@
+"""Campaign files from the descriptions that other tuners read."""
