@@ -11,8 +11,8 @@ from hpctune.errors import HpctuneError, unknown
 
 _log = logging.getLogger("hpctune")
 _COMMANDS = (
-    *("init", "campaign", "best", "run", "env", "render", "sbatch", "export", "threads", "doctor"),
-    "plugin",
+    *("init", "campaign", "best", "run", "env", "render", "sbatch"),
+    *("import", "convert", "export", "threads", "doctor", "plugin"),
 )
 
 
@@ -47,7 +47,7 @@ class _Messages(logging.Handler):
 
 @click.group(
     cls=LazyGroup,
-    modules={name: name for name in _COMMANDS},
+    modules={name: name for name in _COMMANDS} | {"import": "importing"},
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="hpctune")
