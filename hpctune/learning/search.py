@@ -19,6 +19,9 @@ class Search(Protocol):
     def observe(self, row: Row, metrics: Mapping[str, float] | None) -> None:
         """Learn a result, from this run or an earlier one. None stands for a failure."""
 
+    def observe_pruned(self, row: Row, metrics: Mapping[str, float]) -> None:
+        """Learn of a trial that was ended early, and whose time would have been higher."""
+
 
 class DesignSearch:
     """Fixes its proposals in advance: the whole space, or a Latin hypercube."""
@@ -32,3 +35,6 @@ class DesignSearch:
 
     def observe(self, row: Row, metrics: Mapping[str, float] | None) -> None:
         """A design does not depend on results."""
+
+    def observe_pruned(self, row: Row, metrics: Mapping[str, float]) -> None:
+        """Nor on these."""

@@ -31,3 +31,9 @@ def numbers_of(column: Column) -> Numbers:
     if column.dtype == object:
         column = np.array([np.nan if isinstance(value, str) else value for value in column])
     return column.astype(float, copy=False)
+
+
+def keys_of(rows: Indices) -> list[bytes]:
+    """For sets of rows: quicker to make and to look up than tuples."""
+    keys: list[bytes] = np.ascontiguousarray(rows).view(f"V{8 * rows.shape[1]}").ravel().tolist()
+    return keys

@@ -33,6 +33,9 @@ class Goal(msgspec.Struct, frozen=True, kw_only=True):
         texts = (self.objective, *self.subject_to)
         return {name for text in texts for name in Expression(text).names}
 
+    def objective_names(self) -> set[str]:
+        return set(Expression(self.objective).names)
+
     def uses_baseline(self) -> bool:
         return any(name.startswith("baseline.") for name in self.names())
 

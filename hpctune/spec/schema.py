@@ -15,6 +15,7 @@ _Positive: TypeAlias = Annotated[float, Meta(gt=0)]
 _Command: TypeAlias = str | tuple[str, ...]
 
 
+Aim: TypeAlias = Literal["best", "model"]
 Comparison: TypeAlias = Literal["le", "ge"]
 Distance: TypeAlias = Literal["log", "euclidean", "normalized"]
 Criterion: TypeAlias = Literal["random", "center", "maximin", "centermaximin", "correlation"]
@@ -31,7 +32,7 @@ Method: TypeAlias = str | Executable  # a name is built in, or an entry point's
 
 
 class SearchTable(Struct, frozen=True, kw_only=True):
-    aim: Literal["best", "model"] = "best"
+    aim: Aim = "best"
     budget: Annotated[int, Meta(ge=1)] = 50
     repeats: Annotated[int, Meta(ge=1, le=1000)] | None = None
     r2: Annotated[float, Meta(le=1)] = 0.8

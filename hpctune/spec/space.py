@@ -88,13 +88,21 @@ class Space:
 
     def contains(self, configurations: Sequence[Configuration]) -> Mask:
         rows = [self.row(configuration) for configuration in configurations]
-        if self._listed:
-            listed = set(zip(*self._listed.values(), strict=True))
-            where = self._positions(list(self._listed))
-            rows = [row if row and tuple(row[p] for p in where) in listed else None for row in rows]
         allowed = self.allows(configurations)
-        allowed &= np.array([row is not None for row in rows], dtype=bool)
+        allowed &= np.array([row is not None and self._is_listed(row) for row in rows], dtype=bool)
         return allowed
+
+    def are_valid(self, rows: Indices) -> Mask:
+        columns = constant_columns(self._fields)
+        for at, (name, domain) in enumerate(self.domains.items()):
+            if any(name in restriction.names for restriction in self._restrictions):
+                columns[name] = domain.column(rows[:, at])
+        valid = np.ones(len(rows), dtype=bool)
+        for restriction in self._restrictions:
+            valid &= restriction.holds(columns)
+        if self._listed:
+            valid &= np.array(list(map(self._is_listed, rows.tolist())), dtype=bool)
+        return valid
 
     def allows(self, configurations: Sequence[Configuration]) -> Mask:
         """Which configurations meet the restrictions."""
@@ -105,6 +113,14 @@ class Space:
         for restriction in self._restrictions:
             allowed &= restriction.holds(columns)
         return allowed
+
+    def _is_listed(self, row: Sequence[int]) -> bool:
+        where, listed = self._listing
+        return not where or tuple(map(row.__getitem__, where)) in listed
+
+    @cached_property
+    def _listing(self) -> tuple[list[int], set[tuple[int, ...]]]:
+        return self._positions(list(self._listed)), set(zip(*self._listed.values(), strict=True))
 
     @cached_property
     def _blocks(self) -> list[Block]:

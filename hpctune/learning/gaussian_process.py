@@ -1,0 +1,168 @@
+"""Regression that knows how unsure it is: a Matérn 5/2 kernel with a weight for each view.
+
+scikit-learn's cannot share one weight among a category's columns or put priors on the weights,
+and takes far longer than a search has for a proposal.
+"""
+
+import math
+from contextlib import AbstractContextManager
+from functools import cache
+from typing import Any
+
+import numpy as np
+from scipy.linalg import lapack
+from scipy.optimize import minimize
+from threadpoolctl import ThreadpoolController
+
+from hpctune.learning.encoding import Coordinates, Encoding, Kind
+from hpctune.spec.columns import Numbers
+
+# Logarithms of what is usual before any data: of a view's weight, in a space of eight knobs,
+# and of the noise's variance, for values whose own is 1.
+USUAL_WEIGHT: dict[Kind, float] = {"order": 0, "category": -1, "identity": -2.5, "alignment": -1.5}
+_USUAL_KNOBS = 8
+_USUAL_NOISE = -5.0
+_SIGNAL_DOUBT, _NOISE_DOUBT = 1.0, 2.0
+_BOUNDS = (-14.0, 8.0)
+_JITTER = 1e-6
+
+
+def on_one_thread() -> AbstractContextManager[Any]:
+    """Trials run on the other cores, and small matrices gain nothing from more."""
+    limit: AbstractContextManager[Any] = _pools().limit(limits=1)
+    return limit
+
+
+@cache
+def _pools() -> ThreadpoolController:
+    return ThreadpoolController()
+
+
+class GaussianProcess:
+    """For values with a mean near 0 and a variance near 1.
+
+    Columns past the encoding's own are guesses at the value, which it may follow linearly too.
+    """
+
+    def __init__(self, encoding: Encoding, guesses: int = 0, doubt: float = 1.5) -> None:
+        crowding = math.log(encoding.knob_count / _USUAL_KNOBS)
+        weights = [USUAL_WEIGHT[view.kind] - crowding for view in encoding.views]
+        weights += [USUAL_WEIGHT["identity"]] * guesses
+        self._view_of_column = np.append(
+            encoding.view_of_column, len(encoding.views) + np.arange(guesses)
+        )
+        self._own_columns = len(encoding.view_of_column)
+        self._usual = np.array([*weights, 0.0, _USUAL_NOISE])
+        self._doubt = np.array([*[doubt] * len(weights), _SIGNAL_DOUBT, _NOISE_DOUBT])
+        self._logs = self._usual.copy()  # of the weights, the signal's variance and the noise's
+
+    @property
+    def noise(self) -> float:
+        return math.exp(self._logs[-1]) + _JITTER
+
+    def adapt(self, points: Coordinates, values: Numbers, steps: int) -> None:
+        """Move the weights from where they are towards the most probable ones."""
+        self._logs = minimize(
+            self._surprise,
+            self._logs,
+            args=(points.astype(float), values),
+            jac=True,
+            method="L-BFGS-B",
+            bounds=[_BOUNDS] * len(self._logs),
+            options={"maxfun": steps, "maxiter": steps},
+        ).x
+
+    def condition(self, points: Coordinates, values: Numbers) -> None:
+        """Take in the data, for predictions."""
+        self._points = points.astype(float)
+        covariance = self.covariance(self._points, self._points)
+        covariance.flat[:: len(values) + 1] += self.noise
+        root = lapack.dpotrf(covariance, lower=1)[0]
+        self._whitening = lapack.dtrtri(root, lower=1)[0].T
+        self._whitened = values @ self._whitening
+
+    def mean(self, points: Coordinates) -> Numbers:
+        covariance = self.covariance(points.astype(float), self._points)
+        mean: Numbers = covariance @ (self._whitening @ self._whitened)
+        return mean
+
+    def belief(self, points: Coordinates) -> "Belief":
+        shared = self.covariance(points.astype(float), self._points) @ self._whitening
+        prior = math.exp(self._logs[-2]) + 1 + (points[:, self._own_columns :] ** 2).sum(axis=1)
+        return Belief(self, points, shared, shared @ self._whitened, prior)
+
+    def covariance(self, first: Numbers, second: Numbers) -> Numbers:
+        distance = self._distance(self._logs, first, second)
+        covariance: Numbers = distance * (1 / 3)
+        covariance += 1  # in place, since this is where a proposal spends its time
+        covariance *= distance
+        covariance += 1
+        covariance *= np.exp(np.subtract(self._logs[-2], distance, out=distance), out=distance)
+        covariance += self._trend(first, second)
+        return covariance
+
+    def _trend(self, first: Numbers, second: Numbers) -> Numbers | float:
+        own = self._own_columns
+        return 1 + first[:, own:] @ second[:, own:].T if first.shape[1] > own else 1.0
+
+    def _distance(self, logs: Numbers, first: Numbers, second: Numbers) -> Numbers:
+        scale = np.sqrt(5 * np.exp(logs[self._view_of_column]))
+        first, second = first * scale, second * scale
+        left = np.column_stack([first, (first**2).sum(axis=1), np.ones(len(first))])
+        right = np.column_stack([-2 * second, np.ones(len(second)), (second**2).sum(axis=1)])
+        squares: Numbers = left @ right.T
+        return np.sqrt(np.abs(squares, out=squares), out=squares)
+
+    def _surprise(self, logs: Numbers, points: Numbers, values: Numbers) -> tuple[float, Numbers]:
+        """The negative logarithm of the posterior density, and its gradient."""
+        distance = self._distance(logs, points, points)
+        decay = np.exp(logs[-2] - distance)
+        slope = (1 + distance) * decay
+        signal = slope + distance**2 * decay / 3
+        covariance = signal + self._trend(points, points)
+        covariance.flat[:: len(values) + 1] += math.exp(logs[-1]) + _JITTER
+        root, is_singular = lapack.dpotrf(covariance, lower=1)
+        if is_singular:
+            return 1e12, np.zeros_like(logs)
+        inverse = lapack.dpotri(root, lower=1)[0]
+        inverse += np.tril(inverse, -1).T
+        solved = inverse @ values
+        pull = (inverse - np.outer(solved, solved)) / 2
+        slope *= pull
+        # The sum of slope * (x - x')^2 over all pairs, without an array for each column.
+        by_column = slope.sum(axis=1) @ points**2 - (points * (slope @ points)).sum(axis=0)
+        by_view = -5 / 3 * np.bincount(self._view_of_column, by_column) * np.exp(logs[:-2])
+        gradient = np.append(by_view, [(pull * signal).sum(), pull.trace() * math.exp(logs[-1])])
+        unusual = (logs - self._usual) / self._doubt
+        surprise = (values @ solved + unusual @ unusual) / 2 + np.log(root.diagonal()).sum()
+        return float(surprise), gradient + unusual / self._doubt
+
+
+class Belief:
+    """What a process expects at some points."""
+
+    def __init__(
+        self,
+        process: GaussianProcess,
+        points: Coordinates,
+        shared: Numbers,
+        mean: Numbers,
+        prior: Numbers,
+    ) -> None:
+        self._process, self._points, self._shared = process, points.astype(float), shared
+        self._awaited = np.empty((0, len(points)))
+        self.mean = mean
+        self._variance = prior - np.einsum("ij,ij->i", shared, shared)
+
+    @property
+    def std(self) -> Numbers:
+        std: Numbers = np.sqrt(np.maximum(self._variance, 1e-10))
+        return std
+
+    def await_result(self, at: int) -> None:
+        """A trial that runs will remove the doubt around its point, whatever its result."""
+        covariance = self._process.covariance(self._points, self._points[[at]])[:, 0]
+        covariance -= self._shared @ self._shared[at] + self._awaited[:, at] @ self._awaited
+        shared = covariance / math.sqrt(max(covariance[at], 0) + self._process.noise)
+        self._awaited = np.vstack([self._awaited, shared])
+        self._variance -= shared**2

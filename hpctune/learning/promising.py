@@ -1,0 +1,48 @@
+"""Which configurations get operating points, in a space that may be too large to list."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from hpctune.learning.candidates import Candidates
+from hpctune.learning.judge import Judge
+from hpctune.spec.columns import Columns, Indices, Numbers
+
+MAX_LISTED = 100_000
+_PASSES, _LOOKS = 4, 25_000
+_CENTRES = 5
+_LEVELS = 20
+
+
+def rows_to_predict(
+    judge: Judge, means_of: Callable[[Indices], Columns], count: int, measured: Indices, seed: int
+) -> Indices:
+    """All, or the `count` most promising. Each pass looks anywhere, and near the best so far."""
+    space, generator = judge.space, np.random.default_rng(seed)
+    if space.reachable <= MAX_LISTED:
+        return space.everything()
+    candidates, best = Candidates(space, generator), measured[space.are_valid(measured)]
+    for _ in range(_PASSES):
+        rows = np.vstack([best, candidates.around(best[:_CENTRES], max(_LOOKS, count))])
+        rows = np.unique(rows, axis=0)
+        best = rows[_by_promise(judge, rows, means_of(rows))[:count]]
+    return best
+
+
+def _by_promise(judge: Judge, rows: Indices, means: Columns) -> Indices:
+    """The best for the goal take turns with the best at each level of each metric in its limits.
+
+    So there is a good point for other limits too.
+    """
+    cost = np.nan_to_num(judge.cost(rows, means), nan=np.inf)
+    turns = np.argsort(np.lexsort([cost, *reversed(judge.shortfalls(rows, means))])) * 1.0
+    for name in (name for name in judge.constrained_metrics if name in means):
+        turns = np.minimum(turns, _turns_by_level(cost, means[name]))
+    return np.argsort(turns, kind="stable")
+
+
+def _turns_by_level(cost: Numbers, values: Numbers) -> Numbers:
+    turns = np.empty(len(cost))
+    for level in np.array_split(np.argsort(values), _LEVELS):
+        turns[level] = np.argsort(np.argsort(cost[level])) * _LEVELS + 0.5
+    return turns
