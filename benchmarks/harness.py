@@ -93,6 +93,9 @@ class SimulatedWorkers:
         self.busy_seconds += seconds
         heapq.heappush(self._running, (self.clock() + seconds, worker, seconds))
 
+    def cut(self, worker: int, seconds: float) -> None:
+        """Simulated trials run to their end."""
+
     def wait(self, timeout: float) -> tuple[int, Outcome] | None:
         ahead = self._running[0][0] - self.clock()
         self._skipped += min(max(ahead, 0), timeout)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from hpctune.spec.campaign import Campaign
 from hpctune.spec.commands import Words, shell_syntax
+from hpctune.spec.schema import ModelTable
 from hpctune.spec.values import is_number, key_of
 
 _log = logging.getLogger(__name__)
@@ -29,8 +30,8 @@ def _doubts(campaign: Campaign) -> Iterator[str]:
     ]:
         if not file.shell and isinstance(text, str) and (syntax := shell_syntax(text)):
             yield f"{key}: {syntax!r} has no special meaning without shell = true"
-    if file.search.aim == "model":
-        yield 'aim = "model": this release fits no models, and only samples the space'
+    if file.search.aim != "model" and file.model != ModelTable():
+        yield '[model] has no effect on the trials without aim = "model" under [search]'
     if campaign.baseline and campaign.spaces[0].row(campaign.baseline) is None:
         yield "the baseline has a value that is not among its knob's; it is measured as written"
     for variable, value in recipe.env.items():

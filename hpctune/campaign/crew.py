@@ -6,11 +6,12 @@ Only trials on one node count here, since on several, any of them may be to blam
 """
 
 from collections import deque
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from hpctune.execution.trial import Trial
 from hpctune.knowledge.records import Observation
+from hpctune.spec.campaign import Campaign
 
 FIRST_PATIENCE = 3  # failures in a row, on a node that has had no success
 LATER_PATIENCE = 8
@@ -67,7 +68,9 @@ class Crew:
 
     def note(self, observation: Observation) -> None:
         node = self._nodes[observation.host]
-        if observation.status != "ok":
+        if observation.status == "pruned":
+            return
+        if observation.has_failed:
             node.streak.append(observation)
             if len(node.streak) >= node.patience:
                 self.suspect(observation.host)
@@ -128,3 +131,11 @@ class Crew:
         node.patience = max(2 * node.patience, LATER_PATIENCE)
         self.idle.extend(node.resting)
         node.resting.clear()
+
+
+def probe_model(campaign: Campaign, successes: Iterable[Observation]) -> Observation | None:
+    """The first that ran on one node, and that fits this job too."""
+    for success in (success for success in successes if len(success.nodes) <= 1):
+        if not campaign.recipe.sizing or campaign.allows(success.knobs, success.input):
+            return success
+    return None

@@ -44,7 +44,8 @@ def explain(failures: Sequence[Observation]) -> str:
     causes = Counter(failure.reason for failure in failures).most_common(3)
     lines = [f"{count} x {reason}" for reason, count in causes]
     example = next(failure for failure in failures if failure.reason == causes[0][0])
-    lines.append(f"for example {describe(example.knobs | example.input)} on {example.host}")
+    where = f" on {example.host}" if example.host else ""  # an import may not say
+    lines.append(f"for example {describe(example.knobs | example.input)}{where}")
     if example.log:
         lines[-1] += ", whose log ends:"
         lines += (f"| {line}" for line in example.log.splitlines()[-_LOG_LINES:])

@@ -4,18 +4,20 @@ import logging
 import math
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 
 from hpctune.campaign.confirmation import TYPICAL_RUNS
-from hpctune.campaign.crew import Crew
+from hpctune.campaign.crew import Crew, probe_model
 from hpctune.campaign.dispatch import Dispatcher
 from hpctune.campaign.failures import FIRST_TRIALS, FirstTrials, explain
 from hpctune.campaign.job_limit import Durations
 from hpctune.campaign.pacing import Paced
 from hpctune.campaign.progress import Tally, Watcher
 from hpctune.campaign.spending import Spending
+from hpctune.campaign.strategy import strategy_for
 from hpctune.campaign.study import Order, Study
 from hpctune.errors import HpctuneError
 from hpctune.execution.trial import Executor, Interrupted, Outcome, Placement, Worker
@@ -60,18 +62,23 @@ class Loop:
         self._crews: dict[str, Crew] = {}
         self._dispatchers: list[Dispatcher] = []
         self._studies = {}
+        self._strategy = strategy_for(campaign, store, executor.workers, self._pulse)
         for kind in dict.fromkeys(worker.node_type for worker in executor.workers):
             hosts = {at: w.host for at, w in enumerate(executor.workers) if w.node_type == kind}
             good = (o for o in reversed(earlier) if o.status == "ok" and o.node_type == kind)
-            crew = self._crews[kind] = Crew(hosts, _probe_model(campaign, good))
+            crew = self._crews[kind] = Crew(hosts, probe_model(campaign, good))
             turns = []
             for at, fields in enumerate(campaign.inputs):
                 key = (kind, key_of(fields))
-                turns.append(Study(campaign, self._summary, at, known.get(key, {}), retry_failed))
+                search = partial(self._strategy.search_for, kind, at)
+                turns.append(
+                    Study(campaign, self._summary, at, known.get(key, {}), retry_failed, search)
+                )
                 self._studies[key] = turns[-1]
             self._dispatchers.append(
                 Dispatcher(turns, crew, executor.workers, surroundings.placement)
             )
+        self._strategy.begin(self._studies)
         studies = list(self._studies.values())
         self._first_trials = FirstTrials(any(s.first_trials.any_succeeded for s in studies))
         self._running: dict[int, tuple[Order, list[int], float]] = {}  # its team, and its start
@@ -100,12 +107,16 @@ class Loop:
         """However it ends, what was measured is published."""
         try:
             reason = self._work()
-        except Interrupted:
+            if reason in ("finished", "max_node_hours") and not self._running:
+                self._strategy.conclude()
+        except BaseException as error:
+            # A signal that ends a plug-in shows as that one's failure.
+            is_stopped = isinstance(error, HpctuneError) and self._outside.is_signalled()
+            if not (is_stopped or isinstance(error, Interrupted)):
+                with suppress(HpctuneError):  # the first error is the one to tell
+                    self._stop("failed")
+                raise
             reason = "interrupted"
-        except BaseException:
-            with suppress(HpctuneError):  # the first error is the one to tell
-                self._stop("failed")
-            raise
         if reason == "interrupted" and self._outside.is_job_ending():
             reason = "job_limit"
         self._stop(reason)
@@ -136,6 +147,19 @@ class Loop:
         return "finished" if is_complete else "max_node_hours"
 
     def _dispatch(self) -> None:
+        self._give_out_trials()
+        while not (self._running or self._held_back_by) and self._strategy.advance(
+            self._may_explore
+        ):
+            self._give_out_trials()
+
+    def _pulse(self) -> None:
+        """While no trial runs: let the other ranks know that this one lives, and heed signals."""
+        self._executor.wait(0)
+        if self._outside.is_signalled():
+            raise Interrupted("interrupted while learning")
+
+    def _give_out_trials(self) -> None:
         seconds = self._tally.trial_seconds or 0.0
         reserve = seconds * self._confirming_trials / len(self._executor.workers)
         self._may_explore &= self._spending.affords(seconds, reserve)
@@ -162,6 +186,14 @@ class Loop:
     def _start(self, order: Order, team: list[int]) -> None:
         self._running[team[0]] = order, team, self._clock()
         self._executor.start(team[0], order.trial)
+        self._cut(team[0], order)
+
+    def _cut(self, worker: int, order: Order) -> None:
+        kind, trial = self._executor.workers[worker].node_type, order.trial
+        if order.purpose == "explore":
+            seconds = self._studies[kind, key_of(trial.input)].cutoffs.of(trial.knobs)
+            if seconds is not None:
+                self._executor.cut(worker, seconds)
 
     def _finish(self, number: int, outcome: Outcome) -> None:
         self._check_sources()
@@ -186,6 +218,9 @@ class Loop:
             self._tally.count(self._clock() - since, len(team))
             self._durations.note(observation, self._clock() - since)
             self._record(observation, crew)
+            if self._study_of(observation).cutoffs.note(observation, outcome.launching):
+                for other, (running, *_) in self._running.items():
+                    self._cut(other, running)
         for member in team:
             crew.release(member)
         self._retract(crew.take_unfair_failures(worker.host))
@@ -205,7 +240,7 @@ class Loop:
         if observation.status == "ok" and observation.reason not in self._caveats:
             self._caveats.add(observation.reason)
             _log.warning("%s", observation.reason)
-        if observation.status != "ok":
+        if observation.has_failed:
             self._failures.append(observation)
             self._outside.watcher.trial_failed(observation)
             if study.lacks_baseline(observation):
@@ -275,11 +310,3 @@ class Loop:
         is_confirming = any(order.purpose == "confirm" for order, *_ in self._running.values())
         left = self._spending.seconds_left
         self._outside.watcher.show(self._tally.progress(len(self._running), is_confirming, left))
-
-
-def _probe_model(campaign: Campaign, successes: Iterable[Observation]) -> Observation | None:
-    """The first that ran on one node, and that fits this job too."""
-    for success in (success for success in successes if len(success.nodes) <= 1):
-        if not campaign.recipe.sizing or campaign.allows(success.knobs, success.input):
-            return success
-    return None

@@ -38,6 +38,7 @@ def record_plan(store: Store, campaign: Campaign, revision: Revision) -> None:
         inputs=campaign.inputs,
         planned=tuple(map(campaign.planned, campaign.spaces)),
         digests=revision.digests,
+        aim=campaign.file.search.aim,
     )
     previous = store.history.latest_plan
     if not previous or plan != msgspec.structs.replace(previous, id=plan.id, time=plan.time):

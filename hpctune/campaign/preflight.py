@@ -71,6 +71,10 @@ def fitted(campaign: Campaign, room: Room | None) -> Campaign:
 def check_machine(campaign: Campaign, kb: Path | None = None) -> None:
     with blame(campaign.path.name):
         _check_copies(campaign, kb)
+        if campaign.file.search.aim == "model":
+            from hpctune.campaign.methods import Methods  # finding plug-ins slows the start
+
+            Methods(campaign.file.model, campaign.recipe.folder).check(campaign.spaces)
         values = sample_values(campaign)
         env = inherited_environment()
         if next(_missing_programs(campaign.recipe, values, env), None):

@@ -45,6 +45,7 @@ minimize = "time"
 [search]
 budget = 50                     # configurations for each input
 # max_node_hours = 10
+# aim = "model"                 # predict every configuration, instead of seeking the best
 
 [trial]
 # timeout = 600                 # seconds

@@ -1,14 +1,18 @@
 """How far a campaign has come, and its best configuration so far."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import asdict
+
 from hpctune.knowledge.history import History, load_history
 from hpctune.knowledge.paths import lease_folder
 from hpctune.knowledge.points import summarise
-from hpctune.knowledge.records import Observation, Stop, Summary
+from hpctune.knowledge.records import ANY_NODE_TYPE, IMPORTED, Models, Observation, Stop, Summary
+from hpctune.knowledge.selection import node_type_name
 from hpctune.knowledge.winner import Winner, find_winner
 from hpctune.lease import Lease, Owner
 from hpctune.spec.values import Input, key_of
@@ -34,6 +38,8 @@ class Status:
     node_hours: float
     studies: list[StudyStatus]
     failures: list[Observation]
+    imported: int = 0  # among the trials
+    models: Sequence[Models] = ()
 
     def fields(self) -> dict[str, Any]:
         return {
@@ -42,11 +48,15 @@ class Status:
             "observations": self.trials.total(),
             "statuses": dict(self.trials),
             "set_aside": self.set_aside,
+            "imported": self.imported,
             "node_hours": self.node_hours,
+            "models": [model_fields(record) for record in self.models],
             "results": [
                 {
                     "input": study.input,
-                    "node_type": study.node_type,
+                    "node_type": None
+                    if study.node_type is None
+                    else node_type_name(study.node_type),
                     "configurations": study.measured,
                     "planned": study.planned,
                     "best": study.winner and study.winner.fields(self.kb),
@@ -54,6 +64,22 @@ class Status:
                 for study in self.studies
             ],
         }
+
+
+def model_fields(record: Models) -> dict[str, Any]:
+    return {
+        "node_type": node_type_name(record.node_type),
+        "input_keys": record.keys,
+        "samples": record.configurations,
+        "targets": {"r2": record.r2, "mape": record.mape},
+        "met": record.are_good,
+        "metrics": {
+            model.metric: {"model": model.name, "weights": model.weights, "decides": model.decides}
+            | asdict(model.scores)
+            for model in record.metrics
+        },
+        "clusters": [{"input": each.input, "members": each.members} for each in record.clusters],
+    }
 
 
 def read_status(kb: Path) -> Status:
@@ -64,8 +90,12 @@ def read_status(kb: Path) -> Status:
 def status_of(history: History, kb: Path, running: Owner | None) -> Status:
     plan, observations, known = history.plan, history.observations(), history.studies()
     studies = []
-    for fields, planned in zip(plan.inputs, plan.planned, strict=True):
-        measured = {kind: study for (kind, key), study in known.items() if key == key_of(fields)}
+    imported = {
+        key: (dict(key), len(s)) for (kind, key), s in known.items() if kind == ANY_NODE_TYPE
+    }
+    own = {key_of(each[0]): each for each in zip(plan.inputs, plan.planned, strict=True)}
+    for wanted, (fields, planned) in (own | imported | own).items():
+        measured = {kind: study for (kind, key), study in known.items() if key == wanted}
         for kind, study in measured.items():
             winner = find_winner(summarise(plan.summary, study.values()), plan.summary.goal)
             studies.append(StudyStatus(fields, kind, len(study), planned, winner))
@@ -81,5 +111,7 @@ def status_of(history: History, kb: Path, running: Owner | None) -> Status:
         set_aside=len(history.all_observations()) - len(observations),
         node_hours=history.node_seconds() / 3600,
         studies=studies,
-        failures=[observation for observation in observations if observation.status != "ok"],
+        failures=[observation for observation in observations if observation.has_failed],
+        imported=sum(observation.revision == IMPORTED for observation in observations),
+        models=history.models(),
     )

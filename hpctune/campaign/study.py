@@ -2,22 +2,31 @@
 
 import math
 from collections import deque
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from itertools import compress
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from hpctune.build_marker import is_built
 from hpctune.campaign.confirmation import TYPICAL_RUNS, next_round
 from hpctune.campaign.failures import FirstTrials
+from hpctune.campaign.pruning import Cutoffs
 from hpctune.execution.trial import Trial
-from hpctune.knowledge.history import Histories
-from hpctune.knowledge.points import Points, summarise
+from hpctune.knowledge.points import Histories, Points, summarise
 from hpctune.knowledge.records import Observation, Phase, Summary
 from hpctune.knowledge.winner import find_winner
+from hpctune.learning.designs import Row
 from hpctune.learning.search import DesignSearch, Search
 from hpctune.spec.campaign import Campaign
+from hpctune.spec.space import Space
 from hpctune.spec.values import Configuration, key_of
+
+if TYPE_CHECKING:
+    from hpctune.learning.results import Results
+
+# From a study's histories, how many rows it is to propose, and those that are taken.
+SearchMaker: TypeAlias = Callable[[Histories, int, Collection[Row]], Search]
 
 
 @dataclass(frozen=True)
@@ -31,7 +40,13 @@ class Order:
 
 class Study:
     def __init__(
-        self, campaign: Campaign, summary: Summary, index: int, known: Histories, retry: bool
+        self,
+        campaign: Campaign,
+        summary: Summary,
+        index: int,
+        known: Histories,
+        retry: bool,
+        make_search: SearchMaker | None = None,
     ) -> None:
         self.input = campaign.inputs[index]
         self._space, self._summary = campaign.spaces[index], summary
@@ -45,7 +60,9 @@ class Study:
         self._needs_baseline = summary.goal.uses_baseline()
         self._running = self._confirming_trials = self._series = 0
         self._has_checked_build = summary.build_knobs is None
-        self._is_confirmed = False
+        self._is_confirmed = self.is_between_rounds = False
+        may_prune = settings.prune and settings.aim == "best"
+        self.cutoffs = Cutoffs(summary, known, may_prune, bool(campaign.recipe.launches))
         self.first_trials = FirstTrials(any(map(_has_worked, known.values())))
 
         self._before_search: deque[Configuration] = deque()
@@ -59,6 +76,7 @@ class Study:
                     self._before_search.append(baseline)
             elif self._deserves_retry(history, campaign, retry):
                 self._after_search.append(history[0].knobs)
+        self._after_search.extend(self.cutoffs.to_reopen())
 
         taken = [history[0].knobs for history in known.values()]
         if baseline and self._baseline_key not in known:
@@ -66,10 +84,12 @@ class Study:
             taken.append(baseline)
         self._unproposed = max(campaign.planned(self._space) - len(taken), 0)
         rows = {row for row in map(self._space.row, taken) if row is not None}
-        self._search: Search = DesignSearch(self._space, self._unproposed, rows, settings.seed)
-        for history in known.values():
-            for observation in history:
-                self._teach(observation)
+        self._search = (
+            make_search(known, self._unproposed, rows)
+            if make_search
+            else DesignSearch(self._space, self._unproposed, rows, settings.seed)
+        )
+        teach(self._search, self._space, (o for history in known.values() for o in history))
 
     def next_order(self, may_explore: bool, workers: int) -> Order | None:
         """None if there is nothing to start, at least until a running trial has finished."""
@@ -77,6 +97,8 @@ class Study:
             return None
         if may_explore and (knobs := self._explore()) is not None:
             order = Order(self._trial(knobs), "explore")
+        elif self.is_between_rounds:
+            return None
         elif (knobs := self._confirm(workers)) is not None:
             order = Order(self._trial(knobs), "confirm", self._series)
         else:
@@ -93,8 +115,11 @@ class Study:
         history.append(observation)
         if is_first_success:
             self._queue_repeats(history)
-        self._teach(observation)
+        teach(self._search, self._space, [observation])
         self._is_confirmed = False
+
+    def end_search(self) -> None:
+        self._unproposed = 0
 
     def forget(self, failure: Observation) -> None:
         """Take back a failure that was the node's fault, so that its trial runs again."""
@@ -135,6 +160,8 @@ class Study:
         if self._unproposed and (row := self._search.propose()) is not None:
             self._unproposed -= 1
             return self._space.configuration(row)
+        if not (self._after_search or self._running):
+            self._after_search.extend(self.cutoffs.to_reopen())
         return self._after_search.popleft() if self._after_search else None
 
     def _confirm(self, workers: int) -> Configuration | None:
@@ -178,20 +205,27 @@ class Study:
         self._after_search.extend([history[0].knobs] * missing)
 
     def _deserves_retry(self, history: list[Observation], campaign: Campaign, asked: bool) -> bool:
-        last = history[-1]
+        if (last := history[-1]).status == "pruned":
+            return False  # the cutoffs decide
         has_more_time = (campaign.recipe.timeout or math.inf) > (last.timeout or math.inf)
         # Where nothing has worked, the cause lay outside the knobs, and may have been mended.
         is_mended = not self.first_trials.any_succeeded
         return asked or is_mended or (last.status == "timeout" and has_more_time)
 
-    def _teach(self, observation: Observation) -> None:
-        if (row := self._space.row(observation.knobs)) is not None:
-            self._search.observe(row, observation.metrics if observation.status == "ok" else None)
-
     @property
     def is_explored(self) -> bool:
         waiting = self._before_search or self._unproposed or self._after_search
         return self.first_trials.all_failed or not waiting
+
+
+def teach(learner: "Search | Results", space: Space, observations: Iterable[Observation]) -> None:
+    for observation in observations:
+        if (row := space.row(observation.knobs)) is None:
+            continue
+        if observation.status == "pruned":
+            learner.observe_pruned(row, observation.metrics)
+        else:
+            learner.observe(row, None if observation.has_failed else observation.metrics)
 
 
 def _has_worked(history: list[Observation]) -> bool:

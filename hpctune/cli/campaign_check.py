@@ -45,7 +45,9 @@ def command(file: Path, kb: Path | None, as_json: bool) -> None:
         return
     about = "" if space.is_exact else "about "
     inputs = f", for each of {len(campaign.inputs)} inputs" if len(campaign.inputs) > 1 else ""
-    is_whole = space.size <= campaign.file.search.budget
+    how = "the whole space" if space.size <= campaign.file.search.budget else "a search"
+    if campaign.file.search.aim == "model":
+        how = "at most, in rounds until the models are good"
     again = f", then about {confirming} to confirm the winner" if confirming else ""
     more = f" and {len(sources) - 5} more" if len(sources) > 5 else ""
     print_rows(
@@ -55,7 +57,7 @@ def command(file: Path, kb: Path | None, as_json: bool) -> None:
                 "space",
                 f"{about}{space.size:,} configurations of {', '.join(space.domains)}{inputs}",
             ),
-            ("runs", f"{runs:,} ({'the whole space' if is_whole else 'a Latin hypercube'}){again}"),
+            ("runs", f"{runs:,} ({how}){again}"),
             ("sources", ", ".join(sources[:5]) + more),
             ("build", f"{describe(build_env)} {build}".lstrip() if build else ""),
             ("env", describe(env)),

@@ -4,8 +4,11 @@ import click
 
 from hpctune.campaign.failures import explain
 from hpctune.campaign.status import Status, read_status
+from hpctune.cli.model_printing import print_models
 from hpctune.cli.options import PATH, json_option
 from hpctune.cli.printing import print_json, print_rows, winner_rows
+from hpctune.knowledge.records import ANY_NODE_TYPE
+from hpctune.knowledge.selection import node_type_name
 from hpctune.spec.values import describe
 
 _STATES = {
@@ -41,19 +44,30 @@ def print_status(status: Status, as_json: bool) -> None:
         [
             ("campaign", f"{status.summary.name} in {status.kb}: {state}"),
             ("trials", f"{counts or 'none yet'}; {status.node_hours:.3g} node-hours"),
+            ("imported", f"{status.imported:,} of these" if status.imported else ""),
             ("set aside", aside if status.set_aside else ""),
         ]
     )
     if status.failures:
         click.echo(explain(status.failures))
+    for record in status.models:
+        click.echo()
+        print_models(record, len({each.node_type for each in status.models}) > 1, status.state)
     several_types = len({study.node_type for study in status.studies} - {None}) > 1
     for study in status.studies:
         click.echo()
         print_rows(
             [
                 ("input", describe(study.input)),
-                ("node type", study.node_type or "" if several_types else ""),
-                ("measured", f"{study.measured:,} of {study.planned:,} configurations"),
+                (
+                    "node type",
+                    node_type_name(study.node_type)
+                    if several_types and study.node_type is not None
+                    else "",
+                ),
+                ("imported", f"{study.measured:,} configurations")
+                if study.node_type == ANY_NODE_TYPE
+                else ("measured", f"{study.measured:,} of {study.planned:,} configurations"),
                 *(
                     winner_rows(study.winner)
                     if study.winner

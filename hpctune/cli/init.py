@@ -2,9 +2,8 @@ from pathlib import Path
 
 import click
 
-from hpctune.campaign.scaffold import scaffold
+from hpctune.campaign.scaffold import scaffold, write_new
 from hpctune.cli.options import PATH
-from hpctune.errors import BadInput
 
 
 @click.command("init", context_settings={"allow_interspersed_args": False})
@@ -26,10 +25,5 @@ def command(output: Path, words: tuple[str, ...]) -> None:
     Example:
       hpctune init -- ./solver --block {block}
     """
-    text = scaffold(words)
-    try:
-        with output.open("x", encoding="utf-8", errors="surrogateescape") as file:
-            file.write(text)
-    except FileExistsError:
-        raise BadInput(f"{output} already exists; name another file with -o") from None
+    write_new(output, scaffold(words))
     click.echo(output)

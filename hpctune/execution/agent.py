@@ -47,8 +47,10 @@ def main() -> None:
                         if finished and not signals:
                             is_busy = False
                             tell("outcome", finished[1])
-                    elif trial := orders.get(timeout=_SIGNAL_CHECK_SECONDS):
-                        pool.start(0, trial)
+                    elif isinstance(order := orders.get(timeout=_SIGNAL_CHECK_SECONDS), float):
+                        pool.cut(0, order)
+                    elif order:
+                        pool.start(0, order)
                         is_busy = True
                     else:
                         return

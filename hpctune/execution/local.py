@@ -19,8 +19,12 @@ class LocalPool:
         self._finished: queue.Queue[tuple[int, Future[Outcome]]] = queue.Queue()
 
     def start(self, worker: int, trial: Trial) -> None:
+        self._runners[worker].processes.reset_cutoff()
         future = self._threads.submit(self._runners[worker].run, trial)
         future.add_done_callback(lambda done: self._finished.put((worker, done)))
+
+    def cut(self, worker: int, seconds: float) -> None:
+        self._runners[worker].processes.cut(seconds)
 
     def wait(self, timeout: float) -> tuple[int, Outcome] | None:
         try:

@@ -2,9 +2,11 @@
 
 import fcntl
 import marshal
+import math
 import mmap
 import os
 import signal
+import struct
 import subprocess
 import sys
 import tempfile
@@ -47,6 +49,9 @@ class Processes:
         descriptors = [self.stdout.fileno(), self.stderr.fileno()]
         for descriptor in descriptors:
             fcntl.fcntl(descriptor, fcntl.F_SETFL, os.O_APPEND)
+        self._cutoff = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        self.reset_cutoff()
+        descriptors.append(self._cutoff.fileno())
         script = Path(__file__).with_name("supervisor.py")
         self._supervisor = subprocess.Popen(
             [sys.executable, "-I", "-S", script, *map(str, descriptors)],
@@ -65,6 +70,7 @@ class Processes:
         folder: Path,
         env: Mapping[str, str],
         timeout: float | None = None,
+        may_cut: bool = False,
     ) -> Ended:
         self.stdout.truncate(0)
         self.stderr.truncate(0)
@@ -73,6 +79,7 @@ class Processes:
             os.fsencode(folder),
             {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
             timeout,
+            may_cut,
         )
         try:
             self._requests.write(marshal.dumps(request))
@@ -93,6 +100,17 @@ class Processes:
             128 + killer if killer else code, seconds, cpu_seconds, peak_bytes, timed_out, killer
         )
 
+    def reset_cutoff(self) -> None:
+        self._write_cutoff(math.inf)
+
+    def cut(self, seconds: float) -> None:
+        """A further timeout for commands that `may_cut`, also one that is running."""
+        self._write_cutoff(seconds)
+        self._supervisor.send_signal(signal.SIGCHLD)
+
+    def _write_cutoff(self, seconds: float) -> None:
+        os.pwrite(self._cutoff.fileno(), struct.pack("d", seconds), 0)
+
     def log(self) -> str:
         """The end of what the latest command wrote, stderr last."""
         ends = (mapped(stream)[-LOG_BYTES:].rstrip() for stream in (self.stdout, self.stderr))
@@ -107,7 +125,7 @@ class Processes:
     def close(self) -> None:
         self.interrupt()
         self._supervisor.wait()
-        for file in (self._replies, self.stdout, self.stderr):
+        for file in (self._replies, self.stdout, self.stderr, self._cutoff):
             file.close()
 
 

@@ -79,6 +79,14 @@ class Coordinator:
         else:
             self._mail.send(rank, "trial", (number, trial))
 
+    def cut(self, worker: int, seconds: float) -> None:
+        assert self._pool
+        rank, number = self._places[worker]
+        if rank == 0:
+            self._pool.cut(number, seconds)
+        else:
+            self._mail.send(rank, "cut", (number, seconds))
+
     def wait(self, timeout: float) -> tuple[int, Outcome] | None:
         assert self._pool
         deadline = time.monotonic() + timeout
@@ -146,12 +154,14 @@ def serve(comm: "Intracomm", is_signalled: Callable[[], bool]) -> bool:
                     elif kind == "trial" and pool:
                         pool.start(*content)
                         running += 1
+                    elif kind == "cut" and pool:
+                        pool.cut(*content)
                     elif kind == "stop":
                         return True
                 if is_signalled() and not reported_signal:
                     reported_signal = True
                     raise Interrupted(f"the rank on {host_name()} was told to stop")
-                # With all workers busy, only an order to stop can come.
+                # With all workers busy, nothing urgent can come.
                 is_busy = pool is not None and running == len(pool.workers)
                 pause = _RANK_PAUSE if is_busy else pause_after(quiet, _RANK_PAUSE)
                 if pool is None:

@@ -1,5 +1,6 @@
 """Carries out one trial, from `setup` to its metrics."""
 
+import math
 import os
 import shutil
 import signal
@@ -50,7 +51,7 @@ class TrialRunner:
                     outcome = replace(outcome, reason=_MISSED_TASKS)
             if trial.builds_afresh and outcome.build and not self._recipe.builds_in_place:
                 shutil.rmtree(self._assignment.builds / outcome.build, ignore_errors=True)
-            if outcome.status == "ok":
+            if outcome.status in ("ok", "pruned"):
                 return outcome
             self._blame_full_disk(outcome, trial_dir)
             if trial_dir and trial_dir.exists():
@@ -101,8 +102,8 @@ class TrialRunner:
     ) -> Outcome:
         output = TrialOutput(self._recipe, folder, values)
         arguments = self._arguments(self._recipe.command, values, folder)
-        ended = self.processes.run(arguments, folder, env, self._recipe.timeout)
-        ended = launch.of_tasks(ended) if launch else ended
+        whole = self.processes.run(arguments, folder, env, self._recipe.timeout, may_cut=True)
+        ended = launch.of_tasks(whole) if launch else whole
         metrics = {
             "time": ended.seconds,
             "cpu_time": ended.cpu_seconds,
@@ -111,6 +112,9 @@ class TrialRunner:
         if self._recipe.sizing:
             metrics[NODE_HOURS] = ended.seconds * max(launch.size.nodes if launch else 1, 1) / 3600
         outcome = Outcome(status="failed", metrics=metrics, exit_status=ended.exit_status)
+        outcome = replace(outcome, launching=max(whole.seconds - ended.seconds, 0))
+        if ended.timed_out and ended.seconds < (self._recipe.timeout or math.inf):
+            return replace(outcome, status="pruned", reason="too slow to win", exit_status=None)
         if ended.timed_out:
             reason = f"the command was still running after {self._recipe.timeout:g} s"
             outcome = replace(outcome, status="timeout", reason=reason)

@@ -82,6 +82,9 @@ class StepPool:
         self._running += 1
         self._send(own.host, replace(trial, nodes=trial.nodes or {own.host: own.cpus}))
 
+    def cut(self, worker: int, seconds: float) -> None:
+        self._send(self.workers[worker].host, seconds)
+
     def wait(self, timeout: float) -> tuple[int, Outcome] | None:
         try:
             node, outcome = self._receive(timeout)

@@ -5,8 +5,9 @@ close, and ends the trial. As a subreaper it inherits the trial's daemons, so no
 Linux counts a parent's memory in its child's `max_rss`, so the parent has to be small: this file
 runs as a script, and imports little.
 
-Requests and replies are marshalled over stdin and stdout. The arguments are the two file
-descriptors that receive a command's output.
+Requests and replies are marshalled over stdin and stdout. The arguments are three file
+descriptors: two receive a command's output, and the third holds its cutoff in seconds. That may
+change while the command runs, which SIGCHLD announces.
 """
 
 import ctypes
@@ -28,9 +29,10 @@ Reply = tuple[int, float, float, int, bool] | None
 
 
 class Supervisor:
-    def __init__(self, stdout: int, stderr: int) -> None:
+    def __init__(self, stdout: int, stderr: int, cutoff: int) -> None:
+        self._cutoff = cutoff
         self._streams = (os.open(os.devnull, os.O_RDONLY), stdout, stderr)
-        for descriptor in self._streams:
+        for descriptor in (*self._streams, cutoff):
             os.set_inheritable(descriptor, False)
         self._stopped = False
         self._statuses: dict[int, int] = {}
@@ -45,16 +47,23 @@ class Supervisor:
         _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
 
     def run(
-        self, arguments: list[bytes], folder: bytes, env: dict[bytes, bytes], timeout: float | None
+        self,
+        arguments: list[bytes],
+        folder: bytes,
+        env: dict[bytes, bytes],
+        timeout: float | None,
+        may_cut: bool,
     ) -> Reply:
         self._statuses, self._cpu_seconds, self._peak_bytes = {}, 0.0, 0
         started = time.monotonic()
-        deadline = started + (timeout or float("inf"))
         child = os.fork()
         if child == 0:
             self._become(arguments, folder, env)
-        while child not in self._statuses and not self._stopped and time.monotonic() < deadline:
-            self._pause(deadline - time.monotonic())
+        while child not in self._statuses and not self._stopped:
+            cutoff = self._read_cutoff() if may_cut else float("inf")
+            if (left := started + min(timeout or cutoff, cutoff) - time.monotonic()) <= 0:
+                break
+            self._pause(left)
         seconds = time.monotonic() - started
         timed_out = child not in self._statuses
         self._end_descendants()
@@ -68,6 +77,9 @@ class Supervisor:
         if self._stopped:
             return None
         return int(status), seconds, self._cpu_seconds, self._peak_bytes, timed_out
+
+    def _read_cutoff(self) -> float:
+        return memoryview(os.pread(self._cutoff, 8, 0)).cast("d")[0]
 
     def _become(self, arguments: list[bytes], folder: bytes, env: dict[bytes, bytes]) -> None:
         try:
@@ -147,7 +159,7 @@ def _descendants() -> list[int]:
 
 
 def main() -> None:
-    supervisor = Supervisor(int(sys.argv[1]), int(sys.argv[2]))
+    supervisor = Supervisor(*map(int, sys.argv[1:]))
     try:
         while True:
             os.write(1, marshal.dumps(supervisor.run(*marshal.load(sys.stdin.buffer))))

@@ -36,7 +36,7 @@ class Trial:
 
 @dataclass(frozen=True, kw_only=True)
 class Outcome:
-    status: Literal["ok", "failed", "invalid", "timeout"]
+    status: Literal["ok", "failed", "invalid", "timeout", "pruned"]
     metrics: dict[str, float] = field(default_factory=dict)
     exit_status: int | None = None
     reason: str = ""
@@ -44,6 +44,7 @@ class Outcome:
     build: str = ""  # the name of its folder under `Assignment.builds`
     kept_trial_dir: bool = False
     launches: int = 0
+    launching: float = 0.0  # seconds of the command that were the launcher's, and are not in `time`
     last_step: int = -1  # the highest Slurm step that its tasks ran in
 
 
@@ -65,6 +66,9 @@ class Executor(Protocol):
 
     def start(self, worker: int, trial: Trial) -> None:
         """Give a trial to a free worker, without waiting for it."""
+
+    def cut(self, worker: int, seconds: float) -> None:
+        """Prune the worker's trial once its command has run this long, which may be at once."""
 
     def wait(self, timeout: float) -> tuple[int, Outcome] | None:
         """The next worker to finish and its outcome, or None after `timeout` seconds.

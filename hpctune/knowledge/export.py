@@ -8,6 +8,7 @@ import msgspec
 
 from hpctune.knowledge.points import Points
 from hpctune.knowledge.records import Observation, Verdict
+from hpctune.knowledge.selection import node_type_name
 from hpctune.spec.cells import to_cell
 from hpctune.spec.values import Value
 
@@ -22,7 +23,8 @@ def observation_fields(observation: Observation) -> dict[str, Any]:
 
 
 def point_rows(points: Points) -> Iterator[dict[str, Any]]:
-    return map(points.fields, range(len(points)))
+    for fields in map(points.fields, range(len(points))):
+        yield fields | {"node_type": node_type_name(fields["node_type"])}
 
 
 def write_json(rows: Iterable[Mapping[str, Any]], output: IO[str]) -> None:

@@ -2,20 +2,28 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TypeAlias
 
 from hpctune.errors import BadInput
 from hpctune.knowledge.arrays import Damaged
 from hpctune.knowledge.journal import journal_sizes, read_journal
 from hpctune.knowledge.paths import journal_folder
-from hpctune.knowledge.points import Points, summarise
-from hpctune.knowledge.records import IMPORTED, Check, Observation, Plan, Record, Retraction, Stop
+from hpctune.knowledge.points import Histories, Points, StudyKey, summarise
+from hpctune.knowledge.predictions import with_predictions
+from hpctune.knowledge.records import (
+    IMPORTED,
+    Check,
+    Models,
+    Observation,
+    Plan,
+    Record,
+    Retraction,
+    Stop,
+)
 from hpctune.knowledge.records_file import read_merged, read_records
 from hpctune.spec.space import Space
-from hpctune.spec.values import Key, key_of
+from hpctune.spec.values import key_of
 
-StudyKey: TypeAlias = tuple[str, Key]  # a node type and an input
-Histories: TypeAlias = dict[Key, list[Observation]]  # by configuration
+__all__ = ["Histories", "History", "StudyKey", "has_unpublished", "load_history"]
 
 
 class History:
@@ -35,20 +43,25 @@ class History:
 
     @property
     def campaign_records(self) -> list[Record]:
-        return [record for record in self.records if not isinstance(record, Check)]
+        """Those that running a campaign wrote. The last tells its state."""
+        return [
+            record
+            for record in self.records
+            if not isinstance(record, Check | Models)
+            and not (isinstance(record, Observation) and record.revision == IMPORTED)
+        ]
 
     def observations(self, plan: Plan | None = None) -> list[Observation]:
         """Those that count for a plan, by default the current one: its trials, and imports."""
         summary = (plan or self.plan).summary
-        retracted = {id for r in self.records if isinstance(r, Retraction) for id in r.observations}
         knobs, fields = set(summary.knobs), set(summary.input_fields)
         return [
             o
-            for o in self.all_observations()
+            for o in self.unretracted()
             if (
                 o.knobs.keys() == knobs and o.input.keys() == fields
                 if o.revision == IMPORTED
-                else o.revision == summary.revision and o.id not in retracted
+                else o.revision == summary.revision
             )
         ]
 
@@ -58,6 +71,16 @@ class History:
 
     def all_observations(self) -> list[Observation]:
         return [record for record in self.records if isinstance(record, Observation)]
+
+    def unretracted(self) -> list[Observation]:
+        retracted = {id for r in self.records if isinstance(r, Retraction) for id in r.observations}
+        return [o for o in self.all_observations() if o.id not in retracted]
+
+    def models(self, plan: Plan | None = None) -> list[Models]:
+        """The latest for each node type and value of the `input_keys`."""
+        plan = plan or self.plan
+        own = (r for r in self.records if isinstance(r, Models) and r.plan == plan.id)
+        return list({(record.node_type, key_of(record.keys)): record for record in own}.values())
 
     def node_seconds(self) -> float:
         revision = self.plan.summary.revision
@@ -85,8 +108,9 @@ class History:
         working = {o.revision for o in self.all_observations() if o.status == "ok"}
         plans = (record for record in reversed(self.records) if isinstance(record, Plan))
         plan = next((plan for plan in plans if plan.summary.revision in working), self.plan)
-        studies = self.studies(plan).values()
-        return summarise(plan.summary, (h for study in studies for h in study.values()))
+        studies = self.studies(plan)
+        measured = summarise(plan.summary, (h for s in studies.values() for h in s.values()))
+        return with_predictions(measured, self.models(plan), studies)
 
 
 def has_unpublished(kb: Path) -> bool:

@@ -4,18 +4,22 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import dropwhile
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import msgspec
 import numpy as np
 
 from hpctune.knowledge.records import ANY_NODE_TYPE, IMPORTED, Observation, Summary
 from hpctune.spec.columns import Column, Indices, Mask, Numbers, column_of
-from hpctune.spec.values import Configuration, Input, Value, key_of
+from hpctune.spec.values import Configuration, Input, Key, Value, key_of
 
 CONFIRMING_RUNS = 3
 
+StudyKey: TypeAlias = tuple[str, Key]  # a node type and an input
+Histories: TypeAlias = dict[Key, list[Observation]]  # by configuration
 _T = TypeVar("_T")
+_CODED = ("input", "node_type", "build")
+_PLAIN = ("runs", "failures", "reliable", "confirmed", "measured", "superseded")
 
 
 @dataclass(frozen=True)
@@ -33,6 +37,17 @@ class Coded(Generic[_T]):
         positions = {text: position for position, text in enumerate(distinct)}
         codes = np.fromiter(map(positions.__getitem__, texts), np.int64, len(texts))
         return cls(list(distinct.values()), codes)
+
+    @classmethod
+    def joined(cls, parts: Sequence["Coded[_T]"]) -> "Coded[_T]":
+        every = cls.of([value for part in parts for value in part.values])
+        starts = np.cumsum([0, *(len(part.values) for part in parts)])
+        codes = [every.codes[start + p.codes] for start, p in zip(starts, parts, strict=False)]
+        return cls(every.values, np.concatenate(codes))
+
+    def take(self, rows: Mask) -> "Coded[_T]":
+        used, codes = np.unique(self.codes[rows], return_inverse=True)
+        return Coded([self.values[code] for code in used.tolist()], codes)
 
     def __getitem__(self, row: int) -> _T:
         return self.values[int(self.codes[row])]
@@ -59,6 +74,31 @@ class Points:
     confirmed: Mask
     measured: Mask  # else predicted, with no runs
     superseded: Mask  # imported, and a campaign has since measured its input
+
+    @classmethod
+    def joined(cls, parts: Sequence["Points"]) -> "Points":
+        first = parts[0]
+        columns: dict[str, Any] = {
+            **{name: Coded.joined([getattr(part, name) for part in parts]) for name in _CODED},
+            **{name: np.concatenate([getattr(part, name) for part in parts]) for name in _PLAIN},
+        }
+        return cls(
+            summary=first.summary,
+            knobs={name: Coded.joined([p.knobs[name] for p in parts]) for name in first.knobs},
+            mean={name: np.concatenate([p.mean[name] for p in parts]) for name in first.mean},
+            std={name: np.concatenate([p.std[name] for p in parts]) for name in first.std},
+            **columns,
+        )
+
+    def take(self, rows: Mask) -> "Points":
+        return Points(
+            summary=self.summary,
+            knobs={name: column.take(rows) for name, column in self.knobs.items()},
+            mean={name: column[rows] for name, column in self.mean.items()},
+            std={name: column[rows] for name, column in self.std.items()},
+            **{name: getattr(self, name).take(rows) for name in _CODED},
+            **{name: getattr(self, name)[rows] for name in _PLAIN},
+        )
 
     def __len__(self) -> int:
         return len(self.runs)
@@ -174,7 +214,7 @@ def summarise(summary: Summary, histories: Iterable[Sequence[Observation]]) -> P
 
 def lapses(history: Sequence[Observation]) -> list[Observation]:
     """A configuration's failures after its first success."""
-    return [o for o in dropwhile(lambda o: o.status != "ok", history) if o.status != "ok"]
+    return [o for o in dropwhile(lambda o: o.status != "ok", history) if o.has_failed]
 
 
 def _last_full_series(good: Sequence[Observation]) -> list[Observation]:

@@ -10,8 +10,9 @@ from typing import Annotated, Literal, TypeAlias
 from msgspec import Meta, Struct
 
 from hpctune.errors import BadInput
+from hpctune.knowledge.model_records import Cluster, MetricModel
 from hpctune.spec.goal import Goal
-from hpctune.spec.schema import Comparison, Distance
+from hpctune.spec.schema import Aim, Comparison, Distance
 from hpctune.spec.sizes import Sizing
 from hpctune.spec.space import SpaceDefinition
 from hpctune.spec.values import Name, Value
@@ -62,6 +63,7 @@ class Plan(_Record, tag="plan", kw_only=True):
     inputs: tuple[dict[Name, Value], ...]
     planned: tuple[int, ...]  # configurations to measure, for each input
     digests: dict[str, str]  # of each part of the revision, to tell what changed
+    aim: Aim = "best"
 
 
 class Observation(_Record, tag="observation", kw_only=True):
@@ -85,6 +87,10 @@ class Observation(_Record, tag="observation", kw_only=True):
     nodes: tuple[str, ...] = ()  # of its Slurm steps, if it had any
     std: dict[str, float] = {}  # of the metrics, where an imported file gives them as means
 
+    @property
+    def has_failed(self) -> bool:
+        return self.status not in ("ok", "pruned")
+
 
 class Stop(_Record, tag="stop", kw_only=True):
     revision: str
@@ -97,6 +103,24 @@ class Retraction(_Record, tag="retraction", kw_only=True):
 
     observations: tuple[str, ...]
     reason: str
+
+
+class Models(_Record, tag="models", kw_only=True):
+    """Of the inputs that share a node type and their `input_keys`. The latest for those counts."""
+
+    plan: str  # the id of the plan whose space they describe
+    node_type: str
+    keys: dict[Name, Value]
+    configurations: int  # that they learned from
+    r2: float
+    mape: float
+    metrics: tuple[MetricModel, ...]
+    clusters: tuple[Cluster, ...] = ()  # none until the rounds have ended
+
+    @property
+    def are_good(self) -> bool:
+        deciding = [model.scores for model in self.metrics if model.decides]
+        return bool(deciding) and all(scores.meet(self.r2, self.mape) for scores in deciding)
 
 
 class Verdict(Struct, frozen=True, kw_only=True):
@@ -129,7 +153,7 @@ class Check(_Record, tag="check", kw_only=True):
     verdicts: tuple[Verdict, ...]
 
 
-Record: TypeAlias = Plan | Observation | Stop | Retraction | Check
+Record: TypeAlias = Plan | Observation | Stop | Retraction | Models | Check
 
 
 class NewerFormat(BadInput):

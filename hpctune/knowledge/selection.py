@@ -48,6 +48,11 @@ class Ranking:
         self.cost: Numbers = np.where(np.isfinite(cost), cost, np.inf)
         self.has_objective = self._have_metrics(self._objective.names)
 
+    @property
+    def meets_constraints(self) -> Mask:
+        meets: Mask = sum(self._shortfalls, np.zeros(len(self._points))) == 0
+        return meets
+
     @cached_property
     def cost_std(self) -> Numbers:
         return self._per_row(self._objective.spread(self._columns, self._points.std))

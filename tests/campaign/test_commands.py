@@ -75,7 +75,7 @@ def test_the_stencil_example_is_tuned_and_stays_accurate(project):
     assert (
         float(output.split("=")[1]) == project.best()["metrics"]["error"]["mean"] <= 1.01 * baseline
     )
-    assert max(o["metrics"]["error"] for o in project.observations()) > 10 * baseline
+    assert max(o["metrics"].get("error", 0) for o in project.observations()) > 10 * baseline
 
 
 def test_the_compressor_example_keeps_its_size_limit(project):

@@ -111,7 +111,6 @@ def _read(request: Request, earlier: Plan | None, campaign: Plan | None) -> Meas
 
 
 def _write(store: Store, plan: Plan | None, rows: Mapping[str, Row]) -> None:
-    last = next(reversed(store.history.campaign_records), None)
     if plan:
         store.append(replace(plan, **store.stamp()))
     start = store.stamp()["time"]
@@ -132,9 +131,6 @@ def _write(store: Store, plan: Plan | None, rows: Mapping[str, Row]) -> None:
             node_seconds=0,
         )
         store.append(observation)
-    # The last record tells a campaign's state, which an import must leave as it was.
     if store.history.plan.summary.revision == IMPORTED:
         store.append(Stop(**store.stamp(), revision=IMPORTED, reason="finished", node_seconds=0))
-    elif rows and isinstance(last, Stop):
-        store.append(replace(last, **store.stamp(), node_seconds=0))
     store.publish()

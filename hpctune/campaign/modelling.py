@@ -1,0 +1,115 @@
+"""Fits a family's models, and records their scores and what they predict."""
+
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from msgspec.structs import replace
+
+from hpctune.campaign.families import Family
+from hpctune.campaign.lessons import Lessons
+from hpctune.campaign.methods import Methods
+from hpctune.campaign.predicting import Predictor
+from hpctune.campaign.searches import judge_of
+from hpctune.knowledge.model_records import Cluster, MetricModel
+from hpctune.knowledge.records import IMPORTED, Models, Summary
+from hpctune.knowledge.store import Store
+from hpctune.learning.fitting import FOLDS, Fit
+from hpctune.spec.metrics import BUILT_IN_METRICS, NODE_HOURS
+from hpctune.spec.schema import SearchTable
+from hpctune.spec.space import Space
+from hpctune.spec.values import Input, key_of
+
+
+class Modeller:
+    """`pulse` is called during long work, and may raise to stop it."""
+
+    def __init__(
+        self,
+        store: Store,
+        methods: Methods,
+        settings: SearchTable,
+        space_of: Callable[[Input], Space],
+        pulse: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._store, self._methods, self._settings = store, methods, settings
+        self._space_of, self._pulse = space_of, pulse
+        self._plan = store.history.plan
+        self._deciding = _deciding_metrics(self._plan.summary)
+        self._fits: dict[object, tuple[int, Fit | None]] = {}  # each with its number of trials
+
+    def are_good(self, node_type: str, family: Family) -> bool:
+        return self._learn(node_type, family, is_final=False).are_good
+
+    def predict(self, node_type: str, family: Family) -> Models:
+        return self._learn(node_type, family, is_final=True)
+
+    def _learn(self, node_type: str, family: Family, is_final: bool) -> Models:
+        studies = {
+            fields: histories
+            for (kind, fields), histories in self._store.history.studies().items()
+            if kind == node_type and family.includes(dict(fields))
+        }
+        lessons, summary = Lessons(self._plan, family, studies), self._plan.summary
+        fits = {
+            metric: fit
+            for metric in (summary.metrics if is_final else self._deciding)
+            if (fit := self._fit((node_type, key_of(family.keys), metric), metric, lessons))
+        }
+        clusters: list[Cluster] = []
+        if is_final and fits:
+            predictor = Predictor(lessons, fits, self._methods, self._settings.seed, self._pulse)
+            for members in family.clusters:
+                histories = studies.get(key_of(members[0]), {})
+                judge = judge_of(summary, self._space_of(members[0]), members[0], histories)
+                clusters.append(predictor.cluster(members, judge))
+        return self._record(node_type, family, len(lessons.samples), fits, clusters)
+
+    def _fit(self, key: object, metric: str, lessons: Lessons) -> Fit | None:
+        if self._fits.get(key, (-1,))[0] != lessons.trials:
+            values, fit = lessons.values(metric), None
+            samples = lessons.samples.take(known := np.flatnonzero(np.isfinite(values)))
+            if len(known) and samples.configuration_numbers().max() + 1 >= FOLDS:
+                regressors = self._methods.regressors(metric)
+                fit = Fit(samples, values[known], regressors, self._settings.seed, self._pulse)
+            self._fits[key] = lessons.trials, fit
+        return self._fits[key][1]
+
+    def _record(
+        self,
+        node_type: str,
+        family: Family,
+        configurations: int,
+        fits: Mapping[str, Fit],
+        clusters: list[Cluster],
+    ) -> Models:
+        record = Models(
+            **self._store.stamp(),
+            plan=self._plan.id,
+            node_type=node_type,
+            keys=family.keys,
+            configurations=configurations,
+            r2=self._settings.r2,
+            mape=self._settings.mape,
+            metrics=tuple(
+                MetricModel(
+                    metric=m, weights=f.weights, scores=f.scores, decides=m in self._deciding
+                )
+                for m, f in fits.items()
+            ),
+            clusters=tuple(clusters),
+        )
+        for last in self._store.history.models():
+            if (last.node_type, last.keys) == (node_type, family.keys):
+                # Jobs keep their predictions until there are newer ones.
+                is_interim = last.clusters and not clusters
+                if is_interim or record == replace(last, id=record.id, time=record.time):
+                    return record
+        self._store.append(record)
+        return record
+
+
+def _deciding_metrics(summary: Summary) -> list[str]:
+    """Not those that nobody asked for: `max_rss` may be all noise, which no model explains."""
+    unasked = () if summary.revision == IMPORTED else (*BUILT_IN_METRICS, NODE_HOURS)
+    asked = {name.removeprefix("baseline.") for name in summary.goal.names()}
+    return [name for name in summary.metrics if name in asked or name not in unasked]

@@ -1,0 +1,75 @@
+"""The operating points that a family's models predict for one of its clusters."""
+
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from hpctune.campaign.lessons import Lessons
+from hpctune.campaign.methods import Methods
+from hpctune.knowledge.model_records import CODES, FLAGS, NUMBERS, Cluster, pack
+from hpctune.learning.fitting import Fit, failure_risk
+from hpctune.learning.judge import Judge
+from hpctune.learning.promising import rows_to_predict
+from hpctune.learning.samples import Samples, values_at
+from hpctune.plugins.kinds import Table, plugin_prediction
+from hpctune.spec.columns import Indices, Numbers
+from hpctune.spec.values import Input
+
+TOO_RISKY = 0.2
+
+
+class Predictor:
+    def __init__(
+        self,
+        lessons: Lessons,
+        fits: Mapping[str, Fit],
+        methods: Methods,
+        seed: int,
+        pulse: Callable[[], None],
+    ) -> None:
+        self._lessons, self._fits, self._methods = lessons, fits, methods
+        self._seed, self._pulse = seed, pulse
+        self._risk = failure_risk(lessons.samples, lessons.has_failed)
+
+    def cluster(self, members: Sequence[Input], judge: Judge) -> Cluster:
+        fields, domains = members[0], judge.space.domains
+
+        def means_of(rows: Indices) -> dict[str, Numbers]:
+            samples = self._lessons.at(fields, rows)
+            is_risky = self._risk(samples) > TOO_RISKY
+            fits = ((name, self._fits[name]) for name in judge.metrics if name in self._fits)
+            return {name: np.where(is_risky, np.nan, fit.mean(samples)) for name, fit in fits}
+
+        measured, count = self._lessons.samples.rows, self._methods.settings.promising
+        rows = rows_to_predict(judge, means_of, count, measured[:, : len(domains)], self._seed)
+        samples = self._lessons.at(fields, rows)
+        mean = {name: fit.mean(samples) for name, fit in self._fits.items()}
+        std = {name: fit.std(samples, mean[name]) for name, fit in self._fits.items()}
+        if plugin := self._methods.prediction:
+            points = _table(samples, mean) | {f"std:{n}": s.tolist() for n, s in std.items()}
+            kept, mean, std = plugin_prediction(plugin, self._observations(), points, list(mean))
+            samples = samples.take(kept)
+        self._pulse()
+        used = {
+            n: np.unique(samples.rows[:, at], return_inverse=True) for at, n in enumerate(domains)
+        }
+        return Cluster(
+            input=fields,
+            members=tuple(members),
+            values={name: tuple(values_at(domains[name], used[name][0])) for name in domains},
+            codes={name: pack(used[name][1], CODES) for name in domains},
+            mean={name: pack(column, NUMBERS) for name, column in mean.items()},
+            std={name: pack(column, NUMBERS) for name, column in std.items()},
+            may_fail=pack(self._risk(samples) > TOO_RISKY, FLAGS),
+        )
+
+    def _observations(self) -> Table:
+        values = {name: self._lessons.values(name) for name in self._fits}
+        whole = np.flatnonzero(np.isfinite([*values.values()]).all(axis=0))
+        return _table(self._lessons.samples.take(whole), {n: v[whole] for n, v in values.items()})
+
+
+def _table(samples: Samples, metrics: Mapping[str, Numbers]) -> Table:
+    columns = enumerate(samples.table().items())
+    table = {("" if at < samples.axes.knob_count else "feature:") + n: c for at, (n, c) in columns}
+    return table | {f"metric:{name}": values.tolist() for name, values in metrics.items()}

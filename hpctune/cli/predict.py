@@ -1,0 +1,31 @@
+from pathlib import Path
+
+import click
+
+from hpctune.campaign.afterwards import predict
+from hpctune.campaign.status import model_fields
+from hpctune.cli.model_printing import print_models
+from hpctune.cli.options import PATH, json_option
+from hpctune.cli.printing import print_json
+
+
+@click.command("predict")
+@click.argument("kb", type=PATH)
+@click.option("--campaign", "file", type=PATH, help="Take [model] and the targets from this file.")
+@json_option
+def command(kb: Path, file: Path | None, as_json: bool) -> None:
+    """Fit models to what was measured or imported, and store what they predict.
+
+    From then on, `best` and jobs may choose a configuration that was never run.
+
+    \b
+    Example:
+      hpctune import runs.csv --kb solver.h5
+      hpctune predict solver.h5
+    """
+    records = predict(kb, file)
+    if as_json:
+        print_json(list(map(model_fields, records)))
+        return
+    for record in records:
+        print_models(record, len({each.node_type for each in records}) > 1, "predicted")
