@@ -1,12 +1,14 @@
 """Configurations as points, in coordinates where nearness suggests similar results.
 
 A knob is seen in up to three ways, and a model learns how much each view matters: as a place in
-an order, as one of several unrelated values, and as a power of two or not.
+an order, as one of several unrelated values, and as a power of two or not. Pairs of knobs are also
+seen as their product: threads times ranks often says more than either.
 """
 
 import math
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -16,18 +18,40 @@ from hpctune.spec.columns import Indices, Numbers, numbers_of
 from hpctune.spec.knobs import Domain, Steps
 
 Coordinates: TypeAlias = NDArray[np.float32]
-Kind: TypeAlias = Literal["order", "category", "identity", "alignment"]
+Kind: TypeAlias = Literal["order", "category", "identity", "alignment", "product"]
 
 _MAX_IDENTITIES = 32  # among more numbers, a single one is too rarely seen twice
 _MAX_CATEGORY_COLUMNS = 64
 _MAX_TABULATED = 1024
+_MAX_PAIRED = 8
 
 
 @dataclass(frozen=True)
 class View:
-    knob: int
+    knob: int | list[int]  # several for a product
     kind: Kind
     of: Callable[[Indices], Numbers]  # columns for value indices; unlike values are about 1 apart
+
+
+@dataclass(frozen=True)
+class Span:
+    """The numbers of a knob or a feature."""
+
+    domain: Domain
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, domain: Domain) -> "Span":
+        indices = np.array(
+            [0, domain.size - 1] if isinstance(domain, Steps) else range(domain.size)
+        )
+        numbers = numbers_of(domain.column(indices))
+        return cls(domain, float(np.nanmin(numbers)), float(np.nanmax(numbers)))
+
+    def numbers(self, indices: Indices) -> Numbers:
+        """Text among them counts as the lowest; its category tells it apart."""
+        return np.fmax(numbers_of(self.domain.column(indices)), self.low)
 
 
 class Encoding:
@@ -36,9 +60,14 @@ class Encoding:
         axes = [*((domain, False) for domain in domains), *((field, True) for field in features)]
         self.views = [view for at, axis in enumerate(axes) for view in _views(at, *axis)]
         self.views = self.views or [View(0, "category", _looking_up(np.zeros((1, 1))))]
-        widths = [view.of(np.zeros(1, dtype=np.int64)).shape[1] for view in self.views]
-        self.view_of_column: Indices = np.repeat(np.arange(len(widths)), widths)
         self.knob_count = len({view.knob for view in self.views})
+        ordered = {view.knob for view in self.views if view.kind == "order"}
+        self.spans = {at: Span.of(domain) for at, (domain, _) in enumerate(axes) if at in ordered}
+        positive = [(at, span) for at, span in self.spans.items() if span.low > 0][:_MAX_PAIRED]
+        self.views += [_product(dict(pair)) for pair in combinations(positive, 2)]
+        first = np.zeros((1, len(axes)), dtype=np.int64)
+        widths = [view.of(first[:, view.knob]).shape[1] for view in self.views]
+        self.view_of_column: Indices = np.repeat(np.arange(len(widths)), widths)
 
     def __call__(self, rows: Indices) -> Coordinates:
         return np.hstack([view.of(rows[:, view.knob]) for view in self.views], dtype=np.float32)
@@ -70,6 +99,17 @@ def _views(knob: int, domain: Domain, is_feature: bool) -> Iterator[View]:
     is_power = (np.frexp(numbers)[0] == 0.5) & (numbers >= 1)
     if 2 < is_power.sum() < (numbers > 0).sum() and not is_feature:
         yield View(knob, "alignment", _looking_up(is_power[:, None] * 1.0))
+
+
+def _product(spans: dict[int, Span]) -> View:
+    (first, second), knobs = spans.values(), list(spans)
+    low, high = first.low * second.low, first.high * second.high
+
+    def places(pairs: Indices) -> Numbers:
+        products = first.numbers(pairs[:, 0]) * second.numbers(pairs[:, 1])
+        return np.log(products[:, None] / low) / math.log(high / low)
+
+    return View(knobs, "product", places)
 
 
 def _places(numbers: Numbers, is_feature: bool) -> Numbers:

@@ -16,7 +16,8 @@ from hpctune.spec.columns import Indices, Numbers
 _STEPS = 8
 _DRAWS = 64
 _MAX_LEVELS = 8
-TRUST = 0.4
+_LONG_SHOT = 0.25  # the gains promised past a limit are so large that they would outweigh any odds
+_TRUST = 0.4  # in the guides' scores, before any evidence
 
 
 class Forecaster:
@@ -32,9 +33,12 @@ class Forecaster:
     ) -> tuple[Belief, float, Numbers]:
         """The rows' scores, the score to beat, and each row's chance to be feasible."""
         points = self._encoding(rows)
-        belief, best = self._scores(standings, rows, points, guides)
-        chance = self._chance_to_work(standings, points)
-        return belief, best, chance * self._chance_to_comply(standings, rows, points)
+        # Failures get no score, since the best often lies right beside them.
+        belief, best = self._scores(standings.without_failures(), rows, points, guides)
+        # Squared, since a failure teaches less than a missed constraint.
+        chance = self._chance_to_work(standings, points) ** 2
+        chance *= self._chance_to_comply(standings, rows, points)
+        return belief, best, np.where(chance < _LONG_SHOT, chance * 1e-100, chance)
 
     def _scores(
         self, standings: Standings, rows: Indices, points: Coordinates, guides: Sequence[Guide]
@@ -47,7 +51,7 @@ class Forecaster:
             guesses -= guesses[:count].mean(axis=0)
             known = np.hstack([known, guesses[:count]], dtype=np.float32)
             points = np.hstack([points, guesses[count:]], dtype=np.float32)
-            expected = TRUST * guesses.mean(axis=1)
+            expected = _TRUST * guesses.mean(axis=1)
         process = self._fitted(
             tuple(guides), known, standings.scores - expected[:count], len(guides)
         )

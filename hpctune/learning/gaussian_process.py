@@ -5,26 +5,36 @@ and takes far longer than a search has for a proposal.
 """
 
 import math
+from collections.abc import Iterator
 from contextlib import AbstractContextManager
-from functools import cache
-from typing import Any
+from functools import cache, partial
+from typing import Any, TypeAlias
 
 import numpy as np
-from scipy.linalg import lapack
+from scipy.linalg import blas, lapack
 from scipy.optimize import minimize
 from threadpoolctl import ThreadpoolController
 
 from hpctune.learning.encoding import Coordinates, Encoding, Kind
 from hpctune.spec.columns import Numbers
 
+Points: TypeAlias = Coordinates | Numbers
+
 # Logarithms of what is usual before any data: of a view's weight, in a space of eight knobs,
 # and of the noise's variance, for values whose own is 1.
-USUAL_WEIGHT: dict[Kind, float] = {"order": 0, "category": -1, "identity": -2.5, "alignment": -1.5}
+USUAL_WEIGHT: dict[Kind, float] = {
+    "order": 0,
+    "category": -1,
+    "identity": -2.5,
+    "alignment": -1.5,
+    "product": -2.5,
+}
 _USUAL_KNOBS = 8
 _USUAL_NOISE = -5.0
 _SIGNAL_DOUBT, _NOISE_DOUBT = 1.0, 2.0
 _BOUNDS = (-14.0, 8.0)
 _JITTER = 1e-6
+_CHUNK_ROWS = 512
 
 
 def on_one_thread() -> AbstractContextManager[Any]:
@@ -78,20 +88,25 @@ class GaussianProcess:
         covariance = self.covariance(self._points, self._points)
         covariance.flat[:: len(values) + 1] += self.noise
         root = lapack.dpotrf(covariance, lower=1)[0]
-        self._whitening = lapack.dtrtri(root, lower=1)[0].T
-        self._whitened = values @ self._whitening
+        self._whitening = lapack.dtrtri(root, lower=1)[0]
+        self._whitened = self._whitening @ values
 
     def mean(self, points: Coordinates) -> Numbers:
-        covariance = self.covariance(points.astype(float), self._points)
-        mean: Numbers = covariance @ (self._whitening @ self._whitened)
-        return mean
+        weights = self._whitened @ self._whitening
+        return np.concatenate([each @ weights for _, each in self._covariances(points)])
 
     def belief(self, points: Coordinates) -> "Belief":
-        shared = self.covariance(points.astype(float), self._points) @ self._whitening
-        prior = math.exp(self._logs[-2]) + 1 + (points[:, self._own_columns :] ** 2).sum(axis=1)
-        return Belief(self, points, shared, shared @ self._whitened, prior)
+        whiten = partial(blas.dtrmm, 1.0, self._whitening, lower=1, overwrite_b=1)
+        shared = np.empty((len(points), len(self._points)), dtype=np.float32)
+        mean, guesses = np.empty(len(points)), points[:, self._own_columns :].astype(float)
+        variance = math.exp(self._logs[-2]) + 1 + (guesses**2).sum(axis=1)
+        for part, covariance in self._covariances(points):
+            shared[part] = whitened = whiten(covariance.T).T
+            mean[part] = whitened @ self._whitened
+            variance[part] -= np.einsum("ij,ij->i", whitened, whitened)
+        return Belief(self, points, shared, mean, variance)
 
-    def covariance(self, first: Numbers, second: Numbers) -> Numbers:
+    def covariance(self, first: Points, second: Points) -> Numbers:
         distance = self._distance(self._logs, first, second)
         covariance: Numbers = distance * (1 / 3)
         covariance += 1  # in place, since this is where a proposal spends its time
@@ -101,11 +116,17 @@ class GaussianProcess:
         covariance += self._trend(first, second)
         return covariance
 
-    def _trend(self, first: Numbers, second: Numbers) -> Numbers | float:
-        own = self._own_columns
-        return 1 + first[:, own:] @ second[:, own:].T if first.shape[1] > own else 1.0
+    def _covariances(self, points: Coordinates) -> Iterator[tuple[slice, Numbers]]:
+        """Those of the points with the data, in parts that stay in the cache."""
+        for start in range(0, max(len(points), 1), _CHUNK_ROWS):
+            part = slice(start, start + _CHUNK_ROWS)
+            yield part, self.covariance(points[part], self._points)
 
-    def _distance(self, logs: Numbers, first: Numbers, second: Numbers) -> Numbers:
+    def _trend(self, first: Points, second: Points) -> Numbers | float:
+        own = self._own_columns
+        return 1 + first[:, own:].astype(float) @ second[:, own:].T if first.shape[1] > own else 1.0
+
+    def _distance(self, logs: Numbers, first: Points, second: Points) -> Numbers:
         scale = np.sqrt(5 * np.exp(logs[self._view_of_column]))
         first, second = first * scale, second * scale
         left = np.column_stack([first, (first**2).sum(axis=1), np.ones(len(first))])
@@ -145,14 +166,13 @@ class Belief:
         self,
         process: GaussianProcess,
         points: Coordinates,
-        shared: Numbers,
+        shared: Coordinates,
         mean: Numbers,
-        prior: Numbers,
+        variance: Numbers,
     ) -> None:
-        self._process, self._points, self._shared = process, points.astype(float), shared
+        self._process, self._points, self._shared = process, points, shared
         self._awaited = np.empty((0, len(points)))
-        self.mean = mean
-        self._variance = prior - np.einsum("ij,ij->i", shared, shared)
+        self.mean, self._variance = mean, variance
 
     @property
     def std(self) -> Numbers:
@@ -163,6 +183,6 @@ class Belief:
         """A trial that runs will remove the doubt around its point, whatever its result."""
         covariance = self._process.covariance(self._points, self._points[[at]])[:, 0]
         covariance -= self._shared @ self._shared[at] + self._awaited[:, at] @ self._awaited
-        shared = covariance / math.sqrt(max(covariance[at], 0) + self._process.noise)
+        shared = covariance / math.sqrt(max(covariance[at], 0) + max(self._process.noise, 1e-4))
         self._awaited = np.vstack([self._awaited, shared])
         self._variance -= shared**2

@@ -22,7 +22,6 @@ Regressor: TypeAlias = Callable[[Samples, Numbers], Predictor]  # the samples co
 _MAX_KERNEL_ROWS = 2000
 _MAX_ADAPTED_ROWS = 400
 _POWERS = (1.0, 0.0, 0.5, -0.5, -1.0, 2.0)
-_CHUNK_ROWS = 4096
 
 
 def _least_squares(samples: Samples, values: Numbers) -> Predictor:
@@ -61,9 +60,7 @@ def _gaussian_process(samples: Samples, values: Numbers) -> Predictor:
     process, points = GaussianProcess(samples.axes.encoding, doubt=2.0), samples.coordinates
     process.adapt(points[:_MAX_ADAPTED_ROWS], values[:_MAX_ADAPTED_ROWS], steps=30)
     process.condition(points[:_MAX_KERNEL_ROWS], values[:_MAX_KERNEL_ROWS])
-    return lambda wanted: np.concatenate(
-        [process.mean(part.coordinates) for part in wanted.chunks(_CHUNK_ROWS)]
-    )
+    return lambda wanted: process.mean(wanted.coordinates)
 
 
 def _forest(samples: Samples, values: Numbers) -> Predictor:

@@ -34,6 +34,10 @@ class Standings:
         rest = np.linspace(count // 2, len(self.rows) - 1, count - count // 2).astype(np.int64)
         return self._take(self.order[np.append(np.arange(count // 2), rest)])
 
+    def without_failures(self) -> "Standings":
+        """Unless there is nothing else."""
+        return self if self.has_failed.all() else self._take(np.flatnonzero(~self.has_failed))
+
     def lead_of(self, fraction: float) -> float:
         """How far ahead of the best, in scores, a result would be that is this much better."""
         order = self.order[: self.is_feasible.sum()]

@@ -114,6 +114,27 @@ def a_timeout_ends_the_whole_process_tree(executor):
 
 
 @scenario()
+def a_cutoff_prunes_a_running_trial_and_no_later_one(executor):
+    for worker in range(WORKERS):
+        start(executor, worker, "echo $$ >> pids; sleep 300")
+    wait_until(lambda: not executor.wait(0.01) and len(noted_pids()) == WORKERS)
+    for worker in reversed(range(WORKERS)):
+        executor.cut(worker, 0.2)
+        number, outcome = finish(executor)
+        assert (number, outcome.status, outcome.metrics["time"] >= 0.2) == (worker, "pruned", True)
+    assert not any(map(is_alive, noted_pids()))
+    assert {outcome.status for outcome in on_all(executor, "sleep 0.4; echo value 1")} == {"ok"}
+
+
+@scenario(more='prepare = "sleep 0.3"')
+def a_cutoff_spares_what_is_not_timed(executor):
+    start(executor, WORKERS - 1, "sleep 300")
+    executor.cut(WORKERS - 1, 0.1)
+    outcome = finish(executor)[1]
+    assert (outcome.status, outcome.kept_trial_dir) == ("pruned", False)
+
+
+@scenario()
 def a_finished_trial_leaves_no_daemon(executor):
     outcomes = on_all(executor, "setsid sleep 300 & echo $! >> pids; echo value 1")
     assert {outcome.status for outcome in outcomes} == {"ok"}

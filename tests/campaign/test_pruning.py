@@ -1,0 +1,75 @@
+import pytest
+
+from formula import explore
+
+SECONDS = """
+baseline = { s = 10 }
+[knobs]
+s = [5, 10, 12, 100]
+[metrics]
+error = 'e (.+)'
+[search]
+repeats = 1
+"""
+
+
+def sleep(s):
+    return {"time": s, "error": 1 / s}
+
+
+def results(run):
+    return sorted((o.knobs["s"], o.status) for o in run.history.trials() if o.knobs["s"] > 12)
+
+
+def test_real_trials_end_when_another_has_shown_them_hopeless(project):
+    text = 'command = "sleep {s}"\n[knobs]\ns = [0.1, 100, 101]\n[search]\nrepeats = 1'
+    result = project.explore(text, "--workers", "3")
+    statuses = {o["knobs"]["s"]: o["status"] for o in project.observations()}
+    assert statuses == {0.1: "ok", 100: "pruned", 101: "pruned"}
+    assert "2 pruned" in result.stdout and "for example" not in result.stdout
+    project.explore(None, "--workers", "3", "--retry-failed")
+    assert len(project.observations()) == 3
+
+
+def test_the_cutoff_is_one_and_a_half_times_the_best_and_a_second(project):
+    run = explore(project, SECONDS.replace("5, ", ""), sleep)
+    assert {o.metrics["time"]: o.status for o in run.history.trials()} == {
+        10: "ok",
+        12: "ok",
+        16: "pruned",
+    }
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        "prune = false",
+        "aim = 'model'",
+        "[goal]\nminimize = 'error'",
+        "[goal]\nmaximize = 'time'",
+        "[goal]\nsubject_to = ['error < 0.05']",
+    ],
+)
+def test_what_could_win_after_a_change_runs_to_its_end(project, change):
+    explore(project, SECONDS, sleep)
+    for _ in range(2):
+        assert results(explore(project, SECONDS + change, sleep)) == [(100, "ok"), (100, "pruned")]
+
+
+def test_the_baseline_is_never_pruned(project):
+    run = explore(project, SECONDS.replace("{ s = 10 }", "{ s = 100 }"), sleep, workers=4)
+    assert results(run) == [(100, "ok")]
+
+
+def test_each_size_of_trial_has_its_own_leader(project):
+    text = "[knobs]\nt = [1, 2]\ns = [1, 9]\n[search]\nrepeats = 1\n[trial]\ncpus = '{t}'"
+    run = explore(project, text, lambda t, s: {"time": 100 * s / t**4, "node_hours": 1}, workers=4)
+    statuses = {(o.knobs["t"], o.knobs["s"]): o.status for o in run.history.trials()}
+    assert statuses == {(1, 1): "ok", (2, 1): "ok", (1, 9): "pruned", (2, 9): "pruned"}
+
+
+def test_what_a_lucky_leader_pruned_gets_another_chance(project):
+    times = iter([1, 50, 50, 50])
+    text = "baseline = { s = 1 }\n[knobs]\ns = [1, 20]"
+    explore(project, text, lambda s: {"time": next(times, 50) if s == 1 else s})
+    assert project.best()["knobs"] == {"s": 20}
