@@ -7,7 +7,7 @@ DEMO_KB := build/demo/stencil.h5
 # The tests start hpctune a thousand times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint benchmarks clean
+.PHONY: demo test lint benchmarks learning-benchmarks clean
 
 demo: $(VENV)/installed
 	$(BIN)/hpctune campaign run campaigns/stencil.toml --kb $(DEMO_KB)
@@ -31,6 +31,13 @@ benchmarks: $(VENV)/installed
 	set -e; for script in trial_overhead startup scaling many_workers confirmation \
 		threads_overhead threads_speed plugin_overhead; do \
 		$(BIN)/python benchmarks/$$script.py; done
+
+# SPACES is a folder of measured spaces; docs/benchmarks.md gives its form.
+learning-benchmarks: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable '.[peers]'
+	$(BIN)/python benchmarks/models.py $(SPACES)
+	$(BIN)/python benchmarks/proposal.py
+	$(BIN)/python benchmarks/search.py $(SPACES) --keep build/peers
 
 clean:
 	rm -rf build $(VENV) $(NATIVE)/*.so

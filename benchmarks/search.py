@@ -1,0 +1,131 @@
+"""The search on measured spaces, beside Optuna: cold, with trials in flight, and warm."""
+
+import argparse
+import statistics
+from collections.abc import Iterable, Sequence
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from hpctune.learning.guides import Guide
+from hpctune.learning.judge import Judge
+from hpctune.learning.model_search import ModelSearch
+from hpctune.learning.results import Results
+from hpctune.spec.columns import Numbers
+from hpctune.spec.goal import Goal
+
+from harness import report
+from replay import kept, replay
+from spaces import Measured, geometric_mean, read_programs
+
+TRIALS = 100
+NEAR, PATIENCE = 1.05, 200
+
+
+def results_for(measured: Measured) -> Results:
+    return Results(Judge(Goal(), measured.space, {}))
+
+
+def ours(measured: Measured, seed: int, guides: Iterable[Guide] = ()) -> ModelSearch:
+    return ModelSearch(results_for(measured), (), seed, guides)
+
+
+def run(tuner: str, measured: Measured, seed: int, in_flight: int) -> Numbers:
+    if tuner == "hpctune":
+        return replay(ours(measured, seed), measured, TRIALS, in_flight)
+    from peers import OptunaSearch
+
+    return replay(OptunaSearch(tuner, measured, seed), measured, TRIALS, in_flight)
+
+
+def cold(
+    programs: Sequence[Measured], tuner: str, in_flight: int, seeds: int, keep: Path | None
+) -> tuple[float, float]:
+    """The best found over the optimum, after 50 and after 100 trials."""
+    means = []
+    for measured in programs:
+        curves = []
+        for seed in range(seeds):
+            name = f"{tuner}-{measured.program}-{in_flight}-{seed}.txt"
+            path = keep / name if keep and tuner != "hpctune" else None
+            curves.append(kept(path, partial(run, tuner, measured, seed, in_flight))[[49, -1]])
+        means.append(early_and_late := np.exp(np.log(curves).mean(axis=0)))
+        report(f"  {tuner}, {measured.program}", "{:.3f} / {:.3f}".format(*early_and_late))
+    early, late = map(geometric_mean, np.transpose(means))
+    return early, late
+
+
+def compare(programs: Sequence[Measured], options: argparse.Namespace) -> None:
+    for in_flight in (1, 8):
+        scores = {
+            tuner: cold(programs, tuner, in_flight, options.seeds, options.keep)
+            for tuner in ("hpctune", *options.peers)
+        }
+        early, late = scores.pop("hpctune")
+        for peer, (their_early, their_late) in scores.items():
+            report(f"Optuna {peer}, {in_flight} in flight", f"{their_early:.3f} / {their_late:.3f}")
+        if in_flight == 1:
+            report("hpctune after 50", f"{early:.3f}", "1.05", early <= 1.05)
+            report("hpctune after 100", f"{late:.3f}", "1.02", late <= 1.02)
+        else:
+            is_met = late <= 1.03 and all(late < theirs for _, theirs in scores.values())
+            report("hpctune, 8 in flight", f"{early:.3f} / {late:.3f}", "1.03, and ahead", is_met)
+
+
+def trials_until_near(measured: Measured, seed: int, guides: Iterable[Guide] = ()) -> int:
+    curve = replay(ours(measured, seed, guides), measured, PATIENCE, enough=NEAR)
+    return min(int((~(curve <= NEAR)).sum()) + 1, PATIENCE)
+
+
+def whole_table(measured: Measured) -> Guide:
+    results = results_for(measured)
+    for row, value in measured.value_of.items():
+        results.observe(row, None if np.isnan(value) else {"time": value})
+    return Guide(results)
+
+
+def earlier_campaign(measured: Measured, seed: int) -> Guide:
+    results = results_for(measured)
+    replay(ModelSearch(results, (), seed + 1000), measured, TRIALS, enough=0)
+    return Guide(results)
+
+
+def warm(programs: Sequence[Sequence[Measured]], seeds: int) -> None:
+    """Each other machine in turn guides the search on the usual one."""
+    ratios: dict[str, list[float]] = {"a campaign of 100 trials": [], "its whole table": []}
+    for measured, *others in (machines for machines in programs if len(machines) > 1):
+        alone = statistics.mean(trials_until_near(measured, seed) for seed in range(seeds))
+        for other in others:
+            campaigns = [earlier_campaign(other, seed) for seed in range(seeds)]
+            trials = [
+                statistics.mean(trials_until_near(measured, at, [g]) for at, g in enumerate(guides))
+                for guides in (campaigns, [whole_table(other)] * seeds)
+            ]
+            figures = "{:.0f} cold, {:.0f} from a campaign, {:.0f} from the table"
+            report(f"  {other.program} from {other.machine}", figures.format(alone, *trials))
+            for each, count in zip(ratios.values(), trials, strict=True):
+                each.append(count / alone)
+    for source, each in ratios.items():
+        if each:
+            ratio = geometric_mean(each)
+            figure = f"{ratio:.2f} ({min(each):.2f} to {max(each):.2f})"
+            report(f"trials, warm over cold, from {source}", figure, "0.5", ratio <= 0.5)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("folder", type=Path, help="of measured spaces")
+    parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--peers", nargs="*", choices=["gp", "tpe"], default=["gp", "tpe"])
+    parser.add_argument("--keep", type=Path, help="a folder in which to keep Optuna's results")
+    options = parser.parse_args()
+    if options.keep:
+        options.keep.mkdir(parents=True, exist_ok=True)
+    programs = read_programs(options.folder)
+    compare([machines[0] for machines in programs], options)
+    warm(programs, options.seeds)
+
+
+if __name__ == "__main__":
+    main()
