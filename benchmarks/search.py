@@ -2,7 +2,7 @@
 
 import argparse
 import statistics
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
@@ -27,7 +27,7 @@ def results_for(measured: Measured) -> Results:
     return Results(Judge(Goal(), measured.space, {}))
 
 
-def ours(measured: Measured, seed: int, guides: Iterable[Guide] = ()) -> ModelSearch:
+def ours(measured: Measured, seed: int, guides: Sequence[Guide] = ()) -> ModelSearch:
     return ModelSearch(results_for(measured), (), seed, guides)
 
 
@@ -73,7 +73,7 @@ def compare(programs: Sequence[Measured], options: argparse.Namespace) -> None:
             report("hpctune, 8 in flight", f"{early:.3f} / {late:.3f}", "1.03, and ahead", is_met)
 
 
-def trials_until_near(measured: Measured, seed: int, guides: Iterable[Guide] = ()) -> int:
+def trials_until_near(measured: Measured, seed: int, guides: Sequence[Guide] = ()) -> int:
     curve = replay(ours(measured, seed, guides), measured, PATIENCE, enough=NEAR)
     return min(int((~(curve <= NEAR)).sum()) + 1, PATIENCE)
 

@@ -15,6 +15,7 @@ from hpctune.spec.values import Input, is_number, key_of
 class Family:
     keys: Input
     features: tuple[str, ...]
+    categories: tuple[str, ...]  # text fields, where the features do not tell the inputs apart
     clusters: list[list[Input]]  # each starts with the member that stands for it
 
     def includes(self, fields: Input) -> bool:
@@ -37,10 +38,23 @@ def _family(members: Sequence[Input], summary: Summary, methods: Methods, seed: 
         for name in summary.input_fields
         if name not in summary.input_keys and all(is_number(fields[name]) for fields in members)
     }
-    labels = methods.labels(features, len(members), seed)
+    texts = [n for n in summary.input_fields if n not in (*features, *summary.input_keys)]
+    if len({tuple(fields[name] for name in features) for fields in members}) == len(members):
+        texts = []
+    numbered: dict[object, int] = {}
+    labels = np.array(
+        [
+            numbered.setdefault((label, *(fields[name] for name in texts)), len(numbered))
+            for label, fields in zip(
+                methods.labels(features, len(members), seed), members, strict=True
+            )
+        ]
+    )
     numbers = np.array([*features.values()], dtype=float).T.reshape(len(members), len(features))
     clusters = [
         [members[at] for at in dict.fromkeys([head, *np.flatnonzero(labels == labels[head])])]
         for head in representatives(numbers, labels)
     ]
-    return Family({n: members[0][n] for n in summary.input_keys}, tuple(features), clusters)
+    return Family(
+        {n: members[0][n] for n in summary.input_keys}, tuple(features), tuple(texts), clusters
+    )

@@ -22,8 +22,12 @@ class Lessons:
     """
 
     def __init__(self, plan: Plan, family: Family, studies: Mapping[Key, Histories]) -> None:
-        inputs = [*map(dict, studies), *(cluster[0] for cluster in family.clusters)]
-        self._features = {n: Choices([fields[n] for fields in inputs]) for n in family.features}
+        inputs = [
+            *map(dict, studies),
+            *(fields for cluster in family.clusters for fields in cluster),
+        ]
+        names = (*family.features, *family.categories)
+        self._features = {name: Choices([fields[name] for fields in inputs]) for name in names}
         space = Space(plan.space, inputs[0])
         self._axes = Axes(space.domains, self._features)
         rows, histories = [], []
@@ -38,6 +42,7 @@ class Lessons:
         self.samples = Samples(self._axes, table)
         self.trials = sum(map(len, histories))
         self.has_failed = np.array([all(o.has_failed for o in h) for h in histories], dtype=bool)
+        self.is_pruned = np.array([h[-1].status == "pruned" for h in histories], dtype=bool)
         self._histories = histories
 
     def values(self, metric: str) -> Numbers:
@@ -55,7 +60,7 @@ class Lessons:
 def _mean(history: Sequence[Observation], metric: str) -> float:
     counted = [o for o in history if o.status == "ok"]
     if not counted and metric in ("time", NODE_HOURS):
-        # Too low, but without it the model would know nothing of slow regions.
+        # Too low, so nothing is predicted near it. But it shows where times begin to rise.
         counted = [o for o in history if o.status == "pruned"]
     values = [o.metrics[metric] for o in counted if metric in o.metrics]
     return sum(values) / len(values) if values else np.nan

@@ -10,14 +10,16 @@ from hpctune.campaign.lessons import Lessons
 from hpctune.campaign.methods import Methods
 from hpctune.campaign.predicting import Predictor
 from hpctune.campaign.searches import judge_of
-from hpctune.knowledge.model_records import Cluster, MetricModel
+from hpctune.knowledge.model_records import MetricModel
+from hpctune.knowledge.points import Histories
 from hpctune.knowledge.records import IMPORTED, Models, Summary
 from hpctune.knowledge.store import Store
 from hpctune.learning.fitting import FOLDS, Fit
+from hpctune.learning.judge import Judge
 from hpctune.spec.metrics import BUILT_IN_METRICS, NODE_HOURS
 from hpctune.spec.schema import SearchTable
 from hpctune.spec.space import Space
-from hpctune.spec.values import Input, key_of
+from hpctune.spec.values import Input, Key, key_of
 
 
 class Modeller:
@@ -55,14 +57,46 @@ class Modeller:
             for metric in (summary.metrics if is_final else self._deciding)
             if (fit := self._fit((node_type, key_of(family.keys), metric), metric, lessons))
         }
-        clusters: list[Cluster] = []
+        record = Models(
+            **self._store.stamp(),
+            plan=self._plan.id,
+            node_type=node_type,
+            keys=family.keys,
+            samples=len(lessons.samples),
+            r2=self._settings.r2,
+            mape=self._settings.mape,
+            metrics=tuple(
+                MetricModel(
+                    metric=m, weights=f.weights, scores=f.scores, decides=m in self._deciding
+                )
+                for m, f in fits.items()
+            ),
+        )
         if is_final and fits:
             predictor = Predictor(lessons, fits, self._methods, self._settings.seed, self._pulse)
-            for members in family.clusters:
-                histories = studies.get(key_of(members[0]), {})
-                judge = judge_of(summary, self._space_of(members[0]), members[0], histories)
-                clusters.append(predictor.cluster(members, judge))
-        return self._record(node_type, family, len(lessons.samples), fits, clusters)
+            record = self._with_points(record, predictor, family, studies)
+        self._keep(record)
+        return record
+
+    def _with_points(
+        self, record: Models, predictor: Predictor, family: Family, studies: Mapping[Key, Histories]
+    ) -> Models:
+        def judge(fields: Input) -> Judge:
+            space, histories = self._space_of(fields), studies[key_of(fields)]
+            return judge_of(self._plan.summary, space, fields, histories)
+
+        # Where nothing has worked, no model can promise that something will.
+        working = {
+            key
+            for key, study in studies.items()
+            if any(o.status == "ok" for history in study.values() for o in history)
+        }
+        clusters, shortlists = [], []
+        for cluster in family.clusters:
+            if members := [fields for fields in cluster if key_of(fields) in working]:
+                clusters.append(predictor.cluster(members, judge(members[0])))
+                shortlists += [predictor.shortlist(each, judge(each)) for each in members[1:]]
+        return replace(record, clusters=tuple(clusters), shortlists=tuple(shortlists))
 
     def _fit(self, key: object, metric: str, lessons: Lessons) -> Fit | None:
         if self._fits.get(key, (-1,))[0] != lessons.trials:
@@ -74,38 +108,14 @@ class Modeller:
             self._fits[key] = lessons.trials, fit
         return self._fits[key][1]
 
-    def _record(
-        self,
-        node_type: str,
-        family: Family,
-        configurations: int,
-        fits: Mapping[str, Fit],
-        clusters: list[Cluster],
-    ) -> Models:
-        record = Models(
-            **self._store.stamp(),
-            plan=self._plan.id,
-            node_type=node_type,
-            keys=family.keys,
-            configurations=configurations,
-            r2=self._settings.r2,
-            mape=self._settings.mape,
-            metrics=tuple(
-                MetricModel(
-                    metric=m, weights=f.weights, scores=f.scores, decides=m in self._deciding
-                )
-                for m, f in fits.items()
-            ),
-            clusters=tuple(clusters),
-        )
+    def _keep(self, record: Models) -> None:
         for last in self._store.history.models():
-            if (last.node_type, last.keys) == (node_type, family.keys):
+            if (last.node_type, last.keys) == (record.node_type, record.keys):
                 # Jobs keep their predictions until there are newer ones.
-                is_interim = last.clusters and not clusters
+                is_interim = last.clusters and not record.clusters
                 if is_interim or record == replace(last, id=record.id, time=record.time):
-                    return record
+                    return
         self._store.append(record)
-        return record
 
 
 def _deciding_metrics(summary: Summary) -> list[str]:

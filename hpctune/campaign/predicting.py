@@ -7,14 +7,16 @@ import numpy as np
 from hpctune.campaign.lessons import Lessons
 from hpctune.campaign.methods import Methods
 from hpctune.knowledge.model_records import CODES, FLAGS, NUMBERS, Cluster, pack
-from hpctune.learning.fitting import Fit, failure_risk
+from hpctune.learning.fitting import Fit, risk_of
 from hpctune.learning.judge import Judge
-from hpctune.learning.promising import rows_to_predict
+from hpctune.learning.promising import promising_rows
 from hpctune.learning.samples import Samples, values_at
 from hpctune.plugins.kinds import Table, plugin_prediction
 from hpctune.spec.columns import Indices, Numbers
 from hpctune.spec.values import Input
 
+MAX_LISTED = 100_000
+SHORTLIST = 50
 TOO_RISKY = 0.2
 
 
@@ -29,22 +31,40 @@ class Predictor:
     ) -> None:
         self._lessons, self._fits, self._methods = lessons, fits, methods
         self._seed, self._pulse = seed, pulse
-        self._risk = failure_risk(lessons.samples, lessons.has_failed)
+        self._may_fail = risk_of(lessons.samples, lessons.has_failed)
+        self._may_be_pruned = risk_of(lessons.samples, lessons.is_pruned)
 
     def cluster(self, members: Sequence[Input], judge: Judge) -> Cluster:
-        fields, domains = members[0], judge.space.domains
+        """For the first member."""
+        if judge.space.reachable <= MAX_LISTED:
+            rows = judge.space.everything()
+        else:
+            rows = self._promising(members[0], judge, self._methods.settings.promising)
+        return self._points(members[0], members, judge, rows)
 
+    def shortlist(self, fields: Input, judge: Judge) -> Cluster:
+        """For one of the others."""
+        return self._points(fields, (), judge, self._promising(fields, judge, SHORTLIST))
+
+    def _promising(self, fields: Input, judge: Judge, count: int) -> Indices:
         def means_of(rows: Indices) -> dict[str, Numbers]:
             samples = self._lessons.at(fields, rows)
-            is_risky = self._risk(samples) > TOO_RISKY
+            is_risky = np.maximum(self._may_fail(samples), self._may_be_pruned(samples)) > TOO_RISKY
             fits = ((name, self._fits[name]) for name in judge.metrics if name in self._fits)
             return {name: np.where(is_risky, np.nan, fit.mean(samples)) for name, fit in fits}
 
-        measured, count = self._lessons.samples.rows, self._methods.settings.promising
-        rows = rows_to_predict(judge, means_of, count, measured[:, : len(domains)], self._seed)
-        samples = self._lessons.at(fields, rows)
+        measured = self._lessons.samples.rows[:, : len(judge.space.domains)]
+        return promising_rows(judge, means_of, count, measured, self._seed)
+
+    def _points(
+        self, fields: Input, members: Sequence[Input], judge: Judge, rows: Indices
+    ) -> Cluster:
+        samples, domains = self._lessons.at(fields, rows), judge.space.domains
         mean = {name: fit.mean(samples) for name, fit in self._fits.items()}
         std = {name: fit.std(samples, mean[name]) for name, fit in self._fits.items()}
+        kept = np.flatnonzero(self._may_be_pruned(samples) <= TOO_RISKY)
+        samples = samples.take(kept)
+        mean, std = ({name: column[kept] for name, column in each.items()} for each in (mean, std))
         if plugin := self._methods.prediction:
             points = _table(samples, mean) | {f"std:{n}": s.tolist() for n, s in std.items()}
             kept, mean, std = plugin_prediction(plugin, self._observations(), points, list(mean))
@@ -60,7 +80,7 @@ class Predictor:
             codes={name: pack(used[name][1], CODES) for name in domains},
             mean={name: pack(column, NUMBERS) for name, column in mean.items()},
             std={name: pack(column, NUMBERS) for name, column in std.items()},
-            may_fail=pack(self._risk(samples) > TOO_RISKY, FLAGS),
+            may_fail=pack(self._may_fail(samples) > TOO_RISKY, FLAGS),
         )
 
     def _observations(self) -> Table:

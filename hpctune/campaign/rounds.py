@@ -13,7 +13,7 @@ from hpctune.knowledge.points import Histories, StudyKey
 from hpctune.knowledge.records import ANY_NODE_TYPE
 from hpctune.knowledge.store import Store
 from hpctune.learning.designs import Row
-from hpctune.learning.search import DesignSearch, Search
+from hpctune.learning.search import Search
 from hpctune.spec.campaign import Campaign
 from hpctune.spec.values import key_of
 
@@ -21,12 +21,20 @@ _GROWTH = 4  # a round adds at least this part of what is known, or fitting woul
 _log = logging.getLogger(__name__)
 
 
-class _Design(DesignSearch):
-    """Has no proposals until it is given a round."""
+class _Design:
+    """A search that has no proposals until it is given a round."""
 
     def __init__(self, index: int, count: int, taken: Collection[Row]) -> None:
         self.index, self.left, self.taken = index, count, set(taken)
-        self._rows = deque()
+        self._rows: deque[Row] = deque()
+
+    def propose(self) -> Row | None:
+        return self._rows.popleft() if self._rows else None
+
+    def observe(self, row: Row, metrics: Mapping[str, float] | None) -> None:
+        """The models read the knowledge base."""
+
+    observe_pruned = observe
 
     def extend(self, rows: Sequence[Row]) -> None:
         self._rows.extend(rows)
@@ -60,12 +68,10 @@ class Rounds:
         return self._designs.setdefault(key, _Design(index, count, taken))
 
     def begin(self, studies: Mapping[StudyKey, Study]) -> None:
-        """Winners are confirmed after the last round, and only those that jobs will get."""
+        """Winners are confirmed after the last round."""
         self._studies = studies
-        heads = {key_of(members[0]) for family in self._families for members in family.clusters}
-        for (_, fields), study in studies.items():
+        for study in studies.values():
             study.is_between_rounds = True
-            study.confirms &= fields in heads
 
     def advance(self, may_explore: bool) -> bool:
         if not self._open:

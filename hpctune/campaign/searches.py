@@ -30,6 +30,7 @@ class Searches:
         self._campaign, self._history = campaign, history
         self._summary = history.plan.summary
         self._guides: dict[_Source, Guide] = {}
+        self._followed: dict[_Source, list[Guide]] = {}
 
     def search_for(
         self, node_type: str, index: int, histories: Histories, count: int, taken: Collection[Row]
@@ -48,10 +49,12 @@ class Searches:
         results = Results(judge_of(self._summary, space, fields, histories))
         self._guides[own] = Guide(results)
         seed = settings.seed + index  # so that inputs which guide each other look in other places
-        return ModelSearch(results, taken, seed, self._guides_for(own))
+        return ModelSearch(results, taken, seed, self._followed.setdefault(own, []))
 
     def begin(self, studies: Mapping[StudyKey, Study]) -> None:
-        """These searches go on by themselves."""
+        """Only now, since the studies of this campaign guide each other too."""
+        for own, guides in self._followed.items():
+            guides += self._guides_for(own)
 
     def advance(self, may_explore: bool) -> bool:
         return False
@@ -60,7 +63,7 @@ class Searches:
         """Only what was measured may win, so nothing is predicted."""
 
     def _guides_for(self, own: _Source) -> Iterator["Guide"]:
-        """Most alike first. To be read after every study has its search."""
+        """Most alike first."""
         from hpctune.learning.guides import Guide
         from hpctune.learning.results import Results
 

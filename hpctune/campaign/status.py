@@ -6,11 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from hpctune.knowledge.history import History, load_history
 from hpctune.knowledge.paths import lease_folder
 from hpctune.knowledge.points import summarise
+from hpctune.knowledge.predictions import with_predictions
 from hpctune.knowledge.records import ANY_NODE_TYPE, IMPORTED, Models, Observation, Stop, Summary
 from hpctune.knowledge.selection import node_type_name
 from hpctune.knowledge.winner import Winner, find_winner
@@ -70,7 +71,7 @@ def model_fields(record: Models) -> dict[str, Any]:
     return {
         "node_type": node_type_name(record.node_type),
         "input_keys": record.keys,
-        "samples": record.configurations,
+        "samples": record.samples,
         "targets": {"r2": record.r2, "mape": record.mape},
         "met": record.are_good,
         "metrics": {
@@ -89,7 +90,7 @@ def read_status(kb: Path) -> Status:
 
 def status_of(history: History, kb: Path, running: Owner | None) -> Status:
     plan, observations, known = history.plan, history.observations(), history.studies()
-    studies = []
+    studies, models = [], history.models()
     imported = {
         key: (dict(key), len(s)) for (kind, key), s in known.items() if kind == ANY_NODE_TYPE
     }
@@ -97,7 +98,9 @@ def status_of(history: History, kb: Path, running: Owner | None) -> Status:
     for wanted, (fields, planned) in (own | imported | own).items():
         measured = {kind: study for (kind, key), study in known.items() if key == wanted}
         for kind, study in measured.items():
-            winner = find_winner(summarise(plan.summary, study.values()), plan.summary.goal)
+            points = summarise(plan.summary, study.values())
+            points = with_predictions(points, _only(models, kind, fields), known)
+            winner = find_winner(points, plan.summary.goal)
             studies.append(StudyStatus(fields, kind, len(study), planned, winner))
         if not measured:
             studies.append(StudyStatus(fields, None, 0, planned, None))
@@ -113,5 +116,15 @@ def status_of(history: History, kb: Path, running: Owner | None) -> Status:
         studies=studies,
         failures=[observation for observation in observations if observation.has_failed],
         imported=sum(observation.revision == IMPORTED for observation in observations),
-        models=history.models(),
+        models=models,
     )
+
+
+def _only(models: Sequence[Models], node_type: str, fields: Input) -> list[Models]:
+    """With the points of one study, so that its winner is the one that jobs get."""
+    return [
+        replace(record, clusters=(cluster,), shortlists=())
+        for record in models
+        for cluster in (*record.clusters, *record.shortlists)
+        if (record.node_type, cluster.input) == (node_type, fields)
+    ]

@@ -88,6 +88,12 @@ def command(
         raise unknown("input field", name, summary.input_fields)
     comparisons = _comparisons(points, compare)
 
+    if points.pruned and goal != summary.goal:
+        _log.warning(
+            "%d configurations were pruned as too slow, and could win under this goal; run the "
+            "campaign with prune = false under [search] to measure them",
+            points.pruned,
+        )
     ranking = Ranking(points, goal)
     considered = _rows_considered(points, node_type) & ranking.has_objective
     if not considered.any():

@@ -14,7 +14,7 @@ _WHY_NOT = {
 
 
 def print_models(record: Models, names_node_type: bool, state: str) -> None:
-    targets = f"R² ≥ {record.r2:g} and MAPE ≤ {record.mape:.1%}"
+    targets = f"R² ≥ {record.r2:g} and MAPE ≤ {100 * record.mape:g}%"
     if record.are_good:
         verdict = f"{targets} are met"
     elif record.metrics:
@@ -22,10 +22,10 @@ def print_models(record: Models, names_node_type: bool, state: str) -> None:
     else:
         verdict = "too few configurations have a result"
     heads = [describe(cluster.input) for cluster in record.clusters if len(cluster.members) > 1]
-    merged = f"{len(record.clusters)}; several inputs get the points of " + "; ".join(heads)
+    merged = f"{len(record.clusters)}; these stand for several inputs: " + "; ".join(heads)
     print_rows(
         [
-            ("models", f"from {record.configurations:,} samples; {verdict}"),
+            ("models", f"from {record.samples:,} samples; {verdict}"),
             ("for", describe(record.keys)),
             ("node type", node_type_name(record.node_type) if names_node_type else ""),
             *((f"  {model.metric}", _described(model)) for model in record.metrics),
@@ -38,7 +38,7 @@ def _described(model: MetricModel) -> str:
     scores, weights = model.scores, sorted(model.weights.items(), key=lambda item: -item[1])
     blend = " + ".join(f"{weight:.0%} {name}" for name, weight in weights)
     return (
-        f"R² {scores.r2:.3f}, MAPE {scores.mape:.1%}, MAE {quantity(model.metric, scores.mae)} "
-        f"by {blend if len(weights) > 1 else model.name}"
+        f"R² {scores.r2:.3g}, MAPE {100 * scores.mape:.3g}%, "
+        f"MAE {quantity(model.metric, scores.mae)} by {blend if len(weights) > 1 else model.name}"
         + ("" if model.decides else " (need not meet them)")
     )

@@ -2,8 +2,8 @@ from pathlib import Path
 
 import click
 
-from hpctune.campaign.afterwards import predict
 from hpctune.campaign.status import model_fields
+from hpctune.campaign.stored_data import drop_predictions, predict
 from hpctune.cli.model_printing import print_models
 from hpctune.cli.options import PATH, json_option
 from hpctune.cli.printing import print_json
@@ -12,8 +12,9 @@ from hpctune.cli.printing import print_json
 @click.command("predict")
 @click.argument("kb", type=PATH)
 @click.option("--campaign", "file", type=PATH, help="Take [model] and the targets from this file.")
+@click.option("--drop", is_flag=True, help="Remove the models and their predictions instead.")
 @json_option
-def command(kb: Path, file: Path | None, as_json: bool) -> None:
+def command(kb: Path, file: Path | None, drop: bool, as_json: bool) -> None:
     """Fit models to what was measured or imported, and store what they predict.
 
     From then on, `best` and jobs may choose a configuration that was never run.
@@ -23,6 +24,9 @@ def command(kb: Path, file: Path | None, as_json: bool) -> None:
       hpctune import runs.csv --kb solver.h5
       hpctune predict solver.h5
     """
+    if drop:
+        drop_predictions(kb)
+        return
     records = predict(kb, file)
     if as_json:
         print_json(list(map(model_fields, records)))

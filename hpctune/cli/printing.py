@@ -35,20 +35,22 @@ def quantity(metric: str, mean: float, std: float = 0.0) -> str:
 def winner_rows(winner: Winner) -> list[tuple[str, str]]:
     points, row = winner.points, winner.choice.row
     metrics = ", ".join(f"{name} {quantity(name, **m)}" for name, m in winner.metrics().items())
-    failures = points.failures[row]
+    failures, is_risky = points.failures[row], not (points.measured[row] or points.reliable[row])
     return [
         ("best", describe(points.configuration(row))),
         ("metrics", f"{metrics} ({_origin(winner)})"),
         ("gain", _gain(winner)),
         *(("relaxed", f"no configuration meets '{text}'") for text in winner.choice.relaxed),
         ("caution", f"this configuration also failed {failures} time(s)" if failures else ""),
+        ("caution", "configurations like this one have failed" if is_risky else ""),
     ]
 
 
 def _origin(winner: Winner) -> str:
     points, row = winner.points, winner.choice.row
     if not points.measured[row]:
-        return "predicted by a model, not measured"
+        missed = " that missed its targets" if points.rough[row] else ""
+        return f"predicted by a model{missed}, not measured"
     if points.runs[row] > 1:
         return f"mean ± std of {points.runs[row]} {'imported ' if winner.is_imported else ''}runs"
     return "imported" if winner.is_imported else "one run"

@@ -55,6 +55,12 @@ def rows_for_input(
             )
 
     names = [name for name in features if name in given]
+    shared = _inputs(points, among & ~points.exact_only) if points.exact_only.any() else inputs
+    inputs = {
+        code: fields
+        for code, fields in inputs.items()
+        if code in shared or all(fields[name] == _feature(name, given[name]) for name in names)
+    } or inputs
     # Other text is no part of an input's identity, but it can break a tie.
     codes = sorted(inputs, key=lambda code: _count_unlike(inputs[code], given))
     known = np.array([[inputs[code][name] for name in names] for code in codes], dtype=float)

@@ -28,7 +28,7 @@ class Cluster(Struct, frozen=True, kw_only=True):
     """Its points are columns, made by `pack`: a journal's line may hold a million."""
 
     input: dict[Name, Value]  # the member that stands for all
-    members: tuple[dict[Name, Value], ...]
+    members: tuple[dict[Name, Value], ...]  # none in a shortlist
     values: dict[Name, tuple[Value, ...]]
     codes: dict[Name, bytes]  # positions in `values`
     mean: dict[Name, bytes]

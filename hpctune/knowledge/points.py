@@ -19,7 +19,16 @@ StudyKey: TypeAlias = tuple[str, Key]  # a node type and an input
 Histories: TypeAlias = dict[Key, list[Observation]]  # by configuration
 _T = TypeVar("_T")
 _CODED = ("input", "node_type", "build")
-_PLAIN = ("runs", "failures", "reliable", "confirmed", "measured", "superseded")
+_PLAIN = (
+    "runs",
+    "failures",
+    "reliable",
+    "confirmed",
+    "measured",
+    "superseded",
+    "exact_only",
+    "rough",
+)
 
 
 @dataclass(frozen=True)
@@ -74,6 +83,9 @@ class Points:
     confirmed: Mask
     measured: Mask  # else predicted, with no runs
     superseded: Mask  # imported, and a campaign has since measured its input
+    exact_only: Mask  # another input stands for its cluster, so it serves no input but its own
+    rough: Mask  # predicted by models that missed their targets
+    pruned: int = 0  # configurations, which have no point
 
     @classmethod
     def joined(cls, parts: Sequence["Points"]) -> "Points":
@@ -84,6 +96,7 @@ class Points:
         }
         return cls(
             summary=first.summary,
+            pruned=first.pruned,
             knobs={name: Coded.joined([p.knobs[name] for p in parts]) for name in first.knobs},
             mean={name: np.concatenate([p.mean[name] for p in parts]) for name in first.mean},
             std={name: np.concatenate([p.std[name] for p in parts]) for name in first.std},
@@ -93,6 +106,7 @@ class Points:
     def take(self, rows: Mask) -> "Points":
         return Points(
             summary=self.summary,
+            pruned=self.pruned,
             knobs={name: column.take(rows) for name, column in self.knobs.items()},
             mean={name: column[rows] for name, column in self.mean.items()},
             std={name: column[rows] for name, column in self.std.items()},
@@ -179,9 +193,11 @@ def summarise(summary: Summary, histories: Iterable[Sequence[Observation]]) -> P
     """A point for each history, the observations of one configuration, that has a success."""
     counted: list[Observation] = []
     latest, runs, failures, confirmed, reliable = [], [], [], [], []
+    pruned = 0
     for history in histories:
         good = [observation for observation in history if observation.status == "ok"]
         if not good:
+            pruned += any(observation.status == "pruned" for observation in history)
             continue
         # A leader was picked for its good first result, so that result is likely to flatter it.
         again = _last_full_series(good)
@@ -209,6 +225,9 @@ def summarise(summary: Summary, histories: Iterable[Sequence[Observation]]) -> P
         confirmed=np.array(confirmed, dtype=bool),
         measured=np.ones(len(counts), dtype=bool),
         superseded=_superseded(latest),
+        exact_only=np.zeros(len(counts), dtype=bool),
+        rough=np.zeros(len(counts), dtype=bool),
+        pruned=pruned,
     )
 
 

@@ -19,10 +19,13 @@ from hpctune.knowledge.points import Points
 from hpctune.knowledge.records import Summary
 from hpctune.spec.values import Input, Value
 
+_LATER_FLAGS = ("superseded", "exact_only", "rough")  # not in format 1
+
 
 def write_points(file: h5py.File, points: Points) -> None:
     write_json(file, "campaign", points.summary)
     group = file.create_group("points")
+    write_json(group, "pruned", points.pruned)
     for name, column in points.knobs.items():
         write_coded(group, f"knobs/{name}", column)
     for name in points.mean:
@@ -32,7 +35,7 @@ def write_points(file: h5py.File, points: Points) -> None:
         write_coded(group, name, getattr(points, name))
     for name in ("runs", "failures"):
         write_array(group, name, getattr(points, name).astype(np.uint32))
-    for name in ("reliable", "confirmed", "measured", "superseded"):
+    for name in ("reliable", "confirmed", "measured", *_LATER_FLAGS):
         write_array(group, name, getattr(points, name).astype(np.uint8))
 
 
@@ -48,7 +51,11 @@ def read_points_if_any(path: Path) -> Points | None:
             return None
         summary: Summary = read_json(file, "campaign", Summary)
         group = file["points"]
-        rows = len(group["runs"])
+        rows, is_first_format = len(group["runs"]), file.attrs["format_version"] == 1
+        flags = {
+            name: np.zeros(rows, bool) if is_first_format else read_array(group, name, rows, bool)
+            for name in _LATER_FLAGS
+        }
         return Points(
             summary=summary,
             knobs={k: read_coded(group, f"knobs/{k}", rows, Value) for k in summary.knobs},
@@ -62,7 +69,6 @@ def read_points_if_any(path: Path) -> Points | None:
             reliable=read_array(group, "reliable", rows, bool),
             confirmed=read_array(group, "confirmed", rows, bool),
             measured=read_array(group, "measured", rows, bool),
-            superseded=read_array(group, "superseded", rows, bool)
-            if file.attrs["format_version"] > 1
-            else np.zeros(rows, dtype=bool),
+            pruned=0 if is_first_format else read_json(group, "pruned", int),
+            **flags,
         )

@@ -15,24 +15,23 @@ from hpctune.spec.values import Configuration, Value, key_of
 def with_predictions(
     measured: Points, models: Sequence[Models], studies: Mapping[StudyKey, Histories]
 ) -> Points:
-    """A cluster takes the place of its members, and what was tried is never predicted."""
-    clusters = [(record.node_type, cluster) for record in models for cluster in record.clusters]
-    if not clusters:
+    """What was tried is never predicted."""
+    predicted = [(r, cluster) for r in models for cluster in (*r.clusters, *r.shortlists)]
+    if not predicted:
         return measured
-    is_kept, parts = np.ones(len(measured), dtype=bool), []
+    exact_only, parts = measured.exact_only.copy(), []
     inputs = {key_of(fields): code for code, fields in enumerate(measured.input.values)}
-    for node_type, cluster in clusters:
-        of_type = measured.node_type.equals(node_type)
-        own = of_type & (measured.input.codes == inputs.get(key_of(cluster.input), -1))
-        members = [inputs.get(key_of(fields), -1) for fields in cluster.members]
-        is_kept &= own | ~(of_type & np.isin(measured.input.codes, members))
-        tried = map(dict, studies.get((node_type, key_of(cluster.input)), {}))
-        parts.append(_predicted(cluster, node_type, measured.take(own), tried))
-    return Points.joined([_with_noise(measured).take(is_kept), *parts])
+    for record, cluster in predicted:
+        own = measured.input.codes == inputs.get(key := key_of(cluster.input), -1)
+        own &= measured.node_type.equals(record.node_type)
+        exact_only[own] = not cluster.members
+        tried = map(dict, studies.get((record.node_type, key), {}))
+        parts.append(_predicted(cluster, record, measured.take(own), tried))
+    return Points.joined([replace(_with_noise(measured), exact_only=exact_only), *parts])
 
 
 def _predicted(
-    cluster: Cluster, node_type: str, measured: Points, tried: Iterable[Configuration]
+    cluster: Cluster, record: Models, measured: Points, tried: Iterable[Configuration]
 ) -> Points:
     summary, may_fail = measured.summary, unpack(cluster.may_fail, FLAGS)
     knobs = {
@@ -53,7 +52,7 @@ def _predicted(
         summary=summary,
         knobs=knobs,
         input=Coded([{name: cluster.input[name] for name in summary.input_fields}], zeros),
-        node_type=Coded([node_type], zeros),
+        node_type=Coded([record.node_type], zeros),
         build=build,
         mean=mean,
         std=std,
@@ -63,6 +62,8 @@ def _predicted(
         confirmed=zeros > 0,
         measured=zeros > 0,
         superseded=np.full(len(zeros), measured.superseded.any()),
+        exact_only=np.full(len(zeros), not cluster.members),
+        rough=np.full(len(zeros), not record.are_good),
     )
     return points.take(_positions(knobs, tried, len(zeros)) < 0)
 

@@ -111,11 +111,12 @@ class Models(_Record, tag="models", kw_only=True):
     plan: str  # the id of the plan whose space they describe
     node_type: str
     keys: dict[Name, Value]
-    configurations: int  # that they learned from
+    samples: int  # that they learned from
     r2: float
     mape: float
     metrics: tuple[MetricModel, ...]
     clusters: tuple[Cluster, ...] = ()  # none until the rounds have ended
+    shortlists: tuple[Cluster, ...] = ()  # for the members that do not stand for their cluster
 
     @property
     def are_good(self) -> bool:

@@ -53,6 +53,10 @@ class Span:
         """Text among them counts as the lowest; its category tells it apart."""
         return np.fmax(numbers_of(self.domain.column(indices)), self.low)
 
+    def logs(self, indices: Indices) -> Numbers:
+        """From 0 upwards. For positive numbers."""
+        return np.log(self.numbers(indices)) - math.log(self.low)
+
 
 class Encoding:
     def __init__(self, domains: Iterable[Domain], features: Iterable[Domain] = ()) -> None:
@@ -103,11 +107,10 @@ def _views(knob: int, domain: Domain, is_feature: bool) -> Iterator[View]:
 
 def _product(spans: dict[int, Span]) -> View:
     (first, second), knobs = spans.values(), list(spans)
-    low, high = first.low * second.low, first.high * second.high
+    width = sum(math.log(span.high) - math.log(span.low) for span in (first, second))
 
     def places(pairs: Indices) -> Numbers:
-        products = first.numbers(pairs[:, 0]) * second.numbers(pairs[:, 1])
-        return np.log(products[:, None] / low) / math.log(high / low)
+        return (first.logs(pairs[:, 0]) + second.logs(pairs[:, 1]))[:, None] / width
 
     return View(knobs, "product", places)
 

@@ -14,7 +14,7 @@ from sklearn.exceptions import ConvergenceWarning
 from hpctune.learning.gaussian_process import on_one_thread
 from hpctune.learning.regressors import Predictor, Regressor
 from hpctune.learning.samples import Samples
-from hpctune.learning.scale import Scale
+from hpctune.learning.scale import Scale, bounded
 from hpctune.learning.scores import scores_of
 from hpctune.spec.columns import Indices, Mask, Numbers
 
@@ -39,7 +39,7 @@ class Fit:
     ) -> None:
         generator = np.random.default_rng(seed)
         shuffled = generator.permutation(len(values))[:MAX_SAMPLES]
-        self._samples, self._values = samples.take(shuffled), values[shuffled]
+        self._samples, self._values = samples.take(shuffled), bounded(values[shuffled])
         self._regressors, self._pulse = regressors, pulse
         self._scale = Scale.of(self._values)
         folds = folds_of(self._samples, generator)
@@ -48,7 +48,7 @@ class Fit:
             weights, scaled = _chosen(held_out, self._scale.apply(self._values), folds)
         self.weights = {name: w for name, w in zip(regressors, weights.tolist(), strict=True) if w}
         self._validated = self._unscaled(scaled)
-        self.scores = scores_of(self._values, self._validated)
+        self.scores = scores_of(self._values, self._validated, self._samples.input_numbers())
 
     def mean(self, wanted: Samples) -> Numbers:
         with _quietly():
@@ -99,6 +99,7 @@ class Fit:
             return np.column_stack([samples.simple, self._scale.apply(mean)])
 
         errors = np.abs(self._values - self._validated) / self._unit(self._validated)
+        errors = errors.clip(max=1e50)
         if not errors.any():
             return lambda _, mean: np.zeros(len(mean))
         trees = ExtraTreesRegressor(
@@ -110,11 +111,11 @@ class Fit:
         return lambda wanted, mean: ratio * (trees.predict(features(wanted, mean)) ** 2 + least)
 
 
-def failure_risk(samples: Samples, has_failed: Mask) -> Callable[[Samples], Numbers]:
-    """The chance that a configuration fails. Products matter: most limits are on one."""
-    if not has_failed.any():
+def risk_of(samples: Samples, is_bad: Mask) -> Callable[[Samples], Numbers]:
+    """The chance that a configuration is bad too. Products matter: most limits are on one."""
+    if not is_bad.any():
         return lambda wanted: np.zeros(len(wanted))
-    trees = ExtraTreesRegressor(50, random_state=0).fit(samples.with_products, has_failed * 1.0)
+    trees = ExtraTreesRegressor(50, random_state=0).fit(samples.with_products, is_bad * 1.0)
     return lambda wanted: trees.predict(wanted.with_products) if len(wanted) else np.zeros(0)
 
 

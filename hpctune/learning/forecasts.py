@@ -10,7 +10,7 @@ from hpctune.learning.gaussian_process import Belief, GaussianProcess
 from hpctune.learning.guides import Guide
 from hpctune.learning.judge import Judge
 from hpctune.learning.results import Standings
-from hpctune.learning.scale import Scale
+from hpctune.learning.scale import Scale, bounded
 from hpctune.spec.columns import Indices, Numbers
 
 _STEPS = 8
@@ -81,7 +81,7 @@ class Forecaster:
         for name in self._judge.constrained_metrics:
             has_value = standings.is_complete & np.isfinite(standings.metrics[name])
             if has_value.any():
-                scale = Scale.of(values := standings.metrics[name][has_value])
+                scale = Scale.of(values := bounded(standings.metrics[name][has_value]))
                 known = self._encoding(standings.rows[has_value])
                 belief = self._fitted(name, known, scale.apply(values)).belief(points)
                 luck = ndtri((self._generator.permutation(_DRAWS) + 0.5) / _DRAWS)

@@ -23,11 +23,11 @@ Points: TypeAlias = Coordinates | Numbers
 # Logarithms of what is usual before any data: of a view's weight, in a space of eight knobs,
 # and of the noise's variance, for values whose own is 1.
 USUAL_WEIGHT: dict[Kind, float] = {
-    "order": 0,
+    "order": -1,
     "category": -1,
     "identity": -2.5,
     "alignment": -1.5,
-    "product": -2.5,
+    "product": -2,
 }
 _USUAL_KNOBS = 8
 _USUAL_NOISE = -5.0

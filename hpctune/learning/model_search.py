@@ -1,6 +1,6 @@
 """The search for the best configuration: expected improvement under Gaussian processes."""
 
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -26,18 +26,18 @@ _CARRIED_OVER = 300
 
 
 class ModelSearch:
-    """Adds what it observes to `results`. `guides` come most alike first, and are read late."""
+    """Adds what it observes to `results`. `guides` come most alike first, and may grow."""
 
     def __init__(
         self,
         results: Results,
         taken: Collection[Row],
         seed: int,
-        guides: Iterable[Guide] = (),
+        guides: Sequence[Guide] = (),
         candidates: int = CANDIDATES,
     ) -> None:
         self._results, self._space, self._seed = results, results.judge.space, seed
-        self._offered_guides, self._candidate_count = guides, candidates
+        self._guides, self._candidate_count = guides, candidates
         self._generator = np.random.default_rng([seed, len(taken)])
         self._taken = set(taken)
         self._taken_keys = set(keys_of(self._as_array(list(taken))))
@@ -123,10 +123,6 @@ class ModelSearch:
         positions = dict(zip(keys_of(rows), range(len(rows)), strict=True))
         fresh = [at for key, at in positions.items() if key not in self._taken_keys]
         return rows[self._generator.permutation(fresh).astype(np.int64)]
-
-    @cached_property
-    def _guides(self) -> list[Guide]:
-        return list(self._offered_guides)
 
     @cached_property
     def _candidates(self) -> Candidates:

@@ -1,4 +1,4 @@
-"""Which configurations get operating points, in a space that may be too large to list."""
+"""The configurations that deserve an operating point, where not all can have one."""
 
 from collections.abc import Callable
 
@@ -8,23 +8,21 @@ from hpctune.learning.candidates import Candidates
 from hpctune.learning.judge import Judge
 from hpctune.spec.columns import Columns, Indices, Numbers
 
-MAX_LISTED = 100_000
-_PASSES, _LOOKS = 4, 25_000
+_PASSES = 4
+_LOOKS_FOR_EACH, _MAX_LOOKS = 50, 25_000
 _CENTRES = 5
 _LEVELS = 20
 
 
-def rows_to_predict(
+def promising_rows(
     judge: Judge, means_of: Callable[[Indices], Columns], count: int, measured: Indices, seed: int
 ) -> Indices:
-    """All, or the `count` most promising. Each pass looks anywhere, and near the best so far."""
-    space, generator = judge.space, np.random.default_rng(seed)
-    if space.reachable <= MAX_LISTED:
-        return space.everything()
-    candidates, best = Candidates(space, generator), measured[space.are_valid(measured)]
-    for _ in range(_PASSES):
-        rows = np.vstack([best, candidates.around(best[:_CENTRES], max(_LOOKS, count))])
-        rows = np.unique(rows, axis=0)
+    """Up to `count`. Each pass looks anywhere, and near the best so far."""
+    space, looks = judge.space, max(count, min(_LOOKS_FOR_EACH * count, _MAX_LOOKS))
+    candidates = Candidates(space, np.random.default_rng(seed))
+    best = measured[space.are_valid(measured)]
+    for _ in range(_PASSES if space.reachable > looks else 1):
+        rows = np.unique(np.vstack([best, candidates.around(best[:_CENTRES], looks)]), axis=0)
         best = rows[_by_promise(judge, rows, means_of(rows))[:count]]
     return best
 

@@ -33,9 +33,10 @@ class Samples:
 
     def configuration_numbers(self) -> Indices:
         """From 0, and equal for rows with the same knobs."""
-        return np.unique(self.rows[:, : self.axes.knob_count], axis=0, return_inverse=True)[
-            1
-        ].ravel()
+        return _numbered(self.rows[:, : self.axes.knob_count])
+
+    def input_numbers(self) -> Indices:
+        return _numbered(self.rows[:, self.axes.knob_count :])
 
     @cached_property
     def coordinates(self) -> Coordinates:
@@ -49,7 +50,7 @@ class Samples:
             numbers = span.numbers(self.rows[:, at])
             columns.append((numbers - span.low) / (span.high - span.low))
             if span.low > 0:
-                columns.append(np.log(numbers / span.low) / np.log(span.high / span.low))
+                columns.append(span.logs(self.rows[:, at]) / (np.log(span.high) - np.log(span.low)))
         return np.column_stack(columns)
 
     @cached_property
@@ -68,6 +69,12 @@ class Samples:
             name: values_at(domain, indices)
             for (name, domain), indices in zip(self.axes.domains.items(), self.rows.T, strict=True)
         }
+
+
+def _numbered(rows: Indices) -> Indices:
+    if not rows.size:
+        return np.zeros(len(rows), dtype=np.int64)
+    return np.unique(rows, axis=0, return_inverse=True)[1].ravel()
 
 
 def values_at(domain: Domain, indices: Indices) -> list[Value]:

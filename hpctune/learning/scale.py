@@ -7,6 +7,13 @@ import numpy as np
 from hpctune.spec.columns import Numbers
 
 _TINY = 1e-12  # a metric that has never varied is not expected to
+_LARGEST = 1e50
+
+
+def bounded(values: Numbers) -> Numbers:
+    """A solver that diverges may print 1e200, whose square is no number."""
+    within: Numbers = np.sign(values) * np.abs(values).clip(1 / _LARGEST, _LARGEST)
+    return within
 
 
 @dataclass(frozen=True)
@@ -28,4 +35,4 @@ class Scale:
 
     def undo(self, scaled: Numbers) -> Numbers:
         values = self.centre + self.unit * scaled
-        return np.exp(values) if self.is_log else values
+        return np.exp(values.clip(max=700)) if self.is_log else values

@@ -5,8 +5,11 @@ import random
 import shutil
 import signal
 import tomllib
+from collections import Counter
 
 import pytest
+
+from hpctune.knowledge.history import load_history
 
 from formula import explore
 from support import ROOT, bowl, wait_until
@@ -64,6 +67,8 @@ def test_rounds_go_on_to_the_budget_and_status_says_so(project, design):
     assert len({str(o.knobs) for o in run.history.trials()}) == len(run.history.trials()) == 60
     assert not models(project)[0]["met"]
     assert "not met: the budget ended first" in project("campaign", "status", "app.h5").stdout
+    wish = "a == {a} and b == {b}".format(**points(project)[-1]["knobs"])
+    assert "missed its targets" in project("best", "app.h5", "--subject-to", wish).stdout
 
 
 def test_a_round_keeps_every_worker_busy(project):
@@ -98,10 +103,51 @@ def test_an_unseen_input_gets_its_clusters_configuration(project):
 
     inputs = "".join(f"[[inputs]]\nn = {n}\n" for n in (9, 10, 11, 90_000, 100_000, 110_000))
     explore(project, f"{PLANE}clusters = 2\n{inputs}", tiled)
-    assert {point["input"]["n"] for point in points(project)} == {10, 100_000}
-    assert len(points(project)) == 600
+    counts = Counter(point["input"]["n"] for point in points(project))
+    assert {n: count for n, count in counts.items() if count > 150} == {10: 300, 100_000: 300}
+    assert [project.best("--input", f"n={n}")["input"]["n"] for n in (11, 11.5)] == [11, 10]
     assert project.best("--input", "n=14")["knobs"] == {"a": 3, "b": 1}
     assert project.best("--input", "n=70000")["knobs"] == {"a": 15, "b": 1}
+
+
+def test_every_member_of_a_cluster_keeps_an_answer_of_its_own(project):
+    inputs = "".join(f"[[inputs]]\nn = {n}\n" for n in (12, 16, 18))
+    explore(project, f"restrictions = ['a * b == n']\n{PLANE}clusters = 1\n{inputs}", law)
+    assert project.best("--input", "n=18")["knobs"] == {"a": 2, "b": 9}
+
+
+def test_an_input_that_only_fails_stands_for_no_other(project):
+    inputs = "".join(f"[[inputs]]\nn = {n}\n" for n in (100, 110, 120))
+    explore(
+        project, f"{PLANE}clusters = 1\n{inputs}", lambda a, b, n: None if n == 110 else law(a, b)
+    )
+    assert {point["input"]["n"] for point in points(project)} == {100, 120}
+
+
+def test_inputs_that_differ_only_in_text_are_learned_apart(project):
+    inputs = "[[inputs]]\nmesh = 'p'\n[[inputs]]\nmesh = 'q'"
+    explore(project, PLANE + inputs, lambda a, b, mesh: law(a if mesh == "p" else 21 - a, b))
+    winners = [project.best("--input", f"mesh={mesh}")["knobs"] for mesh in "pq"]
+    assert winners[0]["a"] <= 2 and winners[1]["a"] >= 19
+    status = project.json("campaign", "status", "app.h5")
+    assert [result["best"]["knobs"] for result in status["results"]] == winners
+
+
+def test_knowing_only_the_inputs_size_is_not_a_good_model(project):
+    noise, inputs = random.Random(0), "[[inputs]]\nn = 10\n[[inputs]]\nn = 1000"
+    explore(project, PLANE + inputs, lambda a, b, n: {"time": n * noise.uniform(0.9, 1.1)})
+    assert models(project)[0]["metrics"]["time"]["r2"] < 0.2
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("aim", ["best", "model"])
+@pytest.mark.parametrize("extreme", [1e300, -1e300, 1e-300])
+def test_a_diverged_metric_breaks_nothing(project, aim, extreme):
+    text = PLANE.replace('"model"', f'"{aim}"').replace("60", "20").replace('"]', '", "tree"]')
+    text += "[metrics]\nerror = 'e (.+)'\n[goal]\nsubject_to = ['error < 1']"
+    run = explore(project, text, lambda a, b: law(a, b) | {"error": extreme if a > 15 else 1 / b})
+    assert len(load_history(project.kb).records) == len(run.history.records)
+    assert run.history.points().mean["error"].max() < math.inf
 
 
 def test_input_keys_keep_models_apart(project):
@@ -148,7 +194,8 @@ def test_too_few_results_make_no_model(project):
     explore(project, PLANE.replace("60", "4"), law)
     assert len(points(project)) == 4
     assert "too few" in project("campaign", "status", "app.h5").stdout
-    assert "needs results of 5" in project("predict", "app.h5", status=2).stderr
+    assert "with --campaign" in project("predict", "app.h5", status=2).stderr
+    assert "results of 5" in project("predict", "app.h5", "--campaign", "app.toml", status=2).stderr
 
 
 def test_a_job_runs_a_predicted_winner_with_a_shared_build_and_no_scikit_learn(project):
@@ -187,6 +234,20 @@ def test_imported_measurements_are_modelled(project):
     assert (best["knobs"], best["measured"]) == ({"a": 1, "b": 3}, False)
     assert best["metrics"]["time"]["mean"] == pytest.approx(1 / 3)
     assert project.json("campaign", "status", "app.h5")["state"] == "finished"
+    project("predict", "app.h5", "--drop")
+    assert [point["measured"] for point in points(project)] == [True] * len(rows)
+
+
+def test_nothing_is_predicted_where_a_search_pruned(project):
+    def basin(a, b):
+        return {"time": 10 + (a - 4) ** 2 + (b - 7) ** 2}
+
+    explore(project, PLANE.split("aim")[0] + "budget = 30", basin)
+    assert "nothing is predicted near those" in project("predict", "app.h5").stderr
+    predicted = [point for point in points(project) if not point["measured"]]
+    ratios = [basin(**p["knobs"])["time"] / p["metrics"]["time"]["mean"] for p in predicted]
+    assert ratios and max(ratios) < 2
+    assert "were pruned" in project("best", "app.h5", "--maximize", "a").stderr
 
 
 MODELLED = bowl() + "aim = 'model'\n[model]\nround = 8\n"
@@ -219,7 +280,7 @@ def test_the_shipped_plugins_take_every_step(project):
     assert len(project.observations()) == 2 * 6
     assert found["metrics"]["cost"]["model"] == "power_law"
     assert [len(cluster["members"]) for cluster in found["clusters"]] == [2]
-    assert 6 <= len(points(project)) <= 12
+    assert 12 <= len(points(project)) < 24
 
 
 @pytest.mark.parametrize("key", ["candidates = [%s]", "prediction = %s"])

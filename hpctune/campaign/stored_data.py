@@ -1,19 +1,24 @@
 """Predicts from what a knowledge base already holds, and runs nothing."""
 
+import logging
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from hpctune.campaign.families import families_of
 from hpctune.campaign.methods import Methods
 from hpctune.campaign.modelling import Modeller
 from hpctune.errors import BadInput
 from hpctune.knowledge.history import load_history
-from hpctune.knowledge.records import Models
+from hpctune.knowledge.records import Models, Stop
 from hpctune.knowledge.store import Store
 from hpctune.learning.fitting import FOLDS
 from hpctune.spec.campaign import load_campaign
 from hpctune.spec.schema import ModelTable, SearchTable
 from hpctune.spec.sizes import Fitting
 from hpctune.spec.space import Space
+
+_log = logging.getLogger(__name__)
 
 
 def predict(kb: Path, campaign_file: Path | None) -> list[Models]:
@@ -22,7 +27,8 @@ def predict(kb: Path, campaign_file: Path | None) -> list[Models]:
     settings = file.search if file else SearchTable()
     folder = (campaign_file or kb).absolute().parent
     methods = Methods(file.model if file else ModelTable(), folder)
-    _ = load_history(kb).plan  # leave no trace beside what is no knowledge base
+    if load_history(kb).plan.aim == "model" and not file:
+        raise BadInput(f"{kb} was modelled as its campaign file says; name that with --campaign")
     with Store(kb) as store:
         plan, studies = store.history.plan, store.history.studies()
         sizes = [Fitting(plan.summary.sizing, None)] if plan.summary.sizing else []
@@ -35,4 +41,17 @@ def predict(kb: Path, campaign_file: Path | None) -> list[Models]:
         store.publish()
     if not any(record.metrics for record in records):
         raise BadInput(f"a model needs results of {FOLDS} configurations, and {kb} has fewer")
+    if pruned := sum(h[-1].status == "pruned" for s in studies.values() for h in s.values()):
+        _log.warning("%d configurations were pruned, and nothing is predicted near those", pruned)
     return records
+
+
+def drop_predictions(kb: Path) -> None:
+    """They belong to a plan, so a copy of that plan has none."""
+    _ = load_history(kb).plan  # first, to leave no trace beside what is no knowledge base
+    with Store(kb) as store:
+        plan, last = store.history.plan, store.history.campaign_records[-1]
+        store.append(replace(plan, **store.stamp()))
+        if isinstance(last, Stop):  # the last record tells the campaign's state
+            store.append(replace(last, **store.stamp(), node_seconds=0))
+        store.publish()
