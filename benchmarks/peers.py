@@ -22,7 +22,7 @@ class OptunaSearch:
     """With its defaults, on log(metric), and numeric knobs as ranks.
 
     Optuna cannot be told which rows exist. A suggestion that is no row, or a used one, moves to
-    the nearest unused row, and Optuna learns of that row in its place.
+    the nearest unused row, whose result Optuna gets for its suggestion.
     """
 
     def __init__(self, sampler: str, measured: Measured, seed: int) -> None:
@@ -46,9 +46,6 @@ class OptunaSearch:
         distance = (np.where(self._is_text, gaps > 0, gaps / self._spans) ** 2).sum(axis=1)
         nearest = int(np.where(self._used, np.inf, distance).argmin())
         row = tuple(self._rows[nearest].tolist())
-        if distance[nearest]:
-            self._study.tell(trial, state=TrialState.FAIL)
-            trial = self._ask_for(row)
         self._running[row], self._used[nearest] = trial, True
         return row
 

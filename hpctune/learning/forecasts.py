@@ -52,9 +52,7 @@ class Forecaster:
             known = np.hstack([known, guesses[:count]], dtype=np.float32)
             points = np.hstack([points, guesses[count:]], dtype=np.float32)
             expected = _TRUST * guesses.mean(axis=1)
-        process = self._fitted(
-            tuple(guides), known, standings.scores - expected[:count], len(guides)
-        )
+        process = self._fitted(tuple(guides), known, standings.scores - expected[:count], guides)
         belief = process.belief(points)
         belief.mean += expected[count:]
         # The model's view of the leader, since its measurement may have been lucky.
@@ -91,10 +89,12 @@ class Forecaster:
         return chance
 
     def _fitted(
-        self, key: object, known: Coordinates, values: Numbers, guesses: int = 0
+        self, key: object, known: Coordinates, values: Numbers, guides: Sequence[Guide] = ()
     ) -> GaussianProcess:
         if key not in self._processes:
-            self._processes[key] = GaussianProcess(self._encoding, guesses)
+            self._processes[key] = GaussianProcess(self._encoding, len(guides))
+            if guides:
+                guides[0].lend_weights(self._processes[key])
         process = self._processes[key]
         process.adapt(known, values, _STEPS)
         process.condition(known, values)

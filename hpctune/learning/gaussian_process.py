@@ -33,6 +33,7 @@ _USUAL_KNOBS = 8
 _USUAL_NOISE = -5.0
 _SIGNAL_DOUBT, _NOISE_DOUBT = 1.0, 2.0
 _BOUNDS = (-14.0, 8.0)
+_LIKENESS = 0.7
 _JITTER = 1e-6
 _CHUNK_ROWS = 512
 
@@ -69,6 +70,12 @@ class GaussianProcess:
     @property
     def noise(self) -> float:
         return math.exp(self._logs[-1]) + _JITTER
+
+    def take_after(self, other: "GaussianProcess") -> None:
+        """Expect weights near those of a process with the same encoding and no guesses."""
+        views = slice(len(other._logs) - 2)
+        self._usual[views] += _LIKENESS * (other._logs[views] - self._usual[views])
+        self._logs = self._usual.copy()
 
     def adapt(self, points: Coordinates, values: Numbers, steps: int) -> None:
         """Move the weights from where they are towards the most probable ones."""

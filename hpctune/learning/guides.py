@@ -2,23 +2,23 @@
 
 from functools import cached_property
 
-import numpy as np
-
 from hpctune.learning.encoding import Encoding
 from hpctune.learning.gaussian_process import GaussianProcess
 from hpctune.learning.results import Results
-from hpctune.spec.columns import Indices, Numbers, keys_of
+from hpctune.spec.columns import Indices, Numbers
 
 _MIN_RESULTS = 10
 _MAX_MODELLED = 300
 
 
 class Guide:
-    """Its scores where it has measured, and a model's elsewhere. It follows a growing study."""
+    """A model of another study, which it follows as that grows.
+
+    The model's scores guide better than the measured ones, whose details rarely carry over.
+    """
 
     def __init__(self, results: Results) -> None:
         self._results, self._known = results, 0
-        self._scores: dict[bytes, float] = {}
 
     @property
     def is_ready(self) -> bool:
@@ -30,10 +30,12 @@ class Guide:
 
     def scores(self, rows: Indices) -> Numbers:
         self._refresh()
-        scores = np.array([self._scores.get(key, np.nan) for key in keys_of(rows)])
-        missing = np.isnan(scores)
-        scores[missing] = self._process.mean(self._encoding(rows[missing]))
-        return scores
+        return self._process.mean(self._encoding(rows))
+
+    def lend_weights(self, process: GaussianProcess) -> None:
+        """Which knobs matter tends to carry over, even where their best values do not."""
+        self._refresh()
+        process.take_after(self._process)
 
     @cached_property
     def _encoding(self) -> Encoding:
@@ -47,7 +49,6 @@ class Guide:
         if self._results.count <= 1.1 * self._known:
             return
         self._known, standings = self._results.count, self._results.standings()
-        self._scores = dict(zip(keys_of(standings.rows), standings.scores.tolist(), strict=True))
         self._leaders = standings.rows[standings.order]
         modelled = standings.most_telling(_MAX_MODELLED)
         points = self._encoding(modelled.rows)
