@@ -88,12 +88,15 @@ class ModelSearch:
         is_informed = len(self._taken) >= FIRST_TRIALS and len(self._results) >= _MIN_RESULTS
         if not (is_informed or (guides and self._results)):
             return None
-        # In a long campaign one more result changes little, and workers must not wait.
+        # In a long or wide campaign one more result changes little, and workers must not wait.
         known = self._results.count
-        patience = max(0, known - _MAX_MODELLED) // 10
+        patience = (max(0, known - _MAX_MODELLED) + len(self._running)) // 10
         if not self._outlook or self._outlook.is_spent or known > self._outlook_as_of + patience:
             self._outlook, self._outlook_as_of = self._look(guides), known
-        return self._outlook.take_best(self._leads[len(self._taken) % len(GAINS)])
+        lead = self._leads[len(self._taken) % len(GAINS)]
+        while (row := self._outlook.take_best(lead)) in self._taken:
+            continue  # since the outlook was made, as a new guide's leader
+        return row
 
     def _leader_of(self, guides: Sequence[Guide]) -> Row | None:
         """What has won elsewhere is the first thing to try."""

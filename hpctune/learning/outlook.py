@@ -22,22 +22,27 @@ class Outlook:
         self._rows, self._belief, self._best, self._chance = rows, belief, best, chance
         self._is_taken = np.zeros(len(rows), dtype=bool)
         self._unsettled = list(range(running))
-        self._running = running
+        self._taken = 0
+        self._rest: list[int] | None = None
 
     @property
     def is_spent(self) -> bool:
-        return bool(self._is_taken.all() or self._is_taken.sum() > self._running + MAX_AWAITED)
+        return self._rest == []
 
     def most_promising(self, count: int) -> Indices:
         return self._rows[np.argsort(-self._promise(0))[:count]]
 
     def take_best(self, lead: float) -> Row | None:
         """Only an improvement beyond `lead` counts."""
-        promise = self._promise(lead)
-        if self._is_taken.all():
-            return None
-        self._unsettled.append(at := int(promise.argmax()))
-        return tuple(self._rows[at].tolist())
+        self._taken += 1
+        if self._rest is None:
+            promise = self._promise(lead)
+            if self._taken <= MAX_AWAITED and not self._is_taken.all():
+                self._unsettled.append(at := int(promise.argmax()))
+                return tuple(self._rows[at].tolist())
+            # For hundreds of workers, there is no time to weigh each trial against the others.
+            self._rest = np.argsort(promise)[self._is_taken.sum() :][-len(promise) // 3 :].tolist()
+        return tuple(self._rows[self._rest.pop()].tolist()) if self._rest else None
 
     def _promise(self, lead: float) -> Numbers:
         """As a logarithm, since the improvement may be too unlikely for a float."""
