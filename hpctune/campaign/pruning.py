@@ -53,7 +53,7 @@ class Cutoffs:
             return None
         if any(observation.status == "ok" for observation in self._histories.get(key, ())):
             return None
-        return FACTOR * (leader.seconds + self._launching.get(size, 0)) + GRACE_SECONDS
+        return FACTOR * (leader.seconds + self._launching.get(size, 0) + GRACE_SECONDS)
 
     def note(self, observation: Observation, launching: float) -> bool:
         """Take in the latest observation of the histories, and say whether a cutoff has moved."""

@@ -280,7 +280,16 @@ def test_the_shipped_plugins_take_every_step(project):
     assert len(project.observations()) == 2 * 6
     assert found["metrics"]["cost"]["model"] == "power_law"
     assert [len(cluster["members"]) for cluster in found["clusters"]] == [2]
-    assert 12 <= len(points(project)) < 24
+    assert sum(point["measured"] for point in points(project)) == 12
+
+
+def test_a_prediction_plugin_decides_what_is_stored(project):
+    keep = """#!/bin/sh
+        awk -F, 'NR == 1 || $2 == 1' "$1/points.csv" > "$1/result.csv"
+    """
+    project.write(keep, "keep", executable=True)
+    explore(project, PLANE + "prediction = { command = './keep' }", law)
+    assert {point["knobs"]["a"] for point in points(project) if not point["measured"]} == {1}
 
 
 @pytest.mark.parametrize("key", ["candidates = [%s]", "prediction = %s"])

@@ -31,12 +31,12 @@ def test_real_trials_end_when_another_has_shown_them_hopeless(project):
     assert len(project.observations()) == 3
 
 
-def test_the_cutoff_is_one_and_a_half_times_the_best_and_a_second(project):
+def test_the_cutoff_is_one_and_a_half_times_a_second_more_than_the_best(project):
     run = explore(project, SECONDS.replace("5, ", ""), sleep)
     assert {o.metrics["time"]: o.status for o in run.history.trials()} == {
         10: "ok",
         12: "ok",
-        16: "pruned",
+        16.5: "pruned",
     }
 
 

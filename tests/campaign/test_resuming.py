@@ -100,6 +100,7 @@ def test_failures_are_tried_again_only_for_a_reason(project):
         [trial]
         timeout = 0.5
         [search]
+        prune = false
         repeats = 1
     """)
 

@@ -15,7 +15,7 @@ TRIAL = """
 CAMPAIGN = """
 command = "%s ./trial.sh {x}"
 knobs = { x = { min = 1, max = 10 } }
-search = { repeats = 1 }
+search = { repeats = 1, prune = false }
 """
 
 

@@ -86,7 +86,7 @@ def test_the_metrics_are_those_of_the_tasks(project, cluster):
     project.explore(text, launcher=salloc(cluster, "--mem=2G"))
     metrics = project.observations()[0]["metrics"]
     assert 200e6 < metrics["max_rss"] < 260e6
-    assert 1.5 <= metrics["cpu_time"] < 2
+    assert 1.5 <= metrics["cpu_time"] < 2.8  # counted twice, it would be 3
     assert 0.5 <= metrics["time"] < 4
 
 
