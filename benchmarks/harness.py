@@ -127,9 +127,10 @@ def simulate(text: str, kb: Path, workers: SimulatedWorkers) -> History:
     return store.history
 
 
-def wide_campaign(budget: int, repeats: str = "repeats = 1") -> str:
-    """Six knobs of a hundred values each: 10^12 configurations."""
-    knobs = "\n".join(f"{name} = {{ min = 1, max = 100 }}" for name in "abcdef")
+def wide_campaign(budget: int, repeats: str = "repeats = 1", is_sweep: bool = False) -> str:
+    """Six knobs of a hundred values each, or of just enough for the budget, a multiple of 50."""
+    sizes = zip("abcdef", (5, 5, 2, budget // 50, 1, 1) if is_sweep else [100] * 6, strict=True)
+    knobs = "\n".join(f"{name} = {{ min = 1, max = {size} }}" for name, size in sizes)
     return f"""
         command = "true {{a}} {{b}} {{c}} {{d}} {{e}} {{f}}"
         baseline = {{ a = 1, b = 1, c = 1, d = 1, e = 1, f = 1 }}

@@ -45,7 +45,11 @@ def huge_spaces(folder: Path) -> None:
 
 def record(size: int, kb: Path) -> None:
     generator = random.Random(0)
-    simulate(wide_campaign(size), kb, SimulatedWorkers(1000, lambda _: generator.uniform(1, 2)))
+    simulate(
+        wide_campaign(size, is_sweep=True),
+        kb,
+        SimulatedWorkers(1000, lambda _: generator.uniform(1, 2)),
+    )
 
 
 def record_afresh(folder: Path, size: int) -> Cost:

@@ -16,7 +16,7 @@ def main() -> None:
         for points in (50, 100_000):
             kb = folder / f"{points}.h5"
             workers = SimulatedWorkers(1000, lambda _: generator.uniform(1, 2))
-            simulate(wide_campaign(points), kb, workers)
+            simulate(wide_campaign(points, is_sweep=True), kb, workers)
             tuning = ["--kb", str(kb), "--strict", "--all-knobs"]
             commands[f"run, {points:,} points"] = [HPCTUNE, "run", *tuning, "--", "true", "{b}"]
             commands[f"env, {points:,} points"] = [HPCTUNE, "env", *tuning]
