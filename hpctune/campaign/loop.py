@@ -177,7 +177,8 @@ class Loop:
         placement = self._outside.placement
         # A job that has measured nothing yet may as well try: the next would have no more time.
         seconds = self._durations.expected(order.trial, is_hopeful=not self.recorded)
-        if not self._spending.affords(self._tally.trial_seconds or 0.0):
+        # Proposing the first trial may itself use up a small limit.
+        if (usual := self._tally.trial_seconds) is not None and not self._spending.affords(usual):
             self._held_back_by = "max_node_hours"
         elif seconds >= self._outside.job_seconds_left() or (placement and placement.is_used_up):
             self._held_back_by = self._held_back_by or "job_limit"
