@@ -24,7 +24,8 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(CC) -std=c11 -O2 -fopenmp -Wall -Wextra -Werror campaigns/stencil.c -o /dev/null -lm
-	$(MAKE) -sC $(NATIVE) EXTRA=-Werror OUTPUT=/dev/null
+	$(CC) -std=c11 -O2 -fopenmp -Wall -Wextra -Werror campaigns/threads.c -o /dev/null -lm
+	$(MAKE) -sC $(NATIVE) threads offstage EXTRA=-Werror OUTPUT=/dev/null
 	$(MAKE) -sC spank_plugin EXTRA=-Werror OUTPUT=/dev/null
 
 benchmarks: $(VENV)/installed
@@ -42,7 +43,7 @@ learning-benchmarks: $(VENV)/installed
 clean:
 	rm -rf build $(VENV) $(NATIVE)/*.so
 
-$(VENV)/installed: pyproject.toml setup.py $(wildcard $(addprefix $(NATIVE)/,*.[chS] policies/* stub/* Makefile))
+$(VENV)/installed: pyproject.toml setup.py $(wildcard $(addprefix $(NATIVE)/,*.[chS] */*.[ch] Makefile))
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[mpich,dev]'
 	touch $@

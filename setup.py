@@ -1,4 +1,4 @@
-"""Builds the thread library, which is plain C and no Python extension, with its own Makefile."""
+"""Builds the thread libraries, which are plain C and no Python extensions, with their Makefile."""
 
 import subprocess
 from pathlib import Path
@@ -18,8 +18,9 @@ class BuildLibrary(build_ext):
     def build_extension(self, ext: Extension) -> None:
         output = Path(self.get_ext_fullpath(ext.name)).resolve()
         output.parent.mkdir(parents=True, exist_ok=True)
+        target = ext.name.rpartition("_")[2]
         try:
-            subprocess.run(["make", "-sC", NATIVE, f"OUTPUT={output}"], check=True)
+            subprocess.run(["make", "-sC", NATIVE, target, f"OUTPUT={output}"], check=True)
         except (OSError, subprocess.CalledProcessError) as error:
             raise CompileError(f"the thread library needs make and a C compiler: {error}") from None
 
@@ -31,6 +32,9 @@ class WheelForAnyPython(bdist_wheel):
 
 setup(
     # Campaigns need no compiler, so a failure here leaves only the thread policies out.
-    ext_modules=[Extension("hpctune.threads.native.libhpctune_threads", [], optional=True)],
+    ext_modules=[
+        Extension(f"hpctune.threads.native.libhpctune_{target}", [], optional=True)
+        for target in ("threads", "offstage")
+    ],
     cmdclass={"build_ext": BuildLibrary, "bdist_wheel": WheelForAnyPython},
 )

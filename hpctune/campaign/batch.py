@@ -78,8 +78,7 @@ def run_on_all_nodes(request: Request, nodes: int, options: Sequence[str]) -> in
 
 def _run_command(request: Request, kb: Path) -> list[str]:
     return [
-        *(sys.executable, "-P", "-m", "hpctune", "campaign", "run", str(request.file.absolute())),
-        *(f"--kb={kb.absolute()}", f"--workers={request.workers}"),
+        *(sys.executable, "-P", "-m", "hpctune", *request.words(), f"--kb={kb.absolute()}"),
         *(["--retry-failed"] if request.retry_failed else []),
     ]
 

@@ -99,9 +99,10 @@ class Loop:
         self._chores = [
             Paced(store.sync, _SYNC_SECONDS, self._clock),
             Paced(store.publish, PUBLISH_SECONDS, self._clock),
-            Paced(self._tally.find_best, _TICK_SECONDS, self._clock),
             Paced(self._show_progress, _TICK_SECONDS, self._clock),
         ]
+        if not campaign.recipe.is_training:
+            self._chores.insert(-1, Paced(self._tally.find_best, _TICK_SECONDS, self._clock))
 
     def run(self) -> StopReason:
         """However it ends, what was measured is published."""
@@ -292,6 +293,7 @@ class Loop:
             timeout=self._campaign.recipe.timeout,
             reason=outcome.reason,
             log=outcome.log,
+            recording=outcome.recording,
             build=outcome.build,
             trial_dir=kept,
             nodes=tuple(trial.nodes),

@@ -39,6 +39,7 @@ def record_plan(store: Store, campaign: Campaign, revision: Revision) -> None:
         planned=tuple(map(campaign.planned, campaign.spaces)),
         digests=revision.digests,
         aim=campaign.file.search.aim,
+        is_training=recipe.is_training,
     )
     previous = store.history.latest_plan
     if not previous or plan != msgspec.structs.replace(previous, id=plan.id, time=plan.time):

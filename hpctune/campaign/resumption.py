@@ -5,6 +5,7 @@ import shutil
 
 from hpctune.campaign.revision import Revision
 from hpctune.campaign.sources import named_files
+from hpctune.errors import BadInput
 from hpctune.knowledge.history import History
 from hpctune.knowledge.paths import trials_folder
 from hpctune.knowledge.points import lapses
@@ -19,6 +20,12 @@ def warn_of_changes(
     history: History, campaign: Campaign, revision: Revision, workers: int | None
 ) -> None:
     previous = history.latest_plan
+    if previous and previous.is_training != campaign.recipe.is_training:
+        held = "thread training" if previous.is_training else "the campaign"
+        raise BadInput(
+            f"the knowledge base holds {held} '{previous.summary.name}'. Name another with --kb; "
+            "a job can load both"
+        )
     if not previous or not (earlier := history.trials()):
         return
     if previous.summary.revision != revision.id:

@@ -2,7 +2,8 @@
 
 import hashlib
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 
 import msgspec
 
@@ -20,7 +21,7 @@ class Revision:
     is computed would set aside the observations in every existing knowledge base.
     """
 
-    def __init__(self, campaign: Campaign) -> None:
+    def __init__(self, campaign: Campaign, further_sources: Iterable[Path] = ()) -> None:
         file, recipe = campaign.file, campaign.recipe
         parts = {
             "command": file.command,
@@ -50,7 +51,7 @@ class Revision:
             os.path.relpath(path, recipe.folder)
             if path.is_relative_to(recipe.folder)
             else str(path): path
-            for path in source_files(campaign)
+            for path in (*source_files(recipe, file.sources), *further_sources)
         }
         self.watch = SourceWatch(self.files)
         self.digests |= {f"file {name}": digest for name, digest in self.watch.digests.items()}

@@ -7,7 +7,6 @@ from itertools import islice
 from pathlib import Path
 
 from hpctune.execution.trial_dir import files_under, matching_paths
-from hpctune.spec.campaign import Campaign
 from hpctune.spec.commands import Command
 from hpctune.spec.decoding import at_key
 from hpctune.spec.placeholders import Template
@@ -23,9 +22,8 @@ _COMPILED = re.compile(
 _SCRIPT = re.compile(r".*\.(py|sh|bash|pl|r|jl|m|lua|jar)", re.IGNORECASE)
 
 
-def source_files(campaign: Campaign) -> list[Path]:
+def source_files(recipe: Recipe, patterns: tuple[str, ...] | None) -> list[Path]:
     """Those that `sources` names, or else a guess from the commands."""
-    recipe, patterns = campaign.recipe, campaign.file.sources
     if patterns is not None:
         with at_key("sources", patterns):
             paths = [

@@ -49,19 +49,31 @@ class Request:
     workers: int = 1  # on each node
     retry_failed: bool = False
 
+    def words(self) -> list[str]:
+        """The arguments of hpctune that make this request, but for --kb and --retry-failed."""
+        return ["campaign", "run", str(self.file.absolute()), f"--workers={self.workers}"]
+
     def uses_steps(self) -> bool:
         return bool(allocated_room() and load_campaign(self.file).recipe.launches)
 
     def prepare(self) -> tuple[Campaign, Path, Revision]:
         """Raises BadInput for whatever can be found wrong without running a trial."""
         campaign = load_campaign(self.file)
-        kb = self.kb or Path(f"{campaign.name}.h5")
-        if not kb.name or kb.is_dir():
-            raise BadInput(f"--kb must name a file, and {kb} is a folder")
+        kb = self.kb_for(campaign)
         campaign = fitted(campaign, None)
         check_machine(campaign, kb)
         check_parallel(campaign, self.workers)
         return campaign, kb, Revision(campaign)
+
+    def kb_for(self, campaign: Campaign) -> Path:
+        kb = self.kb or Path(f"{campaign.name}.h5")
+        if not kb.name or kb.is_dir():
+            raise BadInput(f"--kb must name a file, and {kb} is a folder")
+        return kb
+
+    def for_executor(self, campaign: Campaign, executor: Executor) -> Campaign:
+        """The campaign, now that its nodes are known."""
+        return fitted(campaign, _room(campaign, executor))
 
     def preview(self) -> tuple[Campaign, Path, Revision]:
         """`prepare`, and the warnings that the run would give, while nothing is spent yet."""
@@ -134,7 +146,7 @@ def _coordinate(
         assignment = Assignment(campaign.recipe, revision.id, builds, trials, revision.watch)
         with closing(open_executor(assignment)) as executor:
             check_parallel(campaign, len(executor.workers))
-            campaign = fitted(campaign, _room(campaign, executor))
+            campaign = request.for_executor(campaign, executor)
             warn_of_changes(store.history, campaign, revision, request.workers)
             record_plan(store, campaign, revision)
             clear_abandoned_trials(store)

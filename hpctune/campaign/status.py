@@ -41,6 +41,7 @@ class Status:
     failures: list[Observation]
     imported: int = 0  # among the trials
     models: Sequence[Models] = ()
+    is_training: bool = False
 
     def fields(self) -> dict[str, Any]:
         return {
@@ -100,7 +101,7 @@ def status_of(history: History, kb: Path, running: Owner | None) -> Status:
         for kind, study in measured.items():
             points = summarise(plan.summary, study.values())
             points = with_predictions(points, _only(models, kind, fields), known)
-            winner = find_winner(points, plan.summary.goal)
+            winner = None if plan.is_training else find_winner(points, plan.summary.goal)
             studies.append(StudyStatus(fields, kind, len(study), planned, winner))
         if not measured:
             studies.append(StudyStatus(fields, None, 0, planned, None))
@@ -117,6 +118,7 @@ def status_of(history: History, kb: Path, running: Owner | None) -> Status:
         failures=[observation for observation in observations if observation.has_failed],
         imported=sum(observation.revision == IMPORTED for observation in observations),
         models=models,
+        is_training=plan.is_training,
     )
 
 

@@ -1,14 +1,15 @@
 import signal
 import sys
+from collections.abc import Callable
 from contextlib import closing
 from typing import Any
 
 import click
 
 from hpctune.campaign.batch import run_on_all_nodes
-from hpctune.campaign.start import Request, run_campaign
+from hpctune.campaign.start import Request, Result, run_campaign
 from hpctune.cli.campaign_status import print_status
-from hpctune.cli.options import campaign_options, json_option
+from hpctune.cli.options import all_nodes_option, campaign_options, json_option
 from hpctune.cli.progress import open_watcher
 from hpctune.execution.signals import WARNINGS
 from hpctune.execution.world import launched_ranks
@@ -17,7 +18,7 @@ from hpctune.slurm.allocation import allocated_nodes
 
 @click.command("run")
 @campaign_options
-@click.option("--all-nodes", is_flag=True, help="In a Slurm job, start a rank on each node.")
+@all_nodes_option
 @json_option
 def command(all_nodes: bool, as_json: bool, **options: Any) -> None:
     """Explore here, or over the MPI ranks that this was started on.
@@ -28,7 +29,13 @@ def command(all_nodes: bool, as_json: bool, **options: Any) -> None:
     Example:
       hpctune campaign run campaign.toml --kb solver.h5
     """
-    request = Request(**options)
+    explore(Request(**options), all_nodes, as_json, lambda r: print_status(r.status, as_json))
+
+
+def explore(
+    request: Request, all_nodes: bool, as_json: bool, conclude: Callable[[Result], None]
+) -> None:
+    """Ends the process. `conclude` is called on the coordinating rank."""
     for number in WARNINGS:  # one that comes after the last trial must not prevent the requeuing
         signal.signal(number, lambda *_: None)
     if all_nodes and allocated_nodes() > 1 and launched_ranks() == 1 and not request.uses_steps():
@@ -36,7 +43,7 @@ def command(all_nodes: bool, as_json: bool, **options: Any) -> None:
     with closing(open_watcher()) as watcher:
         result = run_campaign(request, watcher)
     if result:
-        print_status(result.status, as_json)
+        conclude(result)
         # Last of all, since Slurm answers it by ending this process.
         is_requeued = result.ran_out and result.ran_out.requeue()
         sys.exit(0 if is_requeued else result.exit_status)

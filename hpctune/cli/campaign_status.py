@@ -71,7 +71,7 @@ def print_status(status: Status, as_json: bool) -> None:
                 *(
                     winner_rows(study.winner)
                     if study.winner
-                    else [("best", "no trial has succeeded")]
+                    else [("best", "" if status.is_training else "no trial has succeeded")]
                 ),
             ]
         )

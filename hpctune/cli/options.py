@@ -38,6 +38,10 @@ def together(options: Collection[Callable[[Any], Any]]) -> Callable[[_Command], 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 input_option = pairs_option("--input", "fields", "A field of the input. May be repeated.")
 kb_option = click.option("--kb", type=PATH, help="The knowledge base.  [default: NAME.h5]")
+retry_option = click.option("--retry-failed", is_flag=True, help="Try failed configurations again.")
+all_nodes_option = click.option(
+    "--all-nodes", is_flag=True, help="In a Slurm job, start a rank on each node."
+)
 campaign_options = together(
     [
         click.argument("file", type=PATH),
@@ -49,6 +53,6 @@ campaign_options = together(
             metavar="N",
             help="Trials at a time on each node.  [default: 1]",
         ),
-        click.option("--retry-failed", is_flag=True, help="Try failed configurations again."),
+        retry_option,
     ]
 )

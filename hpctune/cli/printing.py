@@ -1,6 +1,6 @@
 """Results, as people and as programs read them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import click
 import msgspec
@@ -21,6 +21,12 @@ def print_rows(rows: Iterable[tuple[str, str]]) -> None:
     for label, text in rows:
         if text:
             click.echo(f"{label:<{_LABEL_WIDTH}} {text}")
+
+
+def print_table(rows: Sequence[Sequence[str]]) -> None:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def quantity(metric: str, mean: float, std: float = 0.0) -> str:

@@ -3,9 +3,9 @@ import click
 from hpctune.cli import LazyGroup
 
 
-@click.group("threads", cls=LazyGroup, modules={"check": "threads_check"})
+@click.group("threads", cls=LazyGroup, modules={"check": "threads_check", "train": "threads_train"})
 def command() -> None:
-    """Find out how a program's OpenMP threads may adapt.
+    """Find out which OpenMP regions may be resized, and learn their sizes.
 
     \b
     Example:

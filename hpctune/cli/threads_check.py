@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from hpctune.cli.options import PATH, input_option, json_option
-from hpctune.cli.printing import print_json
+from hpctune.cli.printing import print_json, print_table
 from hpctune.cli.tuning import all_knobs_option, default_option
 from hpctune.launch.request import Request
 from hpctune.launch.tuning import tune_for_check
@@ -148,9 +148,7 @@ def _print_table(report: Report, kb: Path) -> None:
     columns = [
         c for c in ("region", "source", "threads", "verdict", "reason") if any(r[c] for r in rows)
     ]
-    widths = {c: max(len(c), *(len(str(row[c])) for row in rows)) for c in columns}
-    for row in ({column: column for column in columns}, *rows):
-        click.echo("  ".join(f"{row[c]:<{widths[c]}}" for c in columns).rstrip())
+    print_table([columns, *([str(row[column]) for column in columns] for row in rows)])
     counts = Counter(row["verdict"] for row in rows)
     summary = ", ".join(f"{counts[name]} {name}" for name in _VERDICTS.values() if counts[name])
     click.echo(f"\n{summary}, after {report.runs} runs; recorded in {kb}.")

@@ -42,7 +42,7 @@ tuning_options = together(
             "--policy",
             type=click.Choice(POLICIES),
             help="How OpenMP threads adapt.  [default: auto with no knowledge base or one that "
-            "holds thread checks, else off]",
+            "holds thread data, else off]",
         ),
         click.option(
             "--resize", is_flag=True, help="Declare that any region may run with fewer threads."

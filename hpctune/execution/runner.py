@@ -13,7 +13,7 @@ from hpctune.errors import BadInput, HpctuneError
 from hpctune.execution.builds import Builds
 from hpctune.execution.launching import Launch
 from hpctune.execution.output import TrialOutput
-from hpctune.execution.process import Processes
+from hpctune.execution.process import Processes, mapped
 from hpctune.execution.stages import StageFailed, environment_after_setup, run_stage
 from hpctune.execution.trial import Assignment, Outcome, Trial
 from hpctune.execution.trial_dir import populate
@@ -120,6 +120,9 @@ class TrialRunner:
             outcome = replace(outcome, status="timeout", reason=reason)
         elif ended.exit_status:
             outcome = replace(outcome, reason=f"the command {ended}")
+        elif self._recipe.is_training:
+            recording = mapped(self.processes.stdout)[:].decode().strip()
+            return replace(outcome, status="ok", recording=recording)
         else:
             try:
                 return replace(outcome, status="ok", metrics=metrics | output.read(self.processes))

@@ -41,6 +41,7 @@ class Outcome:
     exit_status: int | None = None
     reason: str = ""
     log: str = ""
+    recording: str = ""  # what a training trial printed
     build: str = ""  # the name of its folder under `Assignment.builds`
     kept_trial_dir: bool = False
     launches: int = 0

@@ -51,7 +51,7 @@ def open_published(path: Path) -> Iterator[h5py.File]:
 def write_array(group: h5py.Group, name: str, array: np.ndarray) -> None:
     if len(array):
         chunk = min(len(array), _CHUNK_ROWS)
-        group.create_dataset(name, data=array, chunks=(chunk,), fletcher32=True)
+        group.create_dataset(name, data=array, chunks=(chunk, *array.shape[1:]), fletcher32=True)
     else:
         group.create_dataset(name, data=array)
 

@@ -18,6 +18,8 @@ POINT_COLUMNS = ("measured", "confirmed", "runs", "failures", "reliable", "node_
 
 def observation_fields(observation: Observation) -> dict[str, Any]:
     fields = msgspec.structs.asdict(observation)
+    if recording := fields.pop("recording"):
+        fields["recording"] = msgspec.json.decode(recording)
     leading = {name: fields.pop(name) for name in ("knobs", "input", "metrics", "status", "host")}
     return leading | {"finished": fields.pop("time")} | fields
 

@@ -12,6 +12,7 @@ from hpctune.knowledge.predictions import with_predictions
 from hpctune.knowledge.records import (
     IMPORTED,
     Check,
+    Experts,
     Models,
     Observation,
     Plan,
@@ -47,7 +48,7 @@ class History:
         return [
             record
             for record in self.records
-            if not isinstance(record, Check | Models)
+            if not isinstance(record, Check | Models | Experts)
             and not (isinstance(record, Observation) and record.revision == IMPORTED)
         ]
 
@@ -105,6 +106,10 @@ class History:
 
     def points(self) -> Points:
         """Until a new revision has a success, jobs are served by the last that had one."""
+        if self.plan.is_training:
+            raise BadInput(
+                "the knowledge base holds thread training, which has no operating points"
+            )
         working = {o.revision for o in self.all_observations() if o.status == "ok"}
         plans = (record for record in reversed(self.records) if isinstance(record, Plan))
         plan = next((plan for plan in plans if plan.summary.revision in working), self.plan)

@@ -41,7 +41,7 @@ def write_points(file: h5py.File, points: Points) -> None:
 
 def read_points(path: Path) -> Points:
     if (points := read_points_if_any(path)) is None:
-        raise BadInput(f"{path} holds thread checks, but no campaign")
+        raise BadInput(f"{path} holds thread data, but no campaign")
     return points
 
 

@@ -11,6 +11,7 @@ from msgspec import Meta, Struct
 
 from hpctune.errors import BadInput
 from hpctune.knowledge.model_records import Cluster, MetricModel
+from hpctune.learning.threads.models import ThreadModels, Validation
 from hpctune.spec.goal import Goal
 from hpctune.spec.schema import Aim, Comparison, Distance
 from hpctune.spec.sizes import Sizing
@@ -64,6 +65,7 @@ class Plan(_Record, tag="plan", kw_only=True):
     planned: tuple[int, ...]  # configurations to measure, for each input
     digests: dict[str, str]  # of each part of the revision, to tell what changed
     aim: Aim = "best"
+    is_training: bool = False  # of thread predictors, which gives no operating points
 
 
 class Observation(_Record, tag="observation", kw_only=True):
@@ -86,6 +88,7 @@ class Observation(_Record, tag="observation", kw_only=True):
     trial_dir: str = ""
     nodes: tuple[str, ...] = ()  # of its Slurm steps, if it had any
     std: dict[str, float] = {}  # of the metrics, where an imported file gives them as means
+    recording: str = ""  # of a training trial: its regions and environment, as JSON
 
     @property
     def has_failed(self) -> bool:
@@ -154,7 +157,17 @@ class Check(_Record, tag="check", kw_only=True):
     verdicts: tuple[Verdict, ...]
 
 
-Record: TypeAlias = Plan | Observation | Stop | Retraction | Models | Check
+class Experts(_Record, tag="experts", kw_only=True):
+    """What a training campaign has taught. The latest for a node type counts."""
+
+    plan: str  # the id of the plan whose trials they learned from
+    node_type: str
+    trials: int
+    models: ThreadModels
+    validation: Validation | None = None  # none with a single program
+
+
+Record: TypeAlias = Plan | Observation | Stop | Retraction | Models | Check | Experts
 
 
 class NewerFormat(BadInput):

@@ -21,7 +21,11 @@ from hpctune.knowledge.points import Coded
 from hpctune.knowledge.records import Observation, Record
 
 _FIELDS = [field for field in msgspec.structs.fields(Observation) if field.name != "metrics"]
-_MAY_BE_ABSENT = ("nodes", "std")  # from older files; any other missing column is damage
+_MAY_BE_ABSENT = (
+    "nodes",
+    "std",
+    "recording",
+)  # from older files; any other missing column is damage
 
 
 def write_records(file: h5py.File, records: Sequence[Record], merged: Mapping[str, int]) -> None:

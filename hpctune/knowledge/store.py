@@ -17,6 +17,7 @@ import numpy as np
 
 from hpctune.errors import HpctuneError
 from hpctune.knowledge.arrays import FORMAT_NAME, Damaged
+from hpctune.knowledge.experts import read_experts, write_experts
 from hpctune.knowledge.history import History
 from hpctune.knowledge.journal import JournalWriter, journal_sizes, read_journal, sync_folder
 from hpctune.knowledge.paths import journal_folder, lease_folder
@@ -92,9 +93,10 @@ class Store:
         with h5py.File(image, "w", libver=("v110", "v110")) as file:
             file.attrs["format"] = np.bytes_(FORMAT_NAME)
             file.attrs["format_version"] = FORMAT_VERSION
-            if self.history.latest_plan:
+            if self.history.latest_plan and not self.history.plan.is_training:
                 write_points(file, self.history.points())
             write_verdicts(file, self.history.records)
+            write_experts(file, self.history.records)
             write_records(file, self.history.records, self._merged | own)
         draft = self.kb.with_name(f".{self.kb.name}.{uuid.uuid4().hex[:12]}.draft")
         with self._writing():
@@ -129,6 +131,7 @@ class Store:
             try:
                 read_points_if_any(self.kb)
                 read_verdicts(self.kb)
+                read_experts(self.kb)
                 return read_records(self.kb)
             except Damaged as error:
                 if not has_journal:

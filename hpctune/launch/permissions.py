@@ -3,12 +3,12 @@
 A variable reaches every node and container that the job does, and leaves no file to clean up.
 """
 
-import zlib
 from collections.abc import Iterable, Mapping
 from enum import StrEnum
 from typing import TypeAlias
 
 from hpctune.knowledge.records import RegionIdentity, Verdict
+from hpctune.launch.preload import with_checksum
 
 MOST_BYTES = 100_000  # Linux refuses to start a program with a variable of 128 KiB
 
@@ -42,4 +42,4 @@ def encode(permissions: Permissions, all_others: bool = False) -> str:
             binaries.setdefault(f"@{program_id}:{build_id}", []).append(f"{permission}{offset:x}")
     words = ["all"] if all_others else []
     text = " ".join(words + [" ".join([name, *regions]) for name, regions in binaries.items()])
-    return text and f"{zlib.crc32(text.encode()):08x} {text}"
+    return with_checksum(text)

@@ -1,6 +1,7 @@
 """The variables that make a program load the thread library."""
 
 import re
+import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -10,7 +11,14 @@ LIBRARY = Path(__file__).parent.parent / "threads" / "native" / "libhpctune_thre
 _LINK_ORDER = "verify_asan_link_order=0"
 
 
-def preloading(policy: str, permissions: str, inherited: Mapping[str, str]) -> dict[str, str]:
+def with_checksum(text: str) -> str:
+    """As `threads/native/checksum.h` expects it. No text stays none."""
+    return text and f"{zlib.crc32(text.encode()):08x} {text}"
+
+
+def preloading(
+    policy: str, permissions: str, inherited: Mapping[str, str], experts: str = ""
+) -> dict[str, str]:
     if not LIBRARY.is_file():
         raise BadInput(
             "the thread library was not built, so threads do not adapt; install hpctune again "
@@ -19,8 +27,9 @@ def preloading(policy: str, permissions: str, inherited: Mapping[str, str]) -> d
     if re.search(r"[:;$]", str(LIBRARY)):
         raise BadInput(f"{LIBRARY} cannot be preloaded from a path with ':', ';' or '$'")
     variables = {"HPCTUNE_POLICY": policy}
-    if permissions or inherited.get("HPCTUNE_RESIZE"):
-        variables["HPCTUNE_RESIZE"] = permissions
+    for name, value in (("HPCTUNE_RESIZE", permissions), ("HPCTUNE_EXPERTS", experts)):
+        if value or inherited.get(name):
+            variables[name] = value
     entry = str(LIBRARY)
     if " " in entry:  # which separates entries in LD_PRELOAD, but not in LD_LIBRARY_PATH
         entry = LIBRARY.name

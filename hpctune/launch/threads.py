@@ -7,8 +7,9 @@ from pathlib import Path
 
 from hpctune.errors import BadInput
 from hpctune.knowledge.records import Verdict
+from hpctune.launch.experts import ExpertsByType, words_for
 from hpctune.launch.permissions import MOST_BYTES, Permission, encode, permissions_from
-from hpctune.launch.preload import not_preloading, preloading
+from hpctune.launch.preload import not_preloading, preloading, with_checksum
 from hpctune.launch.request import LEARNED_POLICIES, Request
 
 _WAIT_VARIABLES = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME", "KMP_LIBRARY")
@@ -25,6 +26,7 @@ def plan_threads(
     request: Request,
     kbs: Sequence[Path],
     checks: Mapping[Path, list[Verdict] | None],
+    experts: ExpertsByType,
     inherited: Mapping[str, str],
     here: str,  # the node type
 ) -> Threading:
@@ -37,8 +39,10 @@ def plan_threads(
         if request.resize:
             plan.problems.append("--resize does nothing under the policy off; add --policy auto")
         return plan
-    if policy in LEARNED_POLICIES:
-        plan.problems.append(f"the policy {policy} needs experts, and there are none; using auto")
+    if policy in LEARNED_POLICIES and not experts:
+        plan.problems.append(
+            f"the policy {policy} needs experts from `hpctune threads train`; using auto"
+        )
         policy = "auto"
 
     permissions = permissions_from(verdicts, here)
@@ -57,8 +61,11 @@ def plan_threads(
             "check this program into a knowledge base of its own"
         )
         encoded = ""
+    # Experts choose only sizes, so a job that may resize nothing has no use for them.
+    is_served = policy in LEARNED_POLICIES or (policy == "auto" and encoded)
+    words = words_for(policy, experts, here) if experts and is_served else []
     try:
-        plan.env = preloading(policy, encoded, inherited)
+        plan.env = preloading(policy, encoded, inherited, with_checksum(" ".join(words)))
     except BadInput as error:
         plan.problems.append(str(error))
         return plan
@@ -72,7 +79,8 @@ def plan_threads(
     else:
         resizing = f"resizing {len(permissions) - refused} checked region(s)"
     kept = [f"keeping {name}={inherited[name]}" for name in _WAIT_VARIABLES if inherited.get(name)]
-    plan.applied = ", ".join([f"thread policy {policy}", resizing, *kept])
+    guidance = f" with experts{'' if here in experts else ' of another node type'}" if words else ""
+    plan.applied = ", ".join([f"thread policy {policy}{guidance}", resizing, *kept])
     return plan
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from hpctune import machine
 from hpctune.errors import BadInput, HpctuneError
+from hpctune.knowledge.experts import read_experts
 from hpctune.knowledge.points_file import read_points_if_any
 from hpctune.knowledge.records import Verdict
 from hpctune.knowledge.verdicts import read_verdicts
@@ -17,6 +18,7 @@ from hpctune.launch.fit import launch_value, size_here
 from hpctune.launch.layer import Job, Layer, baseline_values, choose_layer
 from hpctune.launch.request import Request
 from hpctune.launch.threads import plan_threads
+from hpctune.learning.threads.models import ThreadModels
 from hpctune.spec.launcher import launch_variables
 from hpctune.spec.sizes import Sizing
 from hpctune.spec.values import Value, describe, from_text
@@ -55,7 +57,7 @@ def tune(
     applied, problems = known.applied(tuning), known.problems
     if starts_programs:
         inherited = {**os.environ, **tuning.env}
-        plan = plan_threads(request, kbs, known.checks, inherited, known.node_type)
+        plan = plan_threads(request, kbs, known.checks, known.experts, inherited, known.node_type)
         tuning.env |= plan.env
         applied += filter(None, [plan.applied])
         problems += plan.problems
@@ -63,7 +65,7 @@ def tune(
     if not kbs and (expects_knobs or not starts_programs):
         problems.append("no knowledge base given (--kb or HPCTUNE_KB)")
     elif expects_knobs and not known.layers and not problems:
-        problems.append(f"{kbs[0]} holds thread checks, but no campaign")
+        problems.append(f"{kbs[0]} holds thread data, but no campaign")
 
     if problems and request.strict:
         raise HpctuneError("; ".join(problems) + " (--strict)")
@@ -96,6 +98,7 @@ class _Knowledge:
     layers: list[Layer] = field(default_factory=list)
     baselines: dict[str, Value] = field(default_factory=dict)
     checks: dict[Path, list[Verdict] | None] = field(default_factory=dict)  # of those that opened
+    experts: dict[str, list[ThreadModels]] = field(default_factory=dict)  # by node type
     sizing: Sizing | None = None  # of the first campaign that has one
     problems: list[str] = field(default_factory=list)
 
@@ -103,6 +106,7 @@ class _Knowledge:
         try:
             points = read_points_if_any(kb)
             self.checks[kb] = read_verdicts(kb)
+            self._add_experts(kb)
             if points is None:
                 return
             self.baselines = baseline_values(kb, points, self.node_type) | self.baselines
@@ -117,6 +121,17 @@ class _Knowledge:
             self.problems.append(str(error))
         except Exception as error:  # whatever a file holds, the job has to run
             self.problems.append(f"{kb} is unusable: {error!r}")
+
+    def _add_experts(self, kb: Path) -> None:
+        """Their damage does not spoil the rest."""
+        try:
+            if not (stored := read_experts(kb)):
+                return
+            for node_type, models in stored.items():
+                self.experts.setdefault(node_type, []).append(models)
+        except BadInput as error:
+            self.problems.append(f"{error}; its experts are not used")
+        self.checks[kb] = self.checks[kb] or []  # it holds thread data
 
     def tuning(self, job: Job, launcher: str | None) -> Tuning:
         tuning = Tuning(self.baselines | dict(job.defaults) | dict(job.input))

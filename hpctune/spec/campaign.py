@@ -10,7 +10,7 @@ from hpctune.spec.expressions import Expression
 from hpctune.spec.files import read_text
 from hpctune.spec.goal import check_goal
 from hpctune.spec.knobs import Domain, Knob, declared_value, domain_of
-from hpctune.spec.listing import read_listing
+from hpctune.spec.listing import Listing, read_listing
 from hpctune.spec.metrics import BUILT_IN_METRICS, NODE_HOURS
 from hpctune.spec.recipe import Recipe, check_recipe, read_recipe
 from hpctune.spec.resources import Room
@@ -57,38 +57,44 @@ class Campaign:
 
 def load_campaign(path: Path) -> Campaign:
     with blame(str(path)):
-        file = decode(read_text(path))
-        path = path.absolute()
-        name = path.stem if file.name is None else file.name
-        if not name or "/" in name:
-            with at_key("name", name):
-                raise BadInput("the name must be usable as a file name")
-        recipe = read_recipe(file, path.parent)
-        definition, domains = _definition(file, recipe)
-        inputs = _inputs(file)
-        _check_distinct_names(domains, inputs[0], recipe)
-        names = [*domains, *inputs[0]]
-        check_recipe(recipe, names)
-
-        textual = [knob for knob, domain in domains.items() if domain.is_text]
-        textual += [field for field, value in inputs[0].items() if isinstance(value, str | tuple)]
-        for text in file.restrictions:
-            with at_key("restrictions", text):
-                Expression(text).check_names(names, textual, "knob or input field")
-        if recipe.sizing:
-            _check_sizes(recipe.sizing, names, textual)
-        measured = [*_built_in_metrics(recipe), *recipe.metrics, *domains]
-        check_goal(file.goal, measured, inputs[0], textual, file.baseline is not None)
-
-        baseline = _baseline(file, domains)
-        spaces = _spaces(definition, inputs, baseline)
-        if min(file.search.budget, max(space.size for space in spaces)) > MAX_BUDGET:
-            with at_key("search.budget", file.search.budget):
-                raise BadInput(f"a campaign measures {MAX_BUDGET:,} configurations at most")
-        return Campaign(name, path, file, recipe, definition, baseline, inputs, spaces)
+        return campaign_of(decode(read_text(path), CampaignFile), path)
 
 
-def _definition(file: CampaignFile, recipe: Recipe) -> tuple[SpaceDefinition, dict[str, Domain]]:
+def campaign_of(file: CampaignFile, path: Path, listing: Listing | None = None) -> Campaign:
+    """`listing` stands in for a `configurations` file."""
+    path = path.absolute()
+    name = path.stem if file.name is None else file.name
+    if not name or "/" in name:
+        with at_key("name", name):
+            raise BadInput("the name must be usable as a file name")
+    recipe = read_recipe(file, path.parent)
+    definition, domains = _definition(file, recipe, listing)
+    inputs = _inputs(file)
+    _check_distinct_names(domains, inputs[0], recipe)
+    names = [*domains, *inputs[0]]
+    check_recipe(recipe, names)
+
+    textual = [knob for knob, domain in domains.items() if domain.is_text]
+    textual += [field for field, value in inputs[0].items() if isinstance(value, str | tuple)]
+    for text in file.restrictions:
+        with at_key("restrictions", text):
+            Expression(text).check_names(names, textual, "knob or input field")
+    if recipe.sizing:
+        _check_sizes(recipe.sizing, names, textual)
+    measured = [*_built_in_metrics(recipe), *recipe.metrics, *domains]
+    check_goal(file.goal, measured, inputs[0], textual, file.baseline is not None)
+
+    baseline = _baseline(file, domains)
+    spaces = _spaces(definition, inputs, baseline)
+    if min(file.search.budget, max(space.size for space in spaces)) > MAX_BUDGET:
+        with at_key("search.budget", file.search.budget):
+            raise BadInput(f"a campaign measures {MAX_BUDGET:,} configurations at most")
+    return Campaign(name, path, file, recipe, definition, baseline, inputs, spaces)
+
+
+def _definition(
+    file: CampaignFile, recipe: Recipe, columns: Listing | None
+) -> tuple[SpaceDefinition, dict[str, Domain]]:
     knobs: dict[str, Knob] = dict(file.knobs)
     domains: dict[str, Domain] = {}
     for name, knob in knobs.items():
@@ -99,13 +105,13 @@ def _definition(file: CampaignFile, recipe: Recipe) -> tuple[SpaceDefinition, di
         with at_key("configurations", file.configurations):
             used = recipe.names | set(file.baseline or ())
             columns = read_listing(recipe.folder / file.configurations, domains, used)
-        for name, column in columns.items():
-            if name not in domains:
-                values = list(dict.fromkeys(column))
-                knobs[name] = tuple(sorted(values) if all(map(is_number, values)) else values)
-                domains[name] = domain_of(knobs[name])
-            indices = {value: domains[name].index(value) or 0 for value in set(column)}
-            listed[name] = [indices[value] for value in column]
+    for name, column in (columns or {}).items():
+        if name not in domains:
+            values = list(dict.fromkeys(column))
+            knobs[name] = tuple(sorted(values) if all(map(is_number, values)) else values)
+            domains[name] = domain_of(knobs[name])
+        indices = {value: domains[name].index(value) or 0 for value in set(column)}
+        listed[name] = [indices[value] for value in column]
     if not knobs:
         raise BadInput("there is nothing to tune: give [knobs] or a configurations file")
     if len(knobs) > MAX_KNOBS:

@@ -5,15 +5,16 @@ import math
 import re
 import tomllib
 from contextlib import AbstractContextManager
-from typing import Any, Literal, TypeVar, get_args, get_origin
+from typing import Any, Literal, TypeAlias, TypeVar, get_args, get_origin
 
 import msgspec
 
 from hpctune.errors import BadInput, blame, unknown
-from hpctune.spec.schema import CampaignFile, Method
+from hpctune.spec.schema import Method
 from hpctune.spec.values import NAME
 
 _Table = TypeVar("_Table", bound=msgspec.Struct)
+_Root: TypeAlias = type[msgspec.Struct]  # the schema of the whole file
 _ONLY_AT_THE_TOP = (
     *("baseline", "configurations", "restrictions"),
     *("input_keys", "input_comparisons", "input_distance"),
@@ -28,7 +29,7 @@ _TOML_TERMS = {
 }
 
 
-def decode(text: str) -> CampaignFile:
+def decode(text: str, root: type[_Table]) -> _Table:
     try:
         table = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -39,7 +40,7 @@ def decode(text: str) -> CampaignFile:
         raise BadInput(
             f"line {number} is not valid TOML: {error}{hint}\n    {lines[number - 1][:200]}"
         ) from None
-    return _table(table, CampaignFile, "")
+    return _table(table, root, "", root)
 
 
 def at_key(key: str, value: object) -> AbstractContextManager[None]:
@@ -48,31 +49,33 @@ def at_key(key: str, value: object) -> AbstractContextManager[None]:
     return blame(f"{key} = {written if len(written) <= 200 else written[:200] + '...'}")
 
 
-def _table(table: dict[str, Any], schema: type[_Table], prefix: str) -> _Table:
+def _table(table: dict[str, Any], schema: type[_Table], prefix: str, root: _Root) -> _Table:
     fields = {field.name: field for field in msgspec.structs.fields(schema)}
     for key, value in table.items():
         if key not in fields:
             with at_key(prefix + key, value):
-                raise _misplaced(key) or unknown("key", key, fields)
+                raise _misplaced(key, root) or unknown("key", key, fields)
     for key, field in fields.items():
         if field.required and key not in table:
             raise BadInput(f"the key {prefix}{key} is missing{_strayed(key, table)}")
-    return schema(**{key: _value(table[key], fields[key].type, prefix + key) for key in table})
+    return schema(
+        **{key: _value(table[key], fields[key].type, prefix + key, root) for key in table}
+    )
 
 
-def _value(value: Any, wanted: Any, key: str) -> Any:
+def _value(value: Any, wanted: Any, key: str, root: _Root) -> Any:
     options = [wanted, *(get_args(wanted) if get_origin(wanted) is not dict else ())]
     for option in options if isinstance(value, dict) else ():
         if isinstance(option, type) and issubclass(option, msgspec.Struct):
-            return _table(value, option, key + ".")
+            return _table(value, option, key + ".", root)
         if get_origin(option) is dict and get_origin(wanted) is not tuple:
-            return _entries(value, option, key)
+            return _entries(value, option, key, root)
     if isinstance(value, list) and wanted == tuple[Method, ...]:
-        return tuple(_value(item, Method, f"{key}[{n}]") for n, item in enumerate(value, 1))
+        return tuple(_value(item, Method, f"{key}[{n}]", root) for n, item in enumerate(value, 1))
     if isinstance(value, list) and all(isinstance(item, dict) for item in value):
         for option in options:
             if get_origin(option) is dict and get_origin(wanted) is tuple:
-                return tuple(_value(v, option, f"{key}[{n}]") for n, v in enumerate(value, 1))
+                return tuple(_value(v, option, f"{key}[{n}]", root) for n, v in enumerate(value, 1))
     with at_key(key, value):
         _refuse_unusable(value)
         try:
@@ -82,21 +85,21 @@ def _value(value: Any, wanted: Any, key: str) -> Any:
                 raise unknown("value", str(value), get_args(wanted)) from None
             problem = re.sub(r"`([a-z |]+)`", _in_toml_terms, str(error)).replace("`$", "`item ")
             name = key.rpartition(".")[2]
-            if key != name and name in CampaignFile.__struct_fields__:
-                problem += f"; {_misplaced(name)}"
+            if key != name and name in root.__struct_fields__:
+                problem += f"; {_misplaced(name, root)}"
             raise BadInput(problem[0].lower() + problem[1:]) from None
 
 
-def _entries(table: dict[str, Any], wanted: Any, key: str) -> dict[str, Any]:
+def _entries(table: dict[str, Any], wanted: Any, key: str, root: _Root) -> dict[str, Any]:
     name_type, value_type = get_args(wanted)
     for name, value in table.items():
         with at_key(f"{key}.{name}", value):
             _refuse_unusable(name)
-            if name in _ONLY_AT_THE_TOP and (misplaced := _misplaced(name)):
+            if name in _ONLY_AT_THE_TOP and (misplaced := _misplaced(name, root)):
                 raise misplaced
             if name_type is not str and not re.fullmatch(NAME, name):
                 raise BadInput("a name has only letters, digits and _, and no digit first")
-    return {name: _value(value, value_type, f"{key}.{name}") for name, value in table.items()}
+    return {name: _value(value, value_type, f"{key}.{name}", root) for name, value in table.items()}
 
 
 def _refuse_unusable(value: object) -> None:
@@ -109,9 +112,9 @@ def _refuse_unusable(value: object) -> None:
         raise BadInput("a number must be finite")
 
 
-def _misplaced(key: str) -> BadInput | None:
+def _misplaced(key: str, root: _Root) -> BadInput | None:
     """TOML puts a key into the table above it, which is easy to overlook."""
-    for field in msgspec.structs.fields(CampaignFile):
+    for field in msgspec.structs.fields(root):
         if key == field.name:
             return BadInput(f"the key '{key}' belongs at the top of the file, above every [table]")
         if key in getattr(field.type, "__struct_fields__", ()):

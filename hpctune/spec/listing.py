@@ -4,6 +4,7 @@ import re
 from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 from hpctune.errors import BadInput
 from hpctune.spec.files import read_text
@@ -11,11 +12,13 @@ from hpctune.spec.knobs import Domain, declared_value
 from hpctune.spec.table import Table
 from hpctune.spec.values import NAME, Value
 
+Listing: TypeAlias = dict[str, list[Value]]  # each knob's column
+
 
 def read_listing(
     path: Path, declared: Mapping[str, Domain], placeholders: Collection[str]
-) -> dict[str, list[Value]]:
-    """Each knob's column. A header takes the case of the knob or placeholder that it spells."""
+) -> Listing:
+    """A header takes the case of the knob or placeholder that it spells."""
     table = Table(read_text(path))
     if not table.lines:
         raise BadInput("the file lists no configuration")

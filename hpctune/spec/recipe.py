@@ -47,6 +47,7 @@ class Recipe:
     parallel_builds: bool
     sizing: Sizing | None
     launcher: Words | None
+    is_training: bool = False  # of thread predictors; then what the command prints is kept
 
     @property
     def launches(self) -> int:

@@ -50,10 +50,10 @@ void load_estimate(struct environment *environment, const struct load_reading *b
     environment->spare_cpus = now->cpus - workload;
     double queue = environment->run_queue;
     environment->load_1 =
-        environment->has_load ? decayed(environment->load_1, queue, seconds, 60) : queue;
+        environment->readings ? decayed(environment->load_1, queue, seconds, 60) : queue;
     environment->load_5 =
-        environment->has_load ? decayed(environment->load_5, queue, seconds, 300) : queue;
-    environment->has_load = true;
+        environment->readings ? decayed(environment->load_5, queue, seconds, 300) : queue;
+    environment->readings++;
 }
 
 static void visit_meminfo(const char *line, void *context) {

@@ -16,5 +16,4 @@ void monitor_team_ended(void); /* for counted ones */
 struct process_memory *monitor_try_lock(void);
 void monitor_unlock(void);
 
-bool monitor_is_contended(void);
 void monitor_forked(void);

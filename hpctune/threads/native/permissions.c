@@ -6,18 +6,6 @@
 #include "objects.h"
 #include "system.h"
 
-const char *permissions_verified(const char *text) {
-    if (!text || strlen(text) < 9) return NULL;
-    uint32_t crc = ~0u;
-    for (const char *letter = text + 9; *letter; letter++) {
-        crc ^= (unsigned char)*letter;
-        for (int bit = 0; bit < 8; bit++) crc = (crc >> 1) ^ (crc & 1 ? 0xedb88320u : 0);
-    }
-    char expected[10];
-    snprintf(expected, sizeof expected, "%08x ", ~crc);
-    return after(text, expected);
-}
-
 static bool is_word(const char *text, const char *word) {
     const char *rest = after(text, word);
     return rest && (*rest == ' ' || !*rest);

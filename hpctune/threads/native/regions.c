@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/auxv.h>
 
+#include "code/counting.h"
 #include "settings.h"
 #include "symbols.h"
 #include "system.h"
@@ -53,7 +54,7 @@ static struct binary describe(const struct object *object, const void *code, enu
         binary.runtime = runtime_in(&binary.binding.runtime);
     binary.asks_if_parallel = object_has_import(object, asks_if_parallel, NULL);
     struct object program;
-    if ((settings()->permissions || settings()->trace_folder) && object_numbered(0, &program)) {
+    if ((settings()->permissions || settings()->is_observed) && object_numbered(0, &program)) {
         object_build_id(object, binary.id);
         object_build_id(&program, binary.program_id);
     }
@@ -96,6 +97,11 @@ static __attribute__((noinline)) struct region *add_region(const void *code, enu
     uintptr_t offset = (uintptr_t)code - binary->base;
     enum permission permission =
         permission_for(settings()->permissions, binary->program_id, binary->id, offset);
+    struct object object;
+    bool needs_code =
+        (settings()->policy->needs && settings()->permissions) || settings()->is_observed;
+    struct code_features features = {0};
+    if (needs_code && object_at(code, &object)) features = code_features_at(&object, code);
     pthread_mutex_lock(&lock);
     struct region *region = known_region(code);
     if (!region) {
@@ -104,6 +110,7 @@ static __attribute__((noinline)) struct region *add_region(const void *code, enu
         region->binary = binary;
         region->permission = permission;
         region->memory.seed = offset;
+        region->memory.code = features;
         region->next = *bucket_of(code);
         *bucket_of(code) = region;
     }

@@ -29,6 +29,7 @@ struct region {
     _Atomic enum permission permission;
     atomic_int threads;      /* the latest decision */
     _Atomic uint64_t traced; /* what the trace last said of it */
+    struct recorded_region *recorded;
     struct region_memory memory;
 };
 

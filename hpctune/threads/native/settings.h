@@ -6,7 +6,10 @@ struct settings {
     const struct policy *policy; /* HPCTUNE_POLICY */
     const char *permissions;     /* HPCTUNE_RESIZE, or NULL if that is absent or damaged */
     const char *trace_folder;    /* HPCTUNE_TRACE, or NULL */
+    const char *record_path;     /* HPCTUNE_RECORD, in a training trial */
+    bool is_observed;            /* by either, which wants all features whatever the policy needs */
 };
 
 /* Read when the first region starts. */
 const struct settings *settings(void);
+extern struct models inherited_models; /* from HPCTUNE_EXPERTS, once the settings are read */

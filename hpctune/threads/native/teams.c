@@ -4,9 +4,11 @@
 #include <pthread.h>
 
 #include "monitor.h"
+#include "recorder.h"
 #include "settings.h"
 #include "system.h"
 #include "trace.h"
+#include "waiting.h"
 #include "watcher.h"
 
 /* The region that this thread is running alone, in place of a team. */
@@ -20,6 +22,8 @@ static void in_forked_child(void) {
     monitor_forked();
     watcher_forked();
     trace_forked();
+    waiting_forked();
+    recorder_forked();
 }
 
 /* glibc's pthread_atfork is a static wrapper of this, which musl does not have. */
@@ -43,7 +47,7 @@ static __attribute__((noinline)) void join(const struct runtime *runtime) {
 }
 
 static bool is_watched(const struct runtime *runtime) {
-    return joined->trace_folder || runtime->spin_limit.variable || joined->policy->shares_node ||
+    return joined->is_observed || runtime->spin_limit.variable || joined->policy->shares_node ||
            (joined->policy->follows_load && joined->permissions);
 }
 
@@ -61,6 +65,7 @@ static void consult_policy(struct team *team) {
         return;
     }
     struct decision decision = policy_choose(joined->policy, process, &region->memory, &request);
+    team->expert = region->memory.trained.expert;
     monitor_unlock();
     team->threads = decision.threads;
     atomic_store_explicit(&region->threads, decision.threads, memory_order_relaxed);
@@ -85,7 +90,7 @@ static bool begin_outermost(struct team *team, const struct runtime *runtime) {
     team->fixed_by = team->clause       ? FIXED_BY_CLAUSE
                      : team->has_no_end ? FIXED_BY_OLD_ABI
                                         : FIXED_BY_NOTHING;
-    if (team->ceiling < 2) return false;
+    if (team->ceiling < 2 && !joined->record_path) return false;
     team->is_counted = joined->policy->shares_node && !team->has_no_end;
     monitor_team_began(team->region, team->ceiling, team->is_counted);
     if (is_watched(runtime)) watcher_keep_watch(team->ceiling);
@@ -121,12 +126,16 @@ bool team_begin(struct team *team) {
         is_changed = begin_within_serialised(team);
     } else {
         is_changed = begin_outermost(team, runtime);
+        if (waiting_note_team(team->threads) && joined->trace_folder)
+            trace_waiting(team->region, NULL);
+        if (joined->record_path && !team->fixed_by) team->recorded = recorder_begin(team->region);
     }
     if (joined->trace_folder) trace_team(team);
     return is_changed;
 }
 
 void team_end(const struct team *team) {
+    if (team->recorded) recorder_end(team->recorded);
     if (team->is_serialised) serialised = team->serialised_before;
     if (team->is_counted) monitor_team_ended();
     if (!team->began) return;

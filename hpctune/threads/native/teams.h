@@ -20,10 +20,12 @@ struct team {
     int ceiling; /* what the program would have had */
     int threads;
     enum fixed_by fixed_by;
+    int expert;   /* under the mixture */
     double began; /* if it is timed */
     const struct policy *policy;
     bool is_counted, is_serialised;
     struct region *serialised_before;
+    struct recorded_region *recorded;
 };
 
 /* True if the runtime must be asked for `threads`, instead of what the program asked. */

@@ -15,12 +15,14 @@
 #include "monitor.h"
 #include "settings.h"
 #include "system.h"
+#include "waiting.h"
 
 /* What a region's last line said, small enough to compare in one step. */
 union said {
     uint64_t whole;
     struct {
-        uint16_t threads, ceiling, fixed_by, generation;
+        uint16_t threads, ceiling, generation;
+        uint8_t fixed_by, expert;
     };
 };
 
@@ -52,7 +54,7 @@ static void put_number(const char *name, double value) {
 
 static void put_environment(const struct environment *environment) {
     put(",\"environment\":{\"processors\":%d", environment->processors);
-    if (environment->has_load) {
+    if (environment->readings) {
         put_number("workload_threads", environment->workload_threads);
         put_number("run_queue", environment->run_queue);
         put_number("load_1", environment->load_1);
@@ -93,12 +95,21 @@ static void write_line(const struct region *region, union said said,
     put_escaped(basename(binary->path));
     put("+0x%lx\",\"threads\":%d,\"waiting\":\"%s\"", offset, said.threads,
         !binary->runtime->spin_limit.variable ? "fixed"
-        : monitor_is_contended()              ? "sleep"
+        : waiting_is_asleep()                 ? "sleep"
                                               : "spin");
     put(",\"ceiling\":%d,\"fixed_by\":%s,\"path\":\"", said.ceiling, reasons[said.fixed_by]);
     put_escaped(binary->path);
     put("\",\"offset\":%lu,\"build_id\":\"%s\",\"program_id\":\"%s\"", offset, binary->id,
         binary->program_id);
+    if (settings()->policy == &policy_mixture && region->memory.code.instructions) {
+        put(",\"expert\":\"");
+        put_escaped(inherited_models.names[said.expert]);
+        put("\"");
+    }
+    const struct code_features *code = &region->memory.code;
+    if (code->instructions)
+        put(",\"code\":{\"loads_stores\":%d,\"branches\":%d,\"instructions\":%d}",
+            code->loads_stores, code->branches, code->instructions);
     if (environment) put_environment(environment);
     put("}\n");
     if (length < sizeof line - 1) append_line(names.nodename);
@@ -109,6 +120,7 @@ void trace_team(const struct team *team) {
     union said said = {.threads = (uint16_t)team->threads,
                        .ceiling = (uint16_t)team->ceiling,
                        .fixed_by = team->fixed_by,
+                       .expert = settings()->policy == &policy_mixture ? (uint8_t)team->expert : 0,
                        .generation = generation};
     union said before = {atomic_load_explicit(&team->region->traced, memory_order_relaxed)};
     /* A false `if` clause or a nested call decides nothing, and may alternate with ones that do. */

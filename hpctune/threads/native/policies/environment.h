@@ -1,4 +1,4 @@
-/* What a policy knows of the node. Counts are for the process's own CPUs. */
+/* What a policy knows of the node and of a region. Counts are for the process's own CPUs. */
 #pragma once
 #include <stdbool.h>
 
@@ -11,9 +11,22 @@ struct environment {
     double cached_memory;    /* bytes, on the whole node */
     double free_pages;       /* on the whole node */
 
-    bool has_load; /* whether the features of load have been sampled yet */
+    unsigned readings; /* of the features of load, so far */
+    bool knows_load;   /* whether the latest of those still holds */
     bool is_contended;
     double free_cpus;  /* not used by other processes */
     double spare_cpus; /* not wanted by other processes */
     int share;         /* under loadbalance; 0 if it is not known */
 };
+
+/* The other three. All are 0 if the code could not be read. */
+struct code_features {
+    int loads_stores, branches, instructions;
+};
+
+/* How many threads would each have a CPU. Idle time is counted in steps of 10 ms, hence the slack.
+ */
+static inline int threads_that_fit(double spare_cpus, int most) {
+    int fit = (int)(spare_cpus + 0.35);
+    return fit > most && most > 0 ? most : fit > 1 && most > 0 ? fit : 1;
+}

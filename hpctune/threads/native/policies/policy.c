@@ -9,15 +9,29 @@ static const double FLEETING = 5e-6;
 enum { UNTIMED_CALLS = 6 };
 
 static const struct policy *const policies[] = {
-    &policy_auto,      &policy_default,     &policy_static,
-    &policy_online,    &policy_analytic,    &policy_loadbalance,
-    &policy_check_one, &policy_check_fewer, &policy_check_changing,
+    &policy_auto,           &policy_default,     &policy_static,    &policy_online,
+    &policy_analytic,       &policy_loadbalance, &policy_check_one, &policy_check_fewer,
+    &policy_check_changing, &policy_offline,     &policy_cdmapp,    &policy_mixture,
 };
 
 const struct policy *policy_named(const char *name) {
     for (size_t i = 0; i < COUNT_OF(policies); i++)
         if (!strcmp(policies[i]->name, name)) return policies[i];
     return NULL;
+}
+
+bool policy_is_served(const struct policy *policy, const struct models *models) {
+    return policy->needs == NEEDS_NETWORK ? models->width : !policy->needs || models->expert_count;
+}
+
+/* The policy itself, or `auto` without experts where its models have nothing to go by. */
+static const struct policy *able(const struct policy *policy, const struct process_memory *process,
+                                 const struct region_memory *region) {
+    if (!policy->needs) return policy;
+    /* A network knows no more sizes than its node had. */
+    int width = LESSER(process->environment.processors, region->request.ceiling);
+    bool is_too_wide = policy == &policy_guided && width > 2 * process->models->width;
+    return region->code.instructions && !is_too_wide ? policy : &policy_auto;
 }
 
 int policy_permitted(const struct request *request, int threads) {
@@ -31,7 +45,9 @@ struct decision policy_choose(const struct policy *policy, struct process_memory
                               struct region_memory *region, const struct request *request) {
     if (request->permission == RESIZE_NEVER && !policy->times_every_region)
         return (struct decision){request->ceiling, false};
-    struct decision decision = policy->choose(process, region, request->ceiling);
+    region->request = *request;
+    struct decision decision =
+        able(policy, process, region)->choose(process, region, request->ceiling);
     decision.threads = policy_permitted(request, decision.threads);
     region->calls++;
     if (decision.is_timed && region->is_fleeting && region->untimed < UNTIMED_CALLS)
@@ -45,5 +61,6 @@ void policy_observe(const struct policy *policy, struct process_memory *process,
     run.calls = 1 + region->untimed;
     run.seconds *= run.calls;
     region->untimed = 0;
-    policy->observe(process, region, &run);
+    policy = able(policy, process, region);
+    if (policy->observe) policy->observe(process, region, &run);
 }

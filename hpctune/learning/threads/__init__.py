@@ -1,0 +1,1 @@
+"""Thread predictors: their features, their shapes, and fitting them."""

@@ -1,0 +1,18 @@
+#include "checksum.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "system.h"
+
+const char *checksum_verified(const char *text) {
+    if (!text || strlen(text) < 9) return NULL;
+    uint32_t crc = ~0u;
+    for (const char *letter = text + 9; *letter; letter++) {
+        crc ^= (unsigned char)*letter;
+        for (int bit = 0; bit < 8; bit++) crc = (crc >> 1) ^ (crc & 1 ? 0xedb88320u : 0);
+    }
+    char expected[10];
+    snprintf(expected, sizeof expected, "%08x ", ~crc);
+    return after(text, expected);
+}

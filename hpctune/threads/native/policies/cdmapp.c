@@ -1,0 +1,36 @@
+/* Section 5.4: linear predictors of the size and of the next environment. When the second was
+ * wrong, the first is corrected by as much. */
+#include "thesis.h"
+
+static const double THRESHOLD = 0.5;
+
+double change_detected(double predicted, double observed, int processors) {
+    double miss = __builtin_fabs(observed - predicted);
+    return miss > THRESHOLD * processors ? miss : 0;
+}
+
+static int predict(struct process_memory *process, struct region_memory *region,
+                   struct situation situation, const double *features) {
+    struct cdmapp_process *state = &process->cdmapp;
+    struct prediction prediction = expert_predict(&process->models->experts[0], features);
+    int processors = situation.processors;
+    unsigned reading = process->environment.readings;
+    if (reading != state->reading) {
+        double observed = processors * environment_norm(&process->environment, situation);
+        double spare = processors - situation.workload;
+        bool was_predicted = state->reading && reading == state->reading + 1;
+        double change = was_predicted ? change_detected(state->norm, observed, processors) : 0;
+        /* A norm falls both when processors go and when a workload does, so it gives no sign. */
+        *state = (struct cdmapp_process){reading, processors * prediction.norm, spare,
+                                         spare > state->spare ? change : -change};
+    }
+    return whole_threads(1 + (processors - 1) * prediction.threads + state->correction, processors);
+}
+
+static struct decision choose(struct process_memory *process, struct region_memory *region,
+                              int ceiling) {
+    return thesis_choose(process, region, ceiling, predict);
+}
+
+const struct policy policy_cdmapp = {"cdmapp", .follows_load = true, .needs = NEEDS_EXPERTS,
+                                     .choose = choose};

@@ -1,0 +1,190 @@
+/* `auto` with experts. From a region's code, the load and how long the region takes, a network
+ * predicts its speed with each size.
+ *
+ * libgomp ends and starts threads whenever a team's size changes, unless to one thread. So the
+ * regions vote on one common size, and each then takes that or runs alone. Trials of other plans
+ * show where the prediction is wrong, and that doubt is kept for the next time. */
+#include "../system.h"
+#include "policy.h"
+
+/* Seconds in regions, as all times here. */
+static const double SETTLING = 0.08, PREDICTION_LIFE = 0.02, TRIAL = 0.06;
+static const double LEAST_REST = 0.1, REST_PER_LOSS = 100, LONGEST_REST = 30;
+static const double CLEAR_WIN = 0.95, PLAUSIBLE = 1.05, SLOWEST = 0.01, MOST_DOUBT = 8;
+/* What is tried next. */
+enum { TRY_NEXT_BEST, TRY_OTHER_SIDE, TRY_SPARE, TRY_LONERS, TRIES };
+
+static int threads_of(const struct guided_process *state, int size) {
+    return situation_threads(state->situation, size);
+}
+
+static float *doubts(struct guided_process *state) {
+    double load = state->situation.workload / state->situation.processors;
+    return state->doubts[load < 0.05 ? 0 : load < 0.6 ? 1 : load < 0.95 ? 2 : 3];
+}
+
+static double cost(struct guided_process *state, int size) {
+    return state->votes[size] * (1 + doubts(state)[size]);
+}
+
+static bool is_alone(const struct guided_region *own, int size) {
+    return own->seconds[SIZE_ONE] < own->seconds[size];
+}
+
+/* The cheapest size with a number of threads from `least` to `most`, or -1. */
+static int cheapest(struct guided_process *state, int least, int most) {
+    int best = -1;
+    for (int size = SIZES - 1; size >= 0; size--) {
+        int threads = threads_of(state, size);
+        if (threads >= least && threads <= most &&
+            situation_size(state->situation, threads) == size &&
+            (best < 0 || cost(state, size) < cost(state, best)))
+            best = size;
+    }
+    return best;
+}
+
+static void adopt(struct guided_process *state, struct plan plan) {
+    state->plan = plan, state->plans++;
+    state->is_trying = state->has_loners = false;
+    state->next_trial = GREATER(state->next_trial, state->clock + SETTLING / 2);
+}
+
+static void vote(struct guided_process *state, const struct guided_region *own, int calls) {
+    for (int size = 0; size < SIZES; size++) {
+        bool alone = !state->plan.keeps_together && is_alone(own, size);
+        state->votes[size] += calls * own->seconds[alone ? SIZE_ONE : size];
+    }
+}
+
+static void predict(struct process_memory *process, struct region_memory *region) {
+    struct guided_process *state = &process->guided;
+    struct guided_region *own = &region->guided;
+    double features[FEATURES], speeds[SIZES];
+    guide_features(&region->code, state->situation, own->threads, own->latest, features);
+    network_outputs(&process->models->network, features, speeds);
+    for (int size = 0; size < SIZES; size++)
+        speeds[size] = LESSER(GREATER(speeds[size], SLOWEST), 1);
+    double best = own->latest * speeds[situation_size(state->situation, own->threads)];
+    for (int size = 0; size < SIZES; size++) {
+        int threads = policy_permitted(&region->request, threads_of(state, size));
+        own->seconds[size] = (float)(best / speeds[situation_size(state->situation, threads)]);
+    }
+    bool is_new = own->situations != state->situations;
+    own->situations = state->situations, own->predicted_at = state->clock;
+    vote(state, own, 1);
+    if (state->is_trying || !(is_new || state->clock < state->began + SETTLING)) return;
+    int size = cheapest(state, 1, state->situation.processors);
+    int current = situation_size(state->situation, threads_of(state, state->plan.size));
+    if (cost(state, size) < CLEAR_WIN * cost(state, current))
+        adopt(state, (struct plan){size, state->plan.keeps_together});
+}
+
+static void note_situation(struct guided_process *state, struct situation now) {
+    double change = __builtin_fabs(now.workload - state->first_workload);
+    bool is_same = now.processors == state->situation.processors &&
+                   change < 0.5 + 0.1 * GREATER(now.processors, now.workload);
+    bool was_full = threads_of(state, SIZE_SPARE) == state->situation.processors;
+    state->situation = now;
+    if (is_same && was_full == (threads_of(state, SIZE_SPARE) == now.processors)) return;
+    state->situations++, state->first_workload = now.workload, state->began = state->clock;
+    state->next_trial = LESSER(state->next_trial, state->clock + LONGEST_REST / 10);
+    state->next_trial = GREATER(state->next_trial, state->clock + SETTLING);
+    state->losses = 0;
+    for (int size = 0; size < SIZES; size++) state->votes[size] = 0;
+    adopt(state, (struct plan){SIZE_SPARE, state->plan.keeps_together});
+}
+
+static struct decision choose(struct process_memory *process, struct region_memory *region,
+                              int ceiling) {
+    struct guided_process *state = &process->guided;
+    struct guided_region *own = &region->guided;
+    struct situation now = situation_of(&process->environment, ceiling);
+    if (now.processors != state->situation.processors || now.workload != state->situation.workload)
+        note_situation(state, now);
+    /* A first call may be the whole run, which could not grow again, or may place its memory. */
+    if (!own->threads) return (struct decision){ceiling, true};
+    bool is_stale = !state->is_trying && state->clock > own->predicted_at + PREDICTION_LIFE;
+    if (own->situations != state->situations || is_stale) predict(process, region);
+
+    struct plan plan = state->is_trying ? state->rival : state->plan;
+    int threads = threads_of(state, plan.size);
+    if (threads > 1 && is_alone(own, plan.size)) {
+        state->has_loners = true;
+        if (!plan.keeps_together) threads = 1;
+    }
+    bool is_full = threads == now.processors && !process->environment.is_contended;
+    return (struct decision){is_full ? ceiling : threads, true};
+}
+
+static bool find_rival(struct guided_process *state, int kind) {
+    int threads = threads_of(state, state->plan.size), all = state->situation.processors;
+    int current = situation_size(state->situation, threads);
+    int fewer = cheapest(state, 1, threads - 1), more = cheapest(state, threads + 1, all);
+    bool prefers_more = fewer < 0 || (more >= 0 && cost(state, more) < cost(state, fewer));
+    int size = kind == TRY_SPARE                         ? SIZE_SPARE
+               : prefers_more == (kind == TRY_NEXT_BEST) ? more
+                                                         : fewer;
+    if (kind == TRY_LONERS) {
+        state->rival = (struct plan){state->plan.size, !state->plan.keeps_together};
+        return state->has_loners;
+    }
+    state->rival = (struct plan){size, state->plan.keeps_together};
+    if (size < 0 || threads_of(state, size) == threads) return false;
+    /* A job that has its cores to itself loses nothing to a trial that is unlikely to win. */
+    bool is_at_ease = threads == all && threads_of(state, SIZE_SPARE) == all;
+    return !is_at_ease || cost(state, size) < PLAUSIBLE * cost(state, current);
+}
+
+static void judge_trial(struct guided_process *state) {
+    struct trial *trial = &state->trial;
+    if (!trial_is_over(trial, state->clock - state->next_trial, TRIAL)) return;
+    int current = situation_size(state->situation, threads_of(state, state->plan.size));
+    int size = state->rival.size;
+    if (size != state->plan.size && trial->expected > 0 && cost(state, size) > 0) {
+        double surprise =
+            trial->actual / trial->expected * cost(state, current) / cost(state, size);
+        double doubt = (1 + doubts(state)[size]) * surprise;
+        doubts(state)[size] = (float)LESSER(GREATER(doubt, 1 / MOST_DOUBT), MOST_DOUBT) - 1;
+    }
+    bool is_won = trial->actual < CLEAR_WIN * trial->expected;
+    state->losses = is_won ? 0 : LESSER(state->losses + 1, 10);
+    double rest = LESSER(REST_PER_LOSS * (trial->actual - trial->expected), LONGEST_REST);
+    state->next_trial = state->clock + GREATER(LEAST_REST * state->losses, rest);
+    for (int each = 0; each < SIZES; each++) state->votes[each] /= 2;
+    if (is_won) state->tries = 0;
+    adopt(state, is_won ? state->rival : state->plan);
+}
+
+static void observe(struct process_memory *process, struct region_memory *region,
+                    const struct run *run) {
+    struct guided_process *state = &process->guided;
+    struct guided_region *own = &region->guided;
+    state->clock += run->seconds;
+    if (state->is_trying && own->threads) {
+        trial_count(&state->trial, own->plans == state->plans ? &own->usual : NULL, run);
+        judge_trial(state);
+        return;
+    }
+    if (own->plans != state->plans || own->threads != run->threads) own->usual = (struct usual){0};
+    own->plans = state->plans, own->threads = run->threads;
+    own->usual.seconds += run->seconds, own->usual.calls += run->calls;
+    own->latest = own->usual.seconds / own->usual.calls;
+    if (region->calls == 1) own->usual = (struct usual){0};
+    if (own->situations == state->situations) vote(state, own, run->calls);
+    if (state->is_trying || state->clock < state->next_trial) return;
+    for (int attempt = 0; attempt < TRIES && !state->is_trying; attempt++)
+        state->is_trying = find_rival(state, (int)(state->tries++ % TRIES));
+    state->next_trial = state->clock + (state->is_trying ? 0 : LEAST_REST);
+    state->trial = (struct trial){0};
+}
+
+const struct policy policy_guided = {
+    "auto",
+    .adapts_waiting = true,
+    .follows_load = true,
+    .times_every_region = true,
+    .needs = NEEDS_NETWORK,
+    .choose = choose,
+    .observe = observe,
+};

@@ -1,0 +1,58 @@
+"""After the trials: fits each node type's experts, and stores them."""
+
+import logging
+from pathlib import Path
+
+from hpctune.errors import HpctuneError
+from hpctune.knowledge.experts import standing_experts
+from hpctune.knowledge.records import Experts, Observation
+from hpctune.knowledge.store import Store
+from hpctune.learning.gaussian_process import on_one_thread
+from hpctune.learning.threads.fitting import fit_models
+from hpctune.threads.training.recordings import cases_of, recordings_in
+from hpctune.threads.training.validation import validate
+
+_log = logging.getLogger(__name__)
+
+
+def teach_experts(kb: Path) -> list[Experts]:
+    """For the node types that have run all of the latest plan's trials."""
+    with Store(kb) as store:
+        history, taught = store.history, []
+        plan, standing = history.plan, standing_experts(history.records)
+        for (node_type, _), study in history.studies().items():
+            if len(study) < plan.planned[0]:
+                continue
+            trials = [o for runs in study.values() for o in runs if o.status == "ok"]
+            experts = standing.get(node_type)
+            if not experts or (experts.plan, experts.trials) != (plan.id, len(trials)):
+                store.append(experts := _fitted(store, node_type, trials))
+            taught.append(experts)
+        store.publish()
+    return taught
+
+
+def _fitted(store: Store, node_type: str, trials: list[Observation]) -> Experts:
+    recordings = recordings_in(trials)
+    width = max((threads for teams in recordings.values() for threads, _ in teams), default=0)
+    cases = cases_of(recordings, width)
+    useful = {case.program for case in cases if case.processors > 1 and case.workload_threads}
+    reason = (
+        "trials failed, no region was called twice within `seconds`, or there is no unwind table"
+    )
+    if not useful:
+        raise HpctuneError(f"no program taught anything on '{node_type}': {reason}")
+    for program in sorted({setting.program for setting in recordings} - useful):
+        _log.warning("the program '%s' taught nothing: %s", program, reason)
+    cases = [case for case in cases if case.program in useful]
+    _log.info("fitting and validating the models of %s", node_type)
+    with on_one_thread():
+        models, validation = fit_models(cases, width), validate(cases, width)
+    return Experts(
+        **store.stamp(),
+        plan=store.history.plan.id,
+        node_type=node_type,
+        trials=len(trials),
+        models=models,
+        validation=validation,
+    )
