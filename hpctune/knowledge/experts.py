@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TypeVar
 
 import h5py
+import numpy as np
 
 from hpctune.knowledge.arrays import open_published, read_json, write_array, write_json
 from hpctune.knowledge.records import Experts, Record
@@ -51,6 +52,6 @@ def _read_models(group: h5py.Group) -> ThreadModels:
 
 def _read_model(group: h5py.Group, kind: type[_Model]) -> _Model:
     try:
-        return kind(**{name: group[name][()].tolist() for name in kind.SHAPES})
-    except ValueError as error:
+        return kind(**{name: np.array(group[name], float).tolist() for name in kind.SHAPES})
+    except (ValueError, TypeError) as error:
         raise ValueError(f"in {group.name}, {error}") from None

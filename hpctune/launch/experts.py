@@ -14,7 +14,7 @@ from hpctune.learning.threads.models import Expert, Network, ThreadModels
 ExpertsByType: TypeAlias = Mapping[str, Sequence[ThreadModels]]
 
 MOST_EXPERTS = 32
-_FOREIGN_ERROR = 0.05  # another node type's expert must earn its turn
+_FOREIGN_ERROR = 0.15  # another node type's expert must earn its turn
 
 
 def words_for(policy: str, experts: ExpertsByType, here: str) -> list[str]:

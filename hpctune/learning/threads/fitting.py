@@ -10,6 +10,7 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.linear_model import Ridge
 from sklearn.neural_network import MLPRegressor
 
+from hpctune.learning.gaussian_process import on_one_thread
 from hpctune.learning.threads.cases import (
     Case,
     GuideSample,
@@ -89,7 +90,7 @@ def _network(features: Numbers, targets: Numbers, steps: int) -> Network:
         tol=1e-6,
         random_state=0,
     )
-    with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
+    with on_one_thread(), warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
         model.fit(features - centre, targets)
     (first, second), (first_constants, second_constants) = model.coefs_, model.intercepts_
     return Network(
@@ -103,16 +104,19 @@ def _network(features: Numbers, targets: Numbers, steps: int) -> Network:
 def _expert(own: Sequence[ThesisSample], everyone: Sequence[ThesisSample]) -> Expert:
     """Its error is taken over all programs, which tells the selector where it belongs."""
     features, elsewhere = features_of(own), features_of(everyone)
-    shares = [(sample.best - 1) / (sample.processors - 1) for sample in own]
     expert = Expert(
         low=features.min(axis=0).tolist(),
         high=features.max(axis=0).tolist(),
-        threads=_line(features, np.array(shares)),
+        threads=_line(features, _shares(own)),
         environment=(environment := _line(features, np.array([s.next_norm for s in own]))),
         error=environment,
     )
-    errors = np.abs(expert.predict(elsewhere)[1] - [sample.next_norm for sample in everyone])
+    errors = np.abs(expert.predict(elsewhere)[0] - _shares(everyone))
     return replace(expert, error=_line(expert.clamped(elsewhere), errors))
+
+
+def _shares(samples: Sequence[ThesisSample]) -> Numbers:
+    return np.array([(sample.best - 1) / (sample.processors - 1) for sample in samples])
 
 
 def _line(features: Numbers, targets: Numbers) -> Vector:

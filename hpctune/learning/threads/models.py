@@ -55,7 +55,7 @@ class Expert(_Model, frozen=True, kw_only=True):
     )
     threads: Vector  # from 0 for one thread, to 1 for all processors
     environment: Vector  # the norm of the next
-    error: Vector  # of that, as the selector expects it at first
+    error: Vector  # of its threads, over all programs of its training
 
     def predict(self, features: ArrayLike) -> tuple[Numbers, Numbers]:
         inputs = self.clamped(features)

@@ -7,7 +7,6 @@ from hpctune.errors import HpctuneError
 from hpctune.knowledge.experts import standing_experts
 from hpctune.knowledge.records import Experts, Observation
 from hpctune.knowledge.store import Store
-from hpctune.learning.gaussian_process import on_one_thread
 from hpctune.learning.threads.fitting import fit_models
 from hpctune.threads.training.recordings import cases_of, recordings_in
 from hpctune.threads.training.validation import validate
@@ -46,13 +45,11 @@ def _fitted(store: Store, node_type: str, trials: list[Observation]) -> Experts:
         _log.warning("the program '%s' taught nothing: %s", program, reason)
     cases = [case for case in cases if case.program in useful]
     _log.info("fitting and validating the models of %s", node_type)
-    with on_one_thread():
-        models, validation = fit_models(cases, width), validate(cases, width)
     return Experts(
         **store.stamp(),
         plan=store.history.plan.id,
         node_type=node_type,
         trials=len(trials),
-        models=models,
-        validation=validation,
+        models=fit_models(cases, width),
+        validation=validate(cases, width),
     )

@@ -10,6 +10,7 @@
  *   s  implied memory   o  an address          e  enter's three bytes
  *   t  T  f             an operand whose register field decides
  *   p  a prefix         V  a vector prefix     x  no instruction */
+/* clang-format off */
 static const char ONE_BYTE[] =
     "mmmmbzxxmmmmbzxx" "mmmmbzxxmmmmbzxx" "mmmmbzpxmmmmbzpx" "mmmmbzpxmmmmbzpx"
     "pppppppppppppppp" "................" "xxVmppppzZbBssss" "jjjjjjjjjjjjjjjj"
@@ -20,6 +21,7 @@ static const char AFTER_0F[] =
     "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "BBBBmmm.mmmmmmmm"
     "JJJJJJJJJJJJJJJJ" "mmmmmmmmmmmmmmmm" "...mBmxx...mBmmm" "mmmmmmmmmmBmmmmm"
     "mmBmBBBm........" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm" "mmmmmmmmmmmmmmmm";
+/* clang-format on */
 enum { LONGEST = 15 };
 
 static char form_in_map(int map, const uint8_t **at) {
@@ -35,11 +37,16 @@ static char form_at(const uint8_t **at) {
         case 0x0f:
             if (second != 0x38 && second != 0x3a) return form_in_map(1, at);
             return *at += 1, form_in_map(second == 0x38 ? 2 : 3, at);
-        case 0xc5: return *at += 1, form_in_map(1, at);
-        case 0xc4: return *at += 2, form_in_map(second & 31, at);
-        case 0x62: return *at += 3, form_in_map(second & 7, at);
-        case 0x8f: return second & 0x38 ? 'x' : 'm'; /* else AMD's abandoned XOP */
-        default: return ONE_BYTE[first];
+        case 0xc5:
+            return *at += 1, form_in_map(1, at);
+        case 0xc4:
+            return *at += 2, form_in_map(second & 31, at);
+        case 0x62:
+            return *at += 3, form_in_map(second & 7, at);
+        case 0x8f:
+            return second & 0x38 ? 'x' : 'm'; /* else AMD's abandoned XOP */
+        default:
+            return ONE_BYTE[first];
     }
 }
 
@@ -76,16 +83,39 @@ struct instruction x86_64_instruction(const uint8_t *code, size_t available) {
         found.destination = (int32_t)(distance + (uint32_t)(at + 4 - bytes));
     }
     switch (form) {
-        case 'x': return (struct instruction){0};
-        case 'b': case 'B': case 'j': at += 1; break;
-        case 'R': at += 2; break;
-        case 'e': at += 3; break;
-        case 'J': case 'C': at += 4; break;
-        case 'z': case 'Z': at += word; break;
-        case 'v': at += is_wide ? 8 : word; break;
-        case 'o': at += has_short_address ? 4 : 8; break;
-        case 't': at += field < 2; break;
-        case 'T': at += field < 2 ? word : 0; break;
+        case 'x':
+            return (struct instruction){0};
+        case 'b':
+        case 'B':
+        case 'j':
+            at += 1;
+            break;
+        case 'R':
+            at += 2;
+            break;
+        case 'e':
+            at += 3;
+            break;
+        case 'J':
+        case 'C':
+            at += 4;
+            break;
+        case 'z':
+        case 'Z':
+            at += word;
+            break;
+        case 'v':
+            at += is_wide ? 8 : word;
+            break;
+        case 'o':
+            at += has_short_address ? 4 : 8;
+            break;
+        case 't':
+            at += field < 2;
+            break;
+        case 'T':
+            at += field < 2 ? word : 0;
+            break;
     }
     found.length = (int)(at - bytes);
     return found.length <= LONGEST && (size_t)found.length <= available ? found

@@ -8,15 +8,16 @@ EXPORT struct call node_call(const struct node *node, const struct simulated_reg
                              int threads, bool spins, const struct company *company) {
     double runnable = threads + company->runnable, excess = fmax(0, runnable - company->processors);
     double fair = fmax(1, runnable / company->processors);
+    double bandwidth = fmax(2, node->saturation * node->cores);
     double traffic = threads * region->memory;
-    double saturation = fmax(1, (traffic + company->traffic) / fair / node->bandwidth);
+    double saturation = fmax(1, (traffic + company->traffic) / fair / bandwidth);
     double mean = region->work / region->phases / threads * (1 + region->memory * (saturation - 1));
     if (threads == 1) return (struct call){mean * region->phases * fair, 1, traffic, 1 - 1 / fair};
 
     double slowest = mean * (1 + region->imbalance * (1 - 1.0 / threads));
     /* Each thread beyond the processors makes two share one. */
     double sharing = fmin(1, 2 * excess / runnable), any = fmin(1, threads * sharing);
-    double worst = fair + any * node->unevenness * node->balancing / (node->balancing + slowest);
+    double worst = fair + any * node->unevenness;
     double phase = slowest * worst;
     if (spins) {
         /* A short phase ends only while all threads run at once, or after each has had a turn. */

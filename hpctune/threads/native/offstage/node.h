@@ -11,8 +11,7 @@ struct node {
     double slice;      /* for which a thread that spins keeps another from its CPU */
     double overlap;    /* how much worse than chance spinning threads get to run together */
     double unevenness; /* how much more than its fair share the worst-placed thread waits */
-    double balancing;  /* for the scheduler to even that out */
-    double bandwidth;  /* how many threads of pure memory traffic it serves at full speed */
+    double saturation; /* the share of the cores whose pure memory traffic takes all bandwidth */
     double thread_start;
     double noise; /* relative */
 };

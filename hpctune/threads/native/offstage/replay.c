@@ -55,16 +55,3 @@ EXPORT double replay(const char *policy, const char *experts, int ceiling, bool 
     free(job);
     return now / rounds;
 }
-
-/* The team that a fresh process gives a region under contention; negative for a bad policy. */
-EXPORT int first_choice(const char *policy, const char *experts, const struct code_features *code,
-                        const double *reading) {
-    struct job *job = job_start(policy, experts, 1);
-    if (!job) return -1;
-    job->regions[0].code = *code;
-    job->process.environment = environment_from(reading, true);
-    struct request request = {(int)reading[1], RESIZE_FREELY};
-    int threads = policy_choose(job->policy, &job->process, job->regions, &request).threads;
-    free(job);
-    return threads;
-}

@@ -8,11 +8,11 @@
 #include "policy.h"
 
 /* Seconds in regions, as all times here. */
-static const double SETTLING = 0.08, PREDICTION_LIFE = 0.02, TRIAL = 0.06;
-static const double LEAST_REST = 0.1, REST_PER_LOSS = 100, LONGEST_REST = 30;
+static const double SETTLING = 0.08, PREDICTION_LIFE = 0.02, TRIAL = 0.05;
+static const double LEAST_REST = 0.2, FOR_TRIALS = 0.01, FIRST_CREDIT = 0.004, CLEARLY_ALONE = 0.7;
 static const double CLEAR_WIN = 0.95, PLAUSIBLE = 1.05, SLOWEST = 0.01, MOST_DOUBT = 8;
 /* What is tried next. */
-enum { TRY_NEXT_BEST, TRY_OTHER_SIDE, TRY_SPARE, TRY_LONERS, TRIES };
+enum { TRY_NEXT_BEST, TRY_OTHER_SIDE, TRY_SPARE, TRY_LONERS, TRY_CEILING, TRIES };
 
 static int threads_of(const struct guided_process *state, int size) {
     return situation_threads(state->situation, size);
@@ -28,7 +28,7 @@ static double cost(struct guided_process *state, int size) {
 }
 
 static bool is_alone(const struct guided_region *own, int size) {
-    return own->seconds[SIZE_ONE] < own->seconds[size];
+    return own->seconds[SIZE_ONE] < CLEARLY_ALONE * own->seconds[size];
 }
 
 /* The cheapest size with a number of threads from `least` to `most`, or -1. */
@@ -43,6 +43,8 @@ static int cheapest(struct guided_process *state, int least, int most) {
     }
     return best;
 }
+
+static struct plan with_size(struct plan plan, int size) { return plan.size = size, plan; }
 
 static void adopt(struct guided_process *state, struct plan plan) {
     state->plan = plan, state->plans++;
@@ -77,22 +79,27 @@ static void predict(struct process_memory *process, struct region_memory *region
     int size = cheapest(state, 1, state->situation.processors);
     int current = situation_size(state->situation, threads_of(state, state->plan.size));
     if (cost(state, size) < CLEAR_WIN * cost(state, current))
-        adopt(state, (struct plan){size, state->plan.keeps_together});
+        adopt(state, with_size(state->plan, size));
+}
+
+/* The estimate of a workload is rough once threads share CPUs, and depends on the own team. */
+static bool is_like(struct situation first, struct situation second) {
+    int fit = situation_threads(first, SIZE_SPARE), now = situation_threads(second, SIZE_SPARE);
+    double ratio = (first.processors + first.workload) / (second.processors + second.workload);
+    return first.processors == second.processors && ratio < 1.6 && ratio > 1 / 1.6 &&
+           10 * __builtin_abs(fit - now) < first.processors &&
+           (fit == first.processors) == (now == first.processors);
 }
 
 static void note_situation(struct guided_process *state, struct situation now) {
-    double change = __builtin_fabs(now.workload - state->first_workload);
-    bool is_same = now.processors == state->situation.processors &&
-                   change < 0.5 + 0.1 * GREATER(now.processors, now.workload);
-    bool was_full = threads_of(state, SIZE_SPARE) == state->situation.processors;
     state->situation = now;
-    if (is_same && was_full == (threads_of(state, SIZE_SPARE) == now.processors)) return;
-    state->situations++, state->first_workload = now.workload, state->began = state->clock;
-    state->next_trial = LESSER(state->next_trial, state->clock + LONGEST_REST / 10);
-    state->next_trial = GREATER(state->next_trial, state->clock + SETTLING);
+    if (is_like(state->first, now)) return;
+    state->situations++, state->first = now, state->began = state->clock;
+    state->next_trial = state->clock + SETTLING;
+    state->longest_call = 0;
     state->losses = 0;
     for (int size = 0; size < SIZES; size++) state->votes[size] = 0;
-    adopt(state, (struct plan){SIZE_SPARE, state->plan.keeps_together});
+    adopt(state, with_size(state->plan, SIZE_SPARE));
 }
 
 static struct decision choose(struct process_memory *process, struct region_memory *region,
@@ -113,27 +120,35 @@ static struct decision choose(struct process_memory *process, struct region_memo
         state->has_loners = true;
         if (!plan.keeps_together) threads = 1;
     }
-    bool is_full = threads == now.processors && !process->environment.is_contended;
+    bool is_full = threads > 1 && threads == now.processors &&
+                   (plan.overfills || !process->environment.is_contended);
     return (struct decision){is_full ? ceiling : threads, true};
 }
 
-static bool find_rival(struct guided_process *state, int kind) {
+static bool find_rival(struct guided_process *state, int kind, int ceiling) {
     int threads = threads_of(state, state->plan.size), all = state->situation.processors;
     int current = situation_size(state->situation, threads);
+    if (kind == TRY_CEILING) {
+        state->rival = state->plan, state->rival.overfills = !state->plan.overfills;
+        return threads == all && all < ceiling && state->credit >= 0;
+    }
+    if (kind == TRY_LONERS) {
+        /* A team of one cannot tell whether its regions were right to want that. */
+        int size = threads > 1 ? current : situation_size(state->situation, all);
+        state->rival = with_size(state->plan, size);
+        state->rival.keeps_together = threads == 1 || !state->plan.keeps_together;
+        return (threads == 1 || state->has_loners) && state->credit >= 0;
+    }
     int fewer = cheapest(state, 1, threads - 1), more = cheapest(state, threads + 1, all);
     bool prefers_more = fewer < 0 || (more >= 0 && cost(state, more) < cost(state, fewer));
-    int size = kind == TRY_SPARE                         ? SIZE_SPARE
-               : prefers_more == (kind == TRY_NEXT_BEST) ? more
-                                                         : fewer;
-    if (kind == TRY_LONERS) {
-        state->rival = (struct plan){state->plan.size, !state->plan.keeps_together};
-        return state->has_loners;
-    }
-    state->rival = (struct plan){size, state->plan.keeps_together};
+    int size = prefers_more == (kind == TRY_NEXT_BEST) ? more : fewer;
+    if (kind == TRY_SPARE) size = SIZE_SPARE;
+    state->rival = with_size(state->plan, size);
     if (size < 0 || threads_of(state, size) == threads) return false;
+    double ratio = cost(state, size) / cost(state, current);
     /* A job that has its cores to itself loses nothing to a trial that is unlikely to win. */
-    bool is_at_ease = threads == all && threads_of(state, SIZE_SPARE) == all;
-    return !is_at_ease || cost(state, size) < PLAUSIBLE * cost(state, current);
+    if (threads == all && threads_of(state, SIZE_SPARE) == all && ratio > PLAUSIBLE) return false;
+    return (ratio - 1) * GREATER(TRIAL / 4, state->longest_call) <= state->credit;
 }
 
 static void judge_trial(struct guided_process *state) {
@@ -141,16 +156,16 @@ static void judge_trial(struct guided_process *state) {
     if (!trial_is_over(trial, state->clock - state->next_trial, TRIAL)) return;
     int current = situation_size(state->situation, threads_of(state, state->plan.size));
     int size = state->rival.size;
-    if (size != state->plan.size && trial->expected > 0 && cost(state, size) > 0) {
+    if (size != current && trial->expected > 0 && cost(state, size) > 0) {
         double surprise =
             trial->actual / trial->expected * cost(state, current) / cost(state, size);
-        double doubt = (1 + doubts(state)[size]) * surprise;
+        double doubt = (1 + doubts(state)[size]) * __builtin_sqrt(surprise);
         doubts(state)[size] = (float)LESSER(GREATER(doubt, 1 / MOST_DOUBT), MOST_DOUBT) - 1;
     }
     bool is_won = trial->actual < CLEAR_WIN * trial->expected;
     state->losses = is_won ? 0 : LESSER(state->losses + 1, 10);
-    double rest = LESSER(REST_PER_LOSS * (trial->actual - trial->expected), LONGEST_REST);
-    state->next_trial = state->clock + GREATER(LEAST_REST * state->losses, rest);
+    state->credit -= GREATER(0, trial->actual - trial->expected);
+    state->next_trial = state->clock + LEAST_REST * state->losses;
     for (int each = 0; each < SIZES; each++) state->votes[each] /= 2;
     if (is_won) state->tries = 0;
     adopt(state, is_won ? state->rival : state->plan);
@@ -160,6 +175,7 @@ static void observe(struct process_memory *process, struct region_memory *region
                     const struct run *run) {
     struct guided_process *state = &process->guided;
     struct guided_region *own = &region->guided;
+    state->credit += (state->clock ? 0 : FIRST_CREDIT) + FOR_TRIALS * run->seconds;
     state->clock += run->seconds;
     if (state->is_trying && own->threads) {
         trial_count(&state->trial, own->plans == state->plans ? &own->usual : NULL, run);
@@ -170,11 +186,12 @@ static void observe(struct process_memory *process, struct region_memory *region
     own->plans = state->plans, own->threads = run->threads;
     own->usual.seconds += run->seconds, own->usual.calls += run->calls;
     own->latest = own->usual.seconds / own->usual.calls;
+    state->longest_call = GREATER(state->longest_call, own->latest);
     if (region->calls == 1) own->usual = (struct usual){0};
     if (own->situations == state->situations) vote(state, own, run->calls);
     if (state->is_trying || state->clock < state->next_trial) return;
     for (int attempt = 0; attempt < TRIES && !state->is_trying; attempt++)
-        state->is_trying = find_rival(state, (int)(state->tries++ % TRIES));
+        state->is_trying = find_rival(state, (int)(state->tries++ % TRIES), run->ceiling);
     state->next_trial = state->clock + (state->is_trying ? 0 : LEAST_REST);
     state->trial = (struct trial){0};
 }

@@ -1,7 +1,8 @@
 /* Section 6.4: the expert that has best predicted the environment in such a place chooses the size.
  *
  * Each expert's error is a linear function of the features, so experts meet at hyperplanes. Every
- * reading of the load moves those functions towards the errors that it shows. */
+ * reading of the load moves those functions towards the errors that it shows. An expert's choice
+ * tends to bring about the environment that it predicted, so its error in training counts too. */
 #include "../system.h"
 #include "thesis.h"
 
@@ -22,8 +23,8 @@ static void learn(struct process_memory *process, double observed) {
     for (int i = 0; i < FEATURES; i++) length += features[i] * features[i];
     for (int expert = 0; expert < process->models->expert_count; expert++) {
         double predicted = expert_predict(&process->models->experts[expert], features).norm;
-        double surprise =
-            __builtin_fabs(observed - predicted) - expected_error(process, expert, features);
+        double surprise = __builtin_fabs(observed - predicted) -
+                          linear(process->mixture.learned[expert], features, FEATURES);
         double step = LEARNING_RATE * GREATER(-1e6, LESSER(surprise, 1e6)) / length;
         for (int i = 0; i <= FEATURES; i++)
             process->mixture.learned[expert][i] += (float)(step * (i < FEATURES ? features[i] : 1));

@@ -18,7 +18,7 @@ struct network {
 struct expert {
     struct range range;
     float threads[FEATURES + 1], environment[FEATURES + 1];
-    float error[FEATURES + 1]; /* of its environment, as expected before the job has learned */
+    float error[FEATURES + 1]; /* of its threads, in training */
 };
 
 struct models {

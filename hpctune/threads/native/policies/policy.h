@@ -15,6 +15,7 @@ struct request {
 struct plan {
     int size;
     bool keeps_together; /* else a region that is faster alone runs so */
+    bool overfills; /* a full team then takes the ceiling, though that is above the processors */
 };
 
 /* Each starts as zeros, but for the models and the code features. */
@@ -44,13 +45,14 @@ struct process_memory {
             float learned[MOST_EXPERTS][FEATURES + 1];
         } mixture;
         struct guided_process {
-            struct situation situation;
-            double first_workload, began;      /* of that situation */
+            struct situation situation, first; /* as it is, and as it began */
+            double began;
             unsigned situations, plans, tries; /* so far */
             struct plan plan, rival;
             bool is_trying, has_loners;
             int losses;
-            double clock, next_trial;
+            double clock, next_trial, longest_call;
+            double credit; /* seconds that trials may yet lose */
             struct trial trial;
             double votes[SIZES];        /* the predicted seconds of the recent calls */
             float doubts[LOADS][SIZES]; /* by how much trials found those too low */
