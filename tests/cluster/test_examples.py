@@ -1,10 +1,12 @@
 """The job scripts and the HPL example, as they are."""
 
+import re
 import shutil
 
 import pytest
 
 from support import ROOT, require
+from threads.tools import trace_in
 
 # An existing script, with only its deck made a template.
 PRODUCTION = """
@@ -62,3 +64,27 @@ def test_the_stencils_scripts(user):
     assert ("hpctune: applied" in applied, "error" in results[-1]) == (True, True)
     user.shell("sbatch", "--wait", "--output=task-%a.out", "jobscripts/array.sh")
     assert ["applied" in user.lines(f"task-{n}.out")[0] for n in range(3)] == [True] * 3
+
+
+def test_thread_training_over_two_nodes_and_its_experts_under_the_plugin(user):
+    text = (user.folder / "campaigns/threads.toml").read_text()
+    text = re.sub(
+        r"(?m)^(particles|stream|gather|imbalanced|small|barriers|memory) =.*\n", "", text
+    )
+    user.write(
+        text.replace("seconds = 0.25", "seconds = 0.1\nbudget = 10"), "campaigns/threads.toml"
+    )
+    assert any("geometric mean" in line for line in output_of(user, "jobscripts/train-threads.sh"))
+    user.kb = user.folder / "site.h5"
+    assert {(o["host"], o["status"]) for o in user.observations()} == {("n1", "ok"), ("n2", "ok")}
+
+    user.make_read_only()
+    user.enable_plugin()
+    (kernels,) = user.folder.glob("site.h5.work/builds/*/kernels")
+    options = ["-c2", "--hpctune=site.h5", "--hpctune-policy=mixture", "--hpctune-resize"]
+    kernels = kernels.relative_to(user.folder)
+    script = f"#!/bin/sh\nHPCTUNE_TRACE=trace srun -c2 sh -c '{kernels} compute 0.1; true'"
+    assert "warning" not in str(user.job(script, *options)[1])
+    lines = trace_in(user.folder / "trace")
+    assert len({line["region"] for line in lines}) == 3
+    assert all(line["code"]["instructions"] and line["expert"] for line in lines)

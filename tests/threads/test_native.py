@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 
 from hpctune.launch.preload import LIBRARY
+from hpctune.launch.request import LEARNED_POLICIES
 
 from support import require
-from threads.tools import POLICIES, run, trace_in, tuned
+from threads.tools import POLICIES, guided, run, some_models, trace_in, tuned
 
 NATIVE, TESTS = LIBRARY.parent, Path(__file__).parent / "native"
 # Older sanitizers cannot lay out their memory under a newer kernel's randomisation.
@@ -41,10 +42,14 @@ def sanitized(request, tmp_path_factory):
 @pytest.mark.parametrize(
     ("test", "sources"),
     [
-        ("policies", ["policies/*.c"]),
-        ("sensing", ["contention.c", "load.c", "peers.c", "quota.c", "system.c", "*/loadb*.c"]),
+        ("policies", ["policies/*.c", "system.c"]),
+        ("thesis", ["policies/*.c", "system.c"]),
+        (
+            "sensing",
+            ["senses.c", "contention.c", "load.c", "peers.c", "quota.c", "system.c", "*/loadb*.c"],
+        ),
     ],
-    ids=["policies", "sensing"],
+    ids=["policies", "thesis", "sensing"],
 )
 def test_parts(test, sources, sanitizer, tmp_path):
     paths = [path for pattern in sources for path in NATIVE.glob(pattern)]
@@ -61,6 +66,8 @@ def test_many_threads_at_once(sanitized, tmp_path):
     for policy in [*POLICIES, "check-changing"]:
         env = tuned(policy, resize=True, HPCTUNE_TRACE=tmp_path / policy) | {"LD_PRELOAD": ""}
         run([*UNRANDOMISED, program], env)
+    for policy in ("auto", *LEARNED_POLICIES):
+        run([*UNRANDOMISED, program], guided(policy, some_models()) | {"LD_PRELOAD": ""})
     lines = trace_in(tmp_path / "check-changing")
     assert {line["threads"] for line in lines} == {1, 2, 3, 4}
     assert "fixed" not in {line["waiting"] for line in lines}

@@ -72,5 +72,6 @@ def test_the_wheel_has_the_library_and_works_from_a_path_with_a_blank(project, b
     job = [*ON_TWO_CPUS, sys.executable, "-m", "hpctune", "run", "--policy", "static", "--resize"]
     assert run([*job, "--", build("team.cpp", "g++")], cwd=installed) == "500500 1\n"
     assert str(installed) in run([*job, "--", "cat", "/proc/self/maps"], cwd=installed)
-    next(installed.rglob("*.so")).unlink()
+    assert len(list(installed.rglob("*.so"))) == 2
+    next(installed.rglob(LIBRARY.name)).unlink()
     assert run([*job, "--", build("team.cpp", "g++")], cwd=installed) == "500500 2\n"

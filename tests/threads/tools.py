@@ -7,8 +7,15 @@ import subprocess
 from contextlib import contextmanager
 from pathlib import Path
 
+import numpy as np
+
+from hpctune.knowledge.records import Experts
+from hpctune.knowledge.store import Store
+from hpctune.launch.experts import words_for
 from hpctune.launch.permissions import encode
-from hpctune.launch.preload import preloading
+from hpctune.launch.preload import preloading, with_checksum
+from hpctune.learning.threads.models import Expert, Network, ThreadModels
+from hpctune.machine import node_type
 
 from support import require
 
@@ -49,6 +56,39 @@ def tuned(policy="auto", resize=False, **variables):
     """What `hpctune env` prints, without the time that it takes to start."""
     variables = {name: str(value) for name, value in variables.items()}
     return variables | preloading(policy, encode({}, resize), variables)
+
+
+def guided(policy, models, **variables):
+    """`tuned`, with experts, and every region permitted."""
+    words = with_checksum(" ".join(words_for(policy, {"here": [models]}, "here")))
+    return tuned(policy, True, **variables) | {"HPCTUNE_EXPERTS": words}
+
+
+def some_models(seed=0, width=64):
+    """With random weights."""
+    generator = np.random.default_rng(seed)
+
+    def model(kind):
+        arrays = {name: generator.normal(0.1, 0.4, shape) for name, shape in kind.SHAPES.items()}
+        arrays["low"] = generator.uniform(-2, 0.2, arrays["low"].shape)
+        arrays["high"] = generator.uniform(0.6, 2, arrays["high"].shape)
+        return kind(**{name: array.astype("f4").tolist() for name, array in arrays.items()})
+
+    return ThreadModels(
+        width=width,
+        offline=model(Network),
+        guide=model(Network),
+        cdmapp=model(Expert),
+        mixture={"scaling": model(Expert), "flat": model(Expert)},
+    )
+
+
+def store_models(kb, models, kind=None):
+    with Store(kb) as store:
+        kind = kind or node_type()
+        store.append(Experts(**store.stamp(), plan="", node_type=kind, trials=0, models=models))
+        store.publish()
+    return kb
 
 
 def run(command, env=None, status=0, **options):

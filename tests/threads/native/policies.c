@@ -1,12 +1,14 @@
 /* The contract that every policy keeps, and what each is for, on simulated nodes. */
 
+#include <string.h>
+
 #include "check.h"
 #include "policies/policy.h"
 
 enum { CPUS = 32 };
-static const char *const names[] = {"auto",      "default",     "static",
-                                    "online",    "analytic",    "loadbalance",
-                                    "check-one", "check-fewer", "check-changing"};
+static const char *const names[] = {"auto",           "default",     "static",    "online",
+                                    "analytic",       "loadbalance", "check-one", "check-fewer",
+                                    "check-changing", "offline",     "cdmapp",    "mixture"};
 
 struct simulation {
     const struct policy *policy;
@@ -14,8 +16,20 @@ struct simulation {
     struct region_memory region;
 };
 
+static struct models models = {.width = 128, .expert_count = 3};
+
 static struct simulation simulation_of(const char *name) {
-    return (struct simulation){policy_named(name), .process.environment.processors = CPUS};
+    return (struct simulation){strcmp(name, "guided") ? policy_named(name) : &policy_guided,
+                               {.environment.processors = CPUS, .models = &models},
+                               {.code = {20, 10, 100}}};
+}
+
+/* Any finite numbers pass for weights. */
+static void scramble(void *weights, size_t size) {
+    static const float choices[] = {0, 1e-30f, 0.3f, -0.7f, 2, 3e38f, -3e38f};
+    int kinds = rand() % 2 ? 5 : 7;
+    for (size_t i = 0; i < size / sizeof(float); i++)
+        ((float *)weights)[i] = choices[rand() % kinds];
 }
 
 static int call(struct simulation *s, struct request request, double (*seconds_with)(int)) {
@@ -37,9 +51,15 @@ static void keeps_the_contract(const char *name) {
     struct request request = {CPUS, RESIZE_FREELY};
     for (int step = 0; step < 200000; step++) {
         if (step % 500 == 0) request = (struct request){1 + rand() % 200, rand() % 3};
+        if (step % 5000 == 0) {
+            scramble(&models.network, sizeof models.network);
+            scramble(models.experts, sizeof models.experts);
+        }
         if (step % 170 == 0)
             s.process.environment = (struct environment){.processors = rand() % 130,
                                                          .is_contended = rand() % 2,
+                                                         .knows_load = rand() % 4,
+                                                         .readings = step / 170,
                                                          .spare_cpus = rand() % 400 - 200,
                                                          .share = rand() % 300};
         int threads = call(&s, request, wild);
@@ -99,6 +119,53 @@ static void auto_keeps_brief_regions_small_while_long_ones_grow(void) {
     CHECK(settles_on(&s, brief) == 8);
 }
 
+/* The network's constants alone: it says the same of every region. */
+static void believe(int favourite) {
+    models.network = (struct network){0};
+    for (int size = 0; size < SIZES; size++)
+        models.network.output[size][HIDDEN] = size == favourite ? 1 : 0.6f;
+}
+
+static struct simulation crowded(const char *name) {
+    struct simulation s = simulation_of(name);
+    s.process.environment = (struct environment){.processors = CPUS,
+                                                 .is_contended = true,
+                                                 .knows_load = true,
+                                                 .readings = 1,
+                                                 .spare_cpus = 20};
+    return s;
+}
+
+static void auto_takes_a_prediction_at_once_and_drops_one_that_is_wrong(void) {
+    const struct request request = {CPUS, RESIZE_FREELY};
+    believe(3); /* a quarter of the processors */
+    struct simulation s = crowded("guided");
+    CHECK(call(&s, request, best_with_8) == CPUS);
+    CHECK(call(&s, request, best_with_8) == 8);
+    CHECK(settles_on(&s, best_with_8) == 8);
+    CHECK(settles_on(&s, best_with_20) == 20);
+    for (int wrong = 0; wrong < SIZE_ALL; wrong++) {
+        believe(wrong);
+        s = crowded("guided");
+        CHECK(settles_on(&s, scales) == CPUS);
+    }
+    believe(SIZE_ONE);
+    s = simulation_of("guided");
+    CHECK(settles_on(&s, scales) == CPUS);
+    believe(SIZE_ALL);
+    s = crowded("guided");
+    CHECK(settles_on(&s, best_with_1) == 1);
+}
+
+static void a_region_without_features_gets_auto_without_experts(const char *name) {
+    believe(SIZE_ONE);
+    struct simulation s = crowded(name);
+    s.region.code = (struct code_features){0};
+    call(&s, (struct request){CPUS, RESIZE_FREELY}, scales);
+    CHECK(call(&s, (struct request){CPUS, RESIZE_FREELY}, scales) == 20);
+    CHECK(settles_on(&s, scales) == CPUS);
+}
+
 static void fixed_policies_stay_fixed(void) {
     struct simulation s = simulation_of("default"), half = simulation_of("static");
     CHECK(settles_on(&s, best_with_1) == CPUS);
@@ -120,6 +187,11 @@ static void shares_are_fair(void) {
 
 int main(void) {
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) keeps_the_contract(names[i]);
+    keeps_the_contract("guided");
+    auto_takes_a_prediction_at_once_and_drops_one_that_is_wrong();
+    a_region_without_features_gets_auto_without_experts("guided");
+    a_region_without_features_gets_auto_without_experts("offline");
+    a_region_without_features_gets_auto_without_experts("mixture");
     learners_follow_the_optimum("online");
     learners_follow_the_optimum("analytic");
     auto_resizes_only_under_contention();

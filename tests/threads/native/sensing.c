@@ -8,6 +8,7 @@
 #include "load.h"
 #include "peers.h"
 #include "quota.h"
+#include "senses.h"
 
 static void write_file(const char *path, const char *text) {
     FILE *file = fopen(path, "w");
@@ -109,7 +110,37 @@ static void peers_share_and_may_vanish(void) {
     CHECK(!chmod("board", 0666) && peers_share(&first, "board", &left, 8, 8, 101) == 0);
 }
 
+/* One tick beside `others` busy threads on 16 CPUs, with a reading. */
+static void pass_tick(struct senses *senses, int threads, int others, double delay) {
+    double now = senses->load.time ? senses->load.time + LOAD_PERIOD : 100;
+    double running = threads + others > 16 ? 16.0 * threads / (threads + others) : threads;
+    struct tick tick = {now, LOAD_PERIOD, delay, running, 16, threads};
+    struct load_reading reading = {
+        now, senses->load.cpu_seconds + running * LOAD_PERIOD,
+        senses->load.idle_seconds + fmax(0, 16 - threads - others) * LOAD_PERIOD, 16, 100};
+    senses_note_tick(senses, &tick);
+    senses_note_load(senses, &tick, reading, threads - running, 16);
+    senses_conclude(senses, &tick);
+}
+
+static void a_shrunken_team_spins_while_it_has_room(void) {
+    struct senses senses = {.environment.processors = 16};
+    pass_tick(&senses, 16, 0, 0);
+    CHECK(senses.room_to_spin >= 16);
+    pass_tick(&senses, 16, 6, 0.5);
+    CHECK(senses.environment.is_contended && senses.room_to_spin == 0);
+    for (int i = 0; i < 3; i++) pass_tick(&senses, 16, 6, 0.5);
+    CHECK(senses.room_to_spin == 10);
+    for (int i = 0; i < 3; i++) pass_tick(&senses, 10, 6, 0);
+    CHECK(senses.environment.is_contended && senses.room_to_spin == 10);
+    pass_tick(&senses, 10, 6, 0.5); /* the room was only there on average */
+    CHECK(senses.room_to_spin == 0);
+    for (int i = 0; i < 3; i++) pass_tick(&senses, 10, 0, 0);
+    CHECK(!senses.environment.is_contended && senses.room_to_spin >= 16);
+}
+
 int main(void) {
+    a_shrunken_team_spins_while_it_has_room();
     contention_needs_more_than_a_blip();
     false_room_is_believed_ever_less();
     the_tightest_quota_counts();
