@@ -7,7 +7,7 @@ DEMO_KB := build/demo/stencil.h5
 # The tests start hpctune a thousand times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint benchmarks learning-benchmarks clean
+.PHONY: demo test lint benchmarks learning-benchmarks expert-benchmarks clean
 
 demo: $(VENV)/installed
 	$(BIN)/hpctune campaign run campaigns/stencil.toml --kb $(DEMO_KB)
@@ -39,6 +39,12 @@ learning-benchmarks: $(VENV)/installed
 	$(BIN)/python benchmarks/models.py $(SPACES)
 	$(BIN)/python benchmarks/proposal.py
 	$(BIN)/python benchmarks/search.py $(SPACES) --keep build/peers
+
+# On a node of your own, with nothing else running.
+expert-benchmarks: $(VENV)/installed
+	set -e; for script in experts_real coscheduling experts_speed calibration; do \
+		$(BIN)/python benchmarks/$$script.py --keep build/experts; done
+	$(BIN)/python benchmarks/experts_simulated.py
 
 clean:
 	rm -rf build $(VENV) $(NATIVE)/*.so

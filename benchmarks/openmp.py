@@ -1,19 +1,31 @@
 """What the OpenMP benchmarks share: programs, loads, and the environment of a tuned job."""
 
+import json
 import os
 import shlex
 import shutil
+import statistics
 import subprocess
 import sys
-from collections.abc import Iterator, Sequence
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+
+from hpctune.threads.offstage import GUIDED
+from hpctune.threads.simulation.node import PASSIVE
 
 from harness import HPCTUNE
 
 PROGRAMS = Path(__file__).parent / "programs"
 OPENBLAS = next(Path("/usr/lib").glob("*/openblas-openmp/libopenblas.so.0"), None)
+TRAINING = Path(__file__).parent.parent / "campaigns" / "threads.toml"
 PERIOD_SECONDS = 2
+POLICIES = (
+    *("default", PASSIVE, "static", "online", "analytic", "loadbalance"),
+    *("offline", "cdmapp", "mixture", "auto", GUIDED),
+)
+KEEP_HELP = "a folder for the training, to use it again"
 
 _COMES_AND_GOES = f"""
 import time
@@ -43,13 +55,54 @@ def tuned_environment(*options: str | Path) -> dict[str, str]:
     return {name: value for name, _, value in words}
 
 
+def policy_environments(policies: Iterable[str], kb: Path) -> dict[str, dict[str, str]]:
+    """With every region permitted. `default` preloads nothing."""
+    fixed = {"default": {}, PASSIVE: {"OMP_WAIT_POLICY": "passive"}}
+    options: dict[str, list[str | Path]] = {"auto": [], GUIDED: ["--kb", kb]}
+    return {
+        policy: fixed[policy]
+        if policy in fixed
+        else tuned_environment("--resize", *options.get(policy, ["--kb", kb, "--policy", policy]))
+        for policy in policies
+    }
+
+
+def start_kernel(
+    kernels: str, name: str, seconds: float, env: Mapping[str, str]
+) -> subprocess.Popen[bytes]:
+    """It prints its rate of work."""
+    command = [kernels, name, "100" if name == "tiny" else "1", str(seconds)]
+    return subprocess.Popen(command, env={**os.environ, **env}, stdout=subprocess.PIPE)
+
+
+def gain(rows: Iterable[Mapping[str, Sequence[float]]], policy: str, whose: int = 0) -> float:
+    """Over the default. Each row has the rates of a program and of its neighbours, by policy."""
+    return statistics.geometric_mean(row[policy][whose] / row["default"][whose] for row in rows)
+
+
+@contextmanager
+def working_folder(kept: Path | None) -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as scratch:
+        (folder := kept or Path(scratch)).mkdir(parents=True, exist_ok=True)
+        yield folder.absolute()
+
+
+def trained(file: Path, folder: Path) -> tuple[Path, int]:
+    """The knowledge base, and the processors that it was trained with."""
+    kb = folder / f"{file.stem}.h5"
+    command = [HPCTUNE, "threads", "train", str(file), "--kb", str(kb), "--json"]
+    return kb, json.loads(subprocess.check_output(command))["experts"][0]["processors"]
+
+
 @contextmanager
 def load(kind: str, kernels: str) -> Iterator[None]:
-    """A busy loop for every two CPUs, steady or changing, or a full OpenMP team."""
+    """A busy loop for every two CPUs, steady or changing, two for each, or a full OpenMP team."""
     busy = max(1, len(os.sched_getaffinity(0)) // 2)
+    loop = ["sh", "-c", "while :; do :; done"]
     commands = {
         "idle": [],
-        "busy": [["sh", "-c", "while :; do :; done"]] * busy,
+        "busy": [loop] * busy,
+        "heavy": [loop] * 4 * busy,
         "openmp": [[kernels, "mixed", str(10**12)]],
         "changing": [[sys.executable, "-IS", "-c", _COMES_AND_GOES]] * busy,
     }[kind]

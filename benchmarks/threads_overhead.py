@@ -1,14 +1,28 @@
 """What the thread library adds to a region, and to a process's memory."""
 
+import argparse
 import os
-import tempfile
+import subprocess
 from functools import partial
 from pathlib import Path
 
-from harness import cost_of, interleaved, report
-from openmp import build, compilers, tuned_environment
+from hpctune.launch.request import LEARNED_POLICIES
+from hpctune.threads.offstage import GUIDED
 
-REGIONS = 1_000_000
+from harness import Cost, cost_of, interleaved, report
+from openmp import (
+    KEEP_HELP,
+    TRAINING,
+    build,
+    compilers,
+    load,
+    policy_environments,
+    trained,
+    tuned_environment,
+    working_folder,
+)
+
+REGIONS = 2_000_000
 POLICIES = {
     "auto": ["--policy", "auto"],
     "auto, resizing": ["--policy", "auto", "--resize"],
@@ -21,18 +35,32 @@ def with_variables(variables: dict[str, str], *command: str) -> list[str]:
     return ["env", *(f"{name}={value}" for name, value in variables.items()), *command]
 
 
+def cpu_cost(command: list[str]) -> Cost:
+    """In CPU seconds, which hold under load too. The library's own thread counts."""
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    assert not process.returncode, command
+    return Cost(usage.ru_utime + usage.ru_stime, 0)
+
+
 def main(folder: Path) -> None:
+    kb, _ = trained(TRAINING, folder)
     environments = {name: tuned_environment(*words) for name, words in POLICIES.items()}
+    for name, env in policy_environments([GUIDED, *LEARNED_POLICIES], kb).items():
+        environments[f"{name}, resizing"] = env
+    tuned = list(environments)
     environments["plain"] = {}
 
     # A real team's microsecond varies by more than is to be measured, so no team is started.
     runtime = build("gcc", "no_teams", folder, ["-shared", "-fPIC"])
     alone = build("gcc", "kernels", folder, [runtime])
     commands = {n: with_variables(e, alone, "empty", str(REGIONS)) for n, e in environments.items()}
-    costs = interleaved({name: partial(cost_of, c, folder) for name, c in commands.items()}, 25)
-    for name in POLICIES:
-        added = (costs[name].seconds - costs["plain"].seconds) / REGIONS * 1e9
-        report(f"a region's start and end, {name}", f"+{added:.0f} ns", "100 ns", added <= 100)
+    for state in ("idle", "heavy"):
+        with load(state, alone):
+            costs = interleaved({name: partial(cpu_cost, c) for name, c in commands.items()}, 15)
+        for name in tuned:
+            added = (costs[name].seconds - costs["plain"].seconds) / REGIONS * 1e9
+            report(f"a region, {state}, {name}", f"+{added:.0f} ns", "100 ns", added <= 100)
 
     for compiler in compilers():
         kernels = build(compiler, "kernels", folder)
@@ -54,11 +82,13 @@ def main(folder: Path) -> None:
                 for name, env in environments.items()
             }
             costs = interleaved({n: partial(cost_of, c, folder) for n, c in commands.items()}, 3)
-            added = max(costs[name].megabytes for name in POLICIES) - costs["plain"].megabytes
+            added = max(costs[name].megabytes for name in tuned) - costs["plain"].megabytes
             name = f"memory with {threads} threads, {compiler}, worst policy"
             report(name, f"{added:+.2f} MB", "2 MB", added <= 2)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keep", type=Path, help=KEEP_HELP)
+    with working_folder(parser.parse_args().keep) as scratch:
+        main(scratch)

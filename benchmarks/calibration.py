@@ -1,0 +1,127 @@
+"""Fits the simulated node to real training trials, and states its error on other programs."""
+
+import argparse
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.optimize import least_squares
+
+from hpctune.knowledge.history import load_history
+from hpctune.learning.threads.features import Code
+from hpctune.threads.simulation.node import Node, Region, call_of
+from hpctune.threads.simulation.training import kernels
+from hpctune.threads.training.recordings import recordings_in
+from hpctune.threads.training.sweep import NO_WORKLOAD, Setting
+
+from harness import cost_of, interleaved
+from openmp import KEEP_HELP, PROGRAMS, TRAINING, build, trained, working_folder
+
+FITTED = ("wake_delay", "slice", "overlap", "unevenness")
+_EMPTY_REGIONS = 50_000
+_ANY = Region(0, Code(0, 0, 0))
+# What the source of programs/kernels.c says of them. Only their work is measured.
+HELD_OUT = {
+    "compute": [_ANY],
+    "memory": [_ANY._replace(memory=0.9)],
+    "imbalanced": [_ANY._replace(imbalance=1)],
+    "tiny": [_ANY],
+    "sweeps": [_ANY._replace(phases=51)],
+}
+
+
+class Measurement(NamedTuple):
+    """Of one region, team and amount of load."""
+
+    region: Region
+    threads: int
+    spins: bool
+    workload_threads: int
+    seconds: list[float]  # beside each workload
+
+    def error(self, node: Node) -> float:
+        others = (self.workload_threads, 0.3 * self.workload_threads)
+        simulated, _ = call_of(node, self.region, self.threads, self.spins, node.cores, others)
+        return float(np.log(simulated / statistics.geometric_mean(self.seconds)))
+
+
+def measurements(kb: Path, known: Mapping[str, Sequence[Region]], cores: int) -> list[Measurement]:
+    recordings = recordings_in(load_history(kb).trials())
+    found: dict[object, Measurement] = {}
+    for setting in (each for each in recordings if each.processors == cores):
+        alone = recordings[Setting(setting.program, NO_WORKLOAD, 0, cores)][1, "spin"].regions
+        repeated = [each for each in alone if each.calls > 1]
+        for first, region in zip(repeated, known[setting.program], strict=True):
+            for (threads, waiting), recording in recordings[setting].items():
+                key = (threads, waiting == "spin", setting.workload_threads)
+                entry = Measurement(region._replace(work=first.seconds), *key, [])
+                seconds = [r.seconds for r in recording.regions if r.region == first.region]
+                found.setdefault((first.region, key), entry).seconds.extend(seconds)
+    # The idle run with one thread is what gave the work.
+    return [m for m in found.values() if m.seconds and (m.threads > 1 or m.workload_threads)]
+
+
+def meeting_seconds(folder: Path) -> dict[str, Any]:
+    """From empty regions on the idle node, whose threads spin or sleep."""
+    command = [build("gcc", "kernels", folder), "empty", str(_EMPTY_REGIONS)]
+    waiting = {"barrier": ["env"], "wake": ["env", "OMP_WAIT_POLICY=passive"]}
+    runs = {name: partial(cost_of, [*env, *command], folder) for name, env in waiting.items()}
+    return {name: cost.seconds / _EMPTY_REGIONS for name, cost in interleaved(runs, 5).items()}
+
+
+def fit(start: Node, measured: Sequence[Measurement]) -> Node:
+    def node_at(logs: np.ndarray) -> Node:
+        return replace(start, **dict(zip(FITTED, np.exp(logs).tolist(), strict=True)))
+
+    first = np.log([getattr(start, name) for name in FITTED])
+    result = least_squares(
+        lambda logs: [each.error(node_at(logs)) for each in measured],
+        first,
+        bounds=(first - 4, first + 4),
+        loss="soft_l1",
+        f_scale=0.2,
+    )
+    return node_at(result.x)
+
+
+def print_errors(title: str, node: Node, measured: Sequence[Measurement]) -> None:
+    print(f"\n{title}: the factor between simulated and real, as median and 90th percentile")
+    for name, group in {
+        "idle": [m for m in measured if not m.workload_threads],
+        "loaded, one thread": [m for m in measured if m.workload_threads and m.threads == 1],
+        "loaded, sleeping": [m for m in measured if not m.spins],
+        "loaded, spinning": [
+            m for m in measured if m.workload_threads and m.threads > 1 and m.spins
+        ],
+        "all": measured,
+    }.items():
+        errors = np.exp(np.percentile([abs(m.error(node)) for m in group], [50, 90]))
+        scatter = [abs(np.log(m.seconds[0] / m.seconds[-1])) for m in group if len(m.seconds) > 1]
+        real = f"; between two real trials {np.exp(np.median(scatter)):.2f}" if scatter else ""
+        print(f"  {name:<20}{errors[0]:>6.2f}{errors[1]:>7.2f}   of {len(group)}{real}")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--keep", type=Path, help=KEEP_HELP)
+    with working_folder(parser.parse_args().keep) as folder:
+        site, cores = trained(TRAINING, folder)
+        others, _ = trained(PROGRAMS / "held_out.toml", folder)
+        shipped = Node(cores)
+        fitted = fit(
+            replace(shipped, **meeting_seconds(folder)), measurements(site, kernels(cores), cores)
+        )
+        for name in ("barrier", "wake", *FITTED):
+            before, now = getattr(shipped, name), getattr(fitted, name)
+            print(f"{name:<12}shipped {before:<10.3g}fitted {now:.3g}")
+        held_out = measurements(others, HELD_OUT, cores)
+        print_errors("The shipped node, on other programs", shipped, held_out)
+        print_errors("The fitted node, on other programs", fitted, held_out)
+
+
+if __name__ == "__main__":
+    main()
