@@ -7,8 +7,6 @@ static const double FIRST_TRIAL = 0.05; /* seconds in regions, as all times here
 static const double LONGEST_TRIAL = 0.15;
 static const double CLEAR_WIN = 0.92;
 static const double LEAST_REST = 0.4, REST_PER_LOSS = 50, MOST_REST_PER_TRIAL = 1000;
-/* A region this brief cannot repay waking a thread that has no CPU of its own. */
-static const double BRIEF = 50e-6;
 enum { SURELY_BRIEF = 8 };
 
 static int threads_at(int level, const struct environment *environment, int ceiling) {

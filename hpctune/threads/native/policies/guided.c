@@ -9,14 +9,12 @@
 
 /* Seconds in regions, as all times here. */
 static const double SETTLING = 0.08, PREDICTION_LIFE = 0.02, TRIAL = 0.05;
-static const double LEAST_REST = 0.2, FOR_TRIALS = 0.01, FIRST_CREDIT = 0.004, CLEARLY_ALONE = 0.7;
-static const double CLEAR_WIN = 0.95, PLAUSIBLE = 1.05, SLOWEST = 0.01, MOST_DOUBT = 8;
+static const double LEAST_REST = 0.2, FOR_TRIALS = 0.02, FIRST_CREDIT = 0.004, SURE_WIN = 0.7;
+static const double CLEAR_WIN = 0.95, PLAUSIBLE = 1, SLOWEST = 0.01, MOST_DOUBT = 8;
 /* What is tried next. */
 enum { TRY_NEXT_BEST, TRY_OTHER_SIDE, TRY_SPARE, TRY_LONERS, TRY_CEILING, TRIES };
 
-static int threads_of(const struct guided_process *state, int size) {
-    return situation_threads(state->situation, size);
-}
+static int threads_of(const struct guided_process *state, int size) { return state->teams[size]; }
 
 static float *doubts(struct guided_process *state) {
     double load = state->situation.workload / state->situation.processors;
@@ -28,7 +26,7 @@ static double cost(struct guided_process *state, int size) {
 }
 
 static bool is_alone(const struct guided_region *own, int size) {
-    return own->seconds[SIZE_ONE] < CLEARLY_ALONE * own->seconds[size];
+    return own->seconds[SIZE_ONE] < SURE_WIN * own->seconds[size];
 }
 
 /* The cheapest size with a number of threads from `least` to `most`, or -1. */
@@ -42,6 +40,12 @@ static int cheapest(struct guided_process *state, int least, int most) {
             best = size;
     }
     return best;
+}
+
+/* A full team that has its cores to itself must lose nothing to a doubtful guess. */
+static bool is_at_ease(const struct guided_process *state) {
+    int all = state->situation.processors;
+    return threads_of(state, state->plan.size) == all && threads_of(state, SIZE_SPARE) == all;
 }
 
 static struct plan with_size(struct plan plan, int size) { return plan.size = size, plan; }
@@ -78,7 +82,7 @@ static void predict(struct process_memory *process, struct region_memory *region
     if (state->is_trying || !(is_new || state->clock < state->began + SETTLING)) return;
     int size = cheapest(state, 1, state->situation.processors);
     int current = situation_size(state->situation, threads_of(state, state->plan.size));
-    if (cost(state, size) < CLEAR_WIN * cost(state, current))
+    if (cost(state, size) < (is_at_ease(state) ? SURE_WIN : CLEAR_WIN) * cost(state, current))
         adopt(state, with_size(state->plan, size));
 }
 
@@ -93,6 +97,7 @@ static bool is_like(struct situation first, struct situation second) {
 
 static void note_situation(struct guided_process *state, struct situation now) {
     state->situation = now;
+    for (int size = 0; size < SIZES; size++) state->teams[size] = situation_threads(now, size);
     if (is_like(state->first, now)) return;
     state->situations++, state->first = now, state->began = state->clock;
     state->next_trial = state->clock + SETTLING;
@@ -115,13 +120,13 @@ static struct decision choose(struct process_memory *process, struct region_memo
     if (own->situations != state->situations || is_stale) predict(process, region);
 
     struct plan plan = state->is_trying ? state->rival : state->plan;
-    int threads = threads_of(state, plan.size);
+    int threads = state->teams[plan.size];
     if (threads > 1 && is_alone(own, plan.size)) {
         state->has_loners = true;
         if (!plan.keeps_together) threads = 1;
     }
-    bool is_full = threads > 1 && threads == now.processors &&
-                   (plan.overfills || !process->environment.is_contended);
+    bool overfills = plan.overfills && own->least_work > BRIEF;
+    bool is_full = threads == now.processors && (overfills || !process->environment.is_contended);
     return (struct decision){is_full ? ceiling : threads, true};
 }
 
@@ -137,7 +142,7 @@ static bool find_rival(struct guided_process *state, int kind, int ceiling) {
         int size = threads > 1 ? current : situation_size(state->situation, all);
         state->rival = with_size(state->plan, size);
         state->rival.keeps_together = threads == 1 || !state->plan.keeps_together;
-        return (threads == 1 || state->has_loners) && state->credit >= 0;
+        return (threads == 1 ? all > 1 : state->has_loners) && state->credit >= 0;
     }
     int fewer = cheapest(state, 1, threads - 1), more = cheapest(state, threads + 1, all);
     bool prefers_more = fewer < 0 || (more >= 0 && cost(state, more) < cost(state, fewer));
@@ -146,8 +151,7 @@ static bool find_rival(struct guided_process *state, int kind, int ceiling) {
     state->rival = with_size(state->plan, size);
     if (size < 0 || threads_of(state, size) == threads) return false;
     double ratio = cost(state, size) / cost(state, current);
-    /* A job that has its cores to itself loses nothing to a trial that is unlikely to win. */
-    if (threads == all && threads_of(state, SIZE_SPARE) == all && ratio > PLAUSIBLE) return false;
+    if (is_at_ease(state) && ratio > PLAUSIBLE) return false;
     return (ratio - 1) * GREATER(TRIAL / 4, state->longest_call) <= state->credit;
 }
 
@@ -186,6 +190,8 @@ static void observe(struct process_memory *process, struct region_memory *region
     own->plans = state->plans, own->threads = run->threads;
     own->usual.seconds += run->seconds, own->usual.calls += run->calls;
     own->latest = own->usual.seconds / own->usual.calls;
+    double work = own->latest * run->threads;
+    if (!own->least_work || work < own->least_work) own->least_work = work;
     state->longest_call = GREATER(state->longest_call, own->latest);
     if (region->calls == 1) own->usual = (struct usual){0};
     if (own->situations == state->situations) vote(state, own, run->calls);

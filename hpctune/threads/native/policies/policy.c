@@ -6,7 +6,7 @@
 
 /* Reading the clock twice would show in so short a region, so one call stands for several. */
 static const double FLEETING = 5e-6;
-enum { UNTIMED_CALLS = 6 };
+enum { UNTIMED_CALLS = 12 };
 
 static const struct policy *const policies[] = {
     &policy_auto,           &policy_default,     &policy_static,    &policy_online,

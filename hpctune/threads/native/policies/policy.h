@@ -47,6 +47,7 @@ struct process_memory {
         struct guided_process {
             struct situation situation, first; /* as it is, and as it began */
             double began;
+            int teams[SIZES];
             unsigned situations, plans, tries; /* so far */
             struct plan plan, rival;
             bool is_trying, has_loners;
@@ -89,7 +90,7 @@ struct region_memory {
             int threads;   /* outside trials */
             double latest; /* seconds for a call with them */
             struct usual usual;
-            double predicted_at;
+            double predicted_at, least_work;
             float seconds[SIZES]; /* predicted for a call */
         } guided;
     };

@@ -3,6 +3,9 @@
 #pragma once
 #include <stdbool.h>
 
+/* A region this brief, in seconds, cannot repay waking a thread that has no CPU of its own. */
+static const double BRIEF = 50e-6;
+
 struct run {
     int ceiling, threads;
     double seconds; /* of all the calls that this one stands for */
