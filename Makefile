@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 NATIVE := hpctune/threads/native
+APP := hpctune/app/native
 DEMO_KB := build/demo/stencil.h5
 
 # The tests start hpctune a thousand times.
@@ -24,13 +25,15 @@ lint: $(VENV)/installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(CC) -std=c11 -O2 -fopenmp -Wall -Wextra -Werror campaigns/stencil.c -o /dev/null -lm
-	$(CC) -std=c11 -O2 -fopenmp -Wall -Wextra -Werror campaigns/threads.c -o /dev/null -lm
+	$(CC) -std=c11 -O2 -fopenmp -Wall -Wextra -Werror campaigns/threads.c -o /dev/null
+	$(CC) -std=c11 -O2 -I$(APP) -Wall -Wextra -Werror -c campaigns/pricer/pricer.c -o /dev/null
 	$(MAKE) -sC $(NATIVE) threads offstage EXTRA=-Werror OUTPUT=/dev/null
+	$(MAKE) -sC $(APP) EXTRA=-Werror OUTPUT=/dev/null
 	$(MAKE) -sC spank_plugin EXTRA=-Werror OUTPUT=/dev/null
 
 benchmarks: $(VENV)/installed
 	set -e; for script in trial_overhead startup scaling many_workers confirmation \
-		threads_overhead threads_speed plugin_overhead; do \
+		threads_overhead threads_speed plugin_overhead in_production payback; do \
 		$(BIN)/python benchmarks/$$script.py; done
 
 # SPACES is a folder of measured spaces; docs/benchmarks.md gives its form.
@@ -47,9 +50,9 @@ expert-benchmarks: $(VENV)/installed
 	$(BIN)/python benchmarks/experts_simulated.py
 
 clean:
-	rm -rf build $(VENV) $(NATIVE)/*.so
+	rm -rf build $(VENV) $(NATIVE)/*.so $(APP)/*.so
 
-$(VENV)/installed: pyproject.toml setup.py $(wildcard $(addprefix $(NATIVE)/,*.[chS] */*.[ch] Makefile))
+$(VENV)/installed: pyproject.toml setup.py $(wildcard $(APP)/*.[ch] $(addprefix $(NATIVE)/,*.[chS] */*.[ch] Makefile))
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --editable '.[mpich,dev]'
 	touch $@

@@ -1,4 +1,4 @@
-"""Builds the thread libraries, which are plain C and no Python extensions, with their Makefile."""
+"""Builds the C libraries, which are plain C and no Python extensions, with their Makefile."""
 
 import subprocess
 from pathlib import Path
@@ -8,7 +8,12 @@ from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
 from setuptools.errors import CompileError
 
-NATIVE = Path("hpctune/threads/native")
+# Each library, with its target in the Makefile beside it.
+LIBRARIES = {
+    "hpctune.threads.native.libhpctune_threads": "threads",
+    "hpctune.threads.native.libhpctune_offstage": "offstage",
+    "hpctune.app.native.libhpctune": "application",
+}
 
 
 class BuildLibrary(build_ext):
@@ -18,11 +23,11 @@ class BuildLibrary(build_ext):
     def build_extension(self, ext: Extension) -> None:
         output = Path(self.get_ext_fullpath(ext.name)).resolve()
         output.parent.mkdir(parents=True, exist_ok=True)
-        target = ext.name.rpartition("_")[2]
+        folder, target = Path(*ext.name.split(".")[:-1]), LIBRARIES[ext.name]
         try:
-            subprocess.run(["make", "-sC", NATIVE, target, f"OUTPUT={output}"], check=True)
+            subprocess.run(["make", "-sC", folder, target, f"OUTPUT={output}"], check=True)
         except (OSError, subprocess.CalledProcessError) as error:
-            raise CompileError(f"the thread library needs make and a C compiler: {error}") from None
+            raise CompileError(f"the C libraries need make and a C compiler: {error}") from None
 
 
 class WheelForAnyPython(bdist_wheel):
@@ -31,10 +36,7 @@ class WheelForAnyPython(bdist_wheel):
 
 
 setup(
-    # Campaigns need no compiler, so a failure here leaves only the thread policies out.
-    ext_modules=[
-        Extension(f"hpctune.threads.native.libhpctune_{target}", [], optional=True)
-        for target in ("threads", "offstage")
-    ],
+    # Campaigns need no compiler, so a failure here leaves out only what uses the libraries.
+    ext_modules=[Extension(name, [], optional=True) for name in LIBRARIES],
     cmdclass={"build_ext": BuildLibrary, "bdist_wheel": WheelForAnyPython},
 )

@@ -46,6 +46,11 @@ class Lease:
     def holder(self) -> Owner | None:
         return self._live_owner(self._highest())
 
+    @property
+    def number(self) -> int:
+        """How many have held it, this one included."""
+        return int(self._claim.name) if self._claim else 0
+
     def acquire(self) -> Owner | None:
         """Take the lease and return None, or return who holds it."""
         self._folder.mkdir(parents=True, exist_ok=True)

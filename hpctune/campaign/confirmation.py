@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from hpctune.knowledge.points import CONFIRMING_RUNS, Points
+from hpctune.knowledge.points import CONFIRMING_RUNS, Histories, Points
 from hpctune.knowledge.winner import find_winner
 from hpctune.learning.comparison import Advantage
 from hpctune.spec.goal import Goal
@@ -13,6 +13,16 @@ MAX_RUNS_WITH_RIVALS = 30  # past this, only a new leader is measured
 RESOLUTION = 0.02  # a difference this small is not worth further runs
 HOPELESS = 0.5  # nor is a rival this far behind
 TYPICAL_RUNS = 3 * CONFIRMING_RUNS + RIVALS
+
+
+def current_series(histories: Histories) -> int:
+    """New exploration starts a new series, since the machine may have changed meanwhile."""
+    observations = [o for history in histories.values() for o in history]
+    series, when = max(((o.series, o.time) for o in observations if o.series), default=(0, 0))
+    is_stale = any(
+        o.time > when and o.phase == "explore" and o.status == "ok" for o in observations
+    )
+    return max(series + is_stale, 1)
 
 
 def next_round(

@@ -16,7 +16,7 @@ from hpctune.knowledge.records import IMPORTED, Models, Summary
 from hpctune.knowledge.store import Store
 from hpctune.learning.fitting import FOLDS, Fit
 from hpctune.learning.judge import Judge
-from hpctune.spec.metrics import BUILT_IN_METRICS, NODE_HOURS
+from hpctune.spec.metrics import BUILT_IN_METRICS, MONITORS, NODE_HOURS
 from hpctune.spec.schema import SearchTable
 from hpctune.spec.space import Space
 from hpctune.spec.values import Input, Key, key_of
@@ -121,5 +121,10 @@ class Modeller:
 def _deciding_metrics(summary: Summary) -> list[str]:
     """Not those that nobody asked for: `max_rss` may be all noise, which no model explains."""
     unasked = () if summary.revision == IMPORTED else (*BUILT_IN_METRICS, NODE_HOURS)
-    asked = {name.removeprefix("baseline.") for name in summary.goal.names()}
-    return [name for name in summary.metrics if name in asked or name not in unasked]
+    is_application = set(MONITORS[2:]) <= set(summary.metrics)
+    asked = summary.goal.plain_names()
+    return [
+        name
+        for name in summary.metrics
+        if name in asked or not (name in unasked or (is_application and name in MONITORS))
+    ]

@@ -1,6 +1,8 @@
 """Writes a campaign into its knowledge base, as the plan that observations belong to."""
 
-import msgspec
+from pathlib import Path
+
+from msgspec.structs import replace
 
 from hpctune.campaign.revision import Revision
 from hpctune.knowledge.paths import builds_folder
@@ -10,6 +12,13 @@ from hpctune.spec.campaign import Campaign
 
 
 def record_plan(store: Store, campaign: Campaign, revision: Revision) -> None:
+    plan, previous = plan_of(campaign, revision, store.kb), store.history.latest_plan
+    if not previous or plan != replace(previous, id=plan.id, time=plan.time):
+        store.append(replace(plan, **store.stamp()))
+
+
+def plan_of(campaign: Campaign, revision: Revision, kb: Path) -> Plan:
+    """With no id or time yet."""
     recipe, knobs = campaign.recipe, tuple(campaign.definition.knobs)
     summary = Summary(
         name=campaign.name,
@@ -26,21 +35,22 @@ def record_plan(store: Store, campaign: Campaign, revision: Revision) -> None:
         build_knobs=tuple(k for k in knobs if k in recipe.build_names)
         if recipe.build and not recipe.builds_in_place
         else None,
-        builds=str(builds_folder(store.kb)),
+        builds=str(builds_folder(kb)),
         sizing=recipe.sizing,
         input_comparisons=campaign.file.input_comparisons,
         input_distance=campaign.file.input_distance,
+        states=campaign.file.states,
+        reaction=campaign.file.learn.reaction,
     )
-    plan = Plan(
-        **store.stamp(),
+    return Plan(
+        id="",
+        time=0,
         summary=summary,
         space=campaign.definition,
         inputs=campaign.inputs,
         planned=tuple(map(campaign.planned, campaign.spaces)),
         digests=revision.digests,
         aim=campaign.file.search.aim,
+        input_factor=campaign.file.learn.input_factor,
         is_training=recipe.is_training,
     )
-    previous = store.history.latest_plan
-    if not previous or plan != msgspec.structs.replace(previous, id=plan.id, time=plan.time):
-        store.append(plan)

@@ -68,7 +68,7 @@ def fitted(campaign: Campaign, room: Room | None) -> Campaign:
     return smaller
 
 
-def check_machine(campaign: Campaign, kb: Path | None = None) -> None:
+def check_machine(campaign: Campaign, kb: Path | None = None, command_key: str = "command") -> None:
     with blame(campaign.path.name):
         _check_copies(campaign, kb)
         if campaign.file.search.aim == "model":
@@ -80,7 +80,7 @@ def check_machine(campaign: Campaign, kb: Path | None = None) -> None:
         if next(_missing_programs(campaign.recipe, values, env), None):
             env = _after_setup(campaign.recipe, values, env)
         for key, command, program in _missing_programs(campaign.recipe, values, env):
-            with at_key(key, command.text):
+            with at_key(command_key if key == "command" else key, command.text):
                 raise BadInput(_why_missing(program, campaign.recipe.folder))
 
 

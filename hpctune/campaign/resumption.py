@@ -16,9 +16,7 @@ from hpctune.spec.campaign import Campaign
 _log = logging.getLogger(__name__)
 
 
-def warn_of_changes(
-    history: History, campaign: Campaign, revision: Revision, workers: int | None
-) -> None:
+def check_purpose(history: History, campaign: Campaign) -> None:
     previous = history.latest_plan
     if previous and previous.is_training != campaign.recipe.is_training:
         held = "thread training" if previous.is_training else "the campaign"
@@ -26,6 +24,13 @@ def warn_of_changes(
             f"the knowledge base holds {held} '{previous.summary.name}'. Name another with --kb; "
             "a job can load both"
         )
+
+
+def warn_of_changes(
+    history: History, campaign: Campaign, revision: Revision, workers: int | None
+) -> None:
+    check_purpose(history, campaign)
+    previous = history.latest_plan
     if not previous or not (earlier := history.trials()):
         return
     if previous.summary.revision != revision.id:
@@ -41,6 +46,8 @@ def warn_of_changes(
             "the earlier trials ran %d at a time on a node, so their timings may not compare",
             earlier[-1].workers,
         )
+    if campaign.recipe.is_training:  # whose command is hpctune's own
+        return
     # A file that a command names may be its output. Only one changed between runs is an input.
     if isinstance(last := history.campaign_records[-1], Stop) and last.reason == "finished":
         for path in sorted(named_files(campaign.recipe) - set(revision.files.values())):

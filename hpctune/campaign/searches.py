@@ -83,9 +83,12 @@ class Searches:
         knobs, known = set(self._summary.knobs), dict[_Source, Histories]()
         needed = self._summary.goal.objective_names() & set(self._summary.metrics)
         for o in self._history.unretracted():
-            if o.knobs.keys() == knobs:
+            if o.knobs.keys() == knobs and o.origin == "campaign":
                 study = known.setdefault((o.revision, o.node_type, key_of(o.input)), {})
                 study.setdefault(key_of(o.knobs), []).append(o)
+        for (node_type, fields), study in self._history.studies().items():
+            if any(o.origin != "campaign" for history in study.values() for o in history):
+                known[self._summary.revision, node_type, fields] = study
         return {
             source: study
             for source, study in known.items()

@@ -12,7 +12,15 @@ from hpctune.knowledge.history import History, load_history
 from hpctune.knowledge.paths import lease_folder
 from hpctune.knowledge.points import summarise
 from hpctune.knowledge.predictions import with_predictions
-from hpctune.knowledge.records import ANY_NODE_TYPE, IMPORTED, Models, Observation, Stop, Summary
+from hpctune.knowledge.records import (
+    ANY_NODE_TYPE,
+    IMPORTED,
+    Models,
+    Observation,
+    Plan,
+    Stop,
+    Summary,
+)
 from hpctune.knowledge.selection import node_type_name
 from hpctune.knowledge.winner import Winner, find_winner
 from hpctune.lease import Lease, Owner
@@ -32,7 +40,7 @@ class StudyStatus:
 class Status:
     kb: Path
     summary: Summary
-    state: str  # "running", or a StopReason
+    state: str  # "running", "production", or a StopReason
     owner: Owner | None
     trials: Counter[str]  # by status
     set_aside: int  # observations of other revisions, and retracted ones
@@ -106,12 +114,17 @@ def status_of(history: History, kb: Path, running: Owner | None) -> Status:
         if not measured:
             studies.append(StudyStatus(fields, None, 0, planned, None))
     last = history.campaign_records[-1]
+    trials: Counter[str] = Counter(observation.status for observation in observations)
+    trials += Counter(ok=sum(len(block.rows()) for block in history.steps(plan.summary.revision)))
+    state: str = last.reason if isinstance(last, Stop) else "interrupted"
+    if isinstance(last, Plan) and any(o.origin != "campaign" for o in observations):
+        state = "production"
     return Status(
         kb=kb,
         summary=plan.summary,
-        state="running" if running else last.reason if isinstance(last, Stop) else "interrupted",
+        state="running" if running else state,
         owner=running,
-        trials=Counter(observation.status for observation in observations),
+        trials=trials,
         set_aside=len(history.all_observations()) - len(observations),
         node_hours=history.node_seconds() / 3600,
         studies=studies,

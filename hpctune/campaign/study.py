@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from hpctune.build_marker import is_built
-from hpctune.campaign.confirmation import TYPICAL_RUNS, next_round
+from hpctune.campaign.confirmation import TYPICAL_RUNS, current_series, next_round
 from hpctune.campaign.failures import FirstTrials
 from hpctune.campaign.pruning import Cutoffs
 from hpctune.execution.trial import Trial
@@ -168,7 +168,7 @@ class Study:
         if self.confirms and not (self._round or self._running or self._is_confirmed):
             points = self.points()
             working = filter(_has_worked, self._histories.values())
-            self._series = self._current_series()
+            self._series = current_series(self._histories)
             attempts = [sum(o.series == self._series for o in history) for history in working]
             rows = next_round(points, self._summary.goal, attempts, self._repeats, workers)
             self._round.extend(map(points.configuration, rows))
@@ -177,13 +177,6 @@ class Study:
             return None
         self._confirming_trials += 1
         return self._round.popleft()
-
-    def _current_series(self) -> int:
-        """New exploration starts a new series, since the machine may have changed meanwhile."""
-        observations = [o for history in self._histories.values() for o in history]
-        series, when = max(((o.series, o.time) for o in observations if o.series), default=(0, 0))
-        is_stale = any(o.time > when and not o.series and o.status == "ok" for o in observations)
-        return max(series + is_stale, 1)
 
     def _rebuild(self) -> Order | None:
         """Scratch space gets purged, and jobs need the winner's build."""

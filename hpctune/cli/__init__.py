@@ -12,7 +12,7 @@ from hpctune.errors import HpctuneError, unknown
 _log = logging.getLogger("hpctune")
 _COMMANDS = (
     *("init", "campaign", "best", "run", "env", "render", "sbatch"),
-    *("import", "convert", "predict", "export", "threads", "doctor", "plugin"),
+    *("import", "convert", "predict", "learn", "flags", "export", "threads", "doctor", "plugin"),
 )
 
 

@@ -7,6 +7,9 @@ from hpctune.campaign.preflight import sample_launch, sample_values
 from hpctune.campaign.start import Request
 from hpctune.cli.options import PATH, json_option, kb_option
 from hpctune.cli.printing import print_json, print_rows
+from hpctune.production.subject import Subject, read_file
+from hpctune.spec.metrics import MONITORS
+from hpctune.spec.schema import NO_COMMAND
 from hpctune.spec.values import describe
 
 
@@ -21,6 +24,9 @@ def command(file: Path, kb: Path | None, as_json: bool) -> None:
     Example:
       hpctune campaign check campaign.toml
     """
+    if (content := read_file(file)).command == NO_COMMAND:
+        _check_for_application(Subject(file.absolute(), content, kb or Path(), {}, True), as_json)
+        return
     campaign, _, revision = Request(file, kb).preview()
     sources = list(revision.files)
     recipe, repeats = campaign.recipe, campaign.file.search.repeats
@@ -62,5 +68,23 @@ def command(file: Path, kb: Path | None, as_json: bool) -> None:
             ("build", f"{describe(build_env)} {build}".lstrip() if build else ""),
             ("env", describe(env)),
             ("command", recipe.command.show(values)),
+        ]
+    )
+
+
+def _check_for_application(subject: Subject, as_json: bool) -> None:
+    campaign = subject.campaign
+    space = max(campaign.spaces, key=lambda space: space.size)
+    recorded = [name for name in campaign.own_metrics if name not in MONITORS]
+    if as_json:
+        size = {"configurations": space.size, "exact": space.is_exact}
+        print_json({"name": campaign.name, **size, "recorded": recorded})
+        return
+    print_rows(
+        [
+            ("campaign", f"{campaign.name}, with no command: for a Tuner or `run --learn`"),
+            ("space", f"{space.size:,} configurations of {', '.join(space.domains)}"),
+            ("explores", f"{campaign.planned(space):,} of them, for each kind of input"),
+            ("recorded", ", ".join(recorded) + " (by each step that explores)" * bool(recorded)),
         ]
     )

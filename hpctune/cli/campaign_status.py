@@ -13,6 +13,7 @@ from hpctune.spec.values import describe
 
 _STATES = {
     "finished": "finished",
+    "production": "learned from production runs",
     "max_node_hours": "stopped at max_node_hours; raise it and run again to go on",
     "job_limit": "stopped at the end of its job; it resumes if requeued, or run again",
     "interrupted": "interrupted; run it again to resume",

@@ -4,10 +4,12 @@ from pathlib import Path
 import click
 from msgspec.structs import asdict
 
+from hpctune.app.compiled import compile_knowledge
 from hpctune.cli.options import PATH
 from hpctune.knowledge import export
 from hpctune.knowledge.exchange.margot_export import write_margot
 from hpctune.knowledge.history import load_history
+from hpctune.knowledge.steps import in_order, observations_in
 from hpctune.knowledge.verdicts import standing_verdicts
 
 
@@ -21,7 +23,7 @@ from hpctune.knowledge.verdicts import standing_verdicts
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["json", "csv", "margot"]),
+    type=click.Choice(["json", "csv", "margot", "c"]),
     default="json",
     show_default=True,
 )
@@ -30,7 +32,7 @@ from hpctune.knowledge.verdicts import standing_verdicts
     "--all", "everything", is_flag=True, help="Include the observations that were set aside."
 )
 @click.option("--block", metavar="NAME", help="For mARGOt.  [default: the campaign's name]")
-@click.option("--node-type", metavar="TYPE", help="For mARGOt: only this node type's points.")
+@click.option("--node-type", metavar="TYPE", help="For mARGOt and C: only this node type's points.")
 def command(
     kb: Path,
     what: str | None,
@@ -46,13 +48,16 @@ def command(
       hpctune export solver.h5 --what observations --format csv > trials.csv
       hpctune export solver.h5 --format margot > oplist.json
     """
-    what = what or ("points" if form == "margot" else "observations")
-    if form == "margot" and what != "points":
-        raise click.UsageError("--format margot goes with --what points")
-    if form != "margot" and (block is not None or node_type is not None):
+    what = what or ("points" if form in ("margot", "c") else "observations")
+    if form in ("margot", "c") and what != "points":
+        raise click.UsageError(f"--format {form} goes with --what points")
+    if form != "margot" and (block is not None or (node_type is not None and form != "c")):
         raise click.UsageError("--block and --node-type go with --format margot")
     if everything and what != "observations":
         raise click.UsageError("--all goes with --what observations")
+    if form == "c":
+        sys.stdout.buffer.write(compile_knowledge(kb, node_type))
+        return
     history = load_history(kb)
     if form == "margot":
         stated = {name for observation in history.observations() for name in observation.std}
@@ -66,9 +71,13 @@ def command(
     elif what == "points":
         export.write_json(export.point_rows(history.points()), sys.stdout)
     else:
-        observations = history.all_observations() if everything else history.observations()
+        ordinary = history.all_observations() if everything else history.observations()
+        blocks = history.steps(None if everything else history.plan.summary.revision)
+        observations = in_order(ordinary, *map(observations_in, blocks))
         if form == "csv":
-            export.write_observations_csv(observations, history.plan.summary.knobs, sys.stdout)
+            export.write_observations_csv(
+                list(observations), history.plan.summary.knobs, sys.stdout
+            )
         else:
             export.write_json(map(export.observation_fields, observations), sys.stdout)
     sys.stdout.flush()

@@ -8,18 +8,20 @@ import tempfile
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 from hpctune.errors import BadInput, HpctuneError
 from hpctune.execution.builds import Builds
 from hpctune.execution.launching import Launch
 from hpctune.execution.output import TrialOutput
-from hpctune.execution.process import Processes, mapped
+from hpctune.execution.process import Ended, Processes, mapped
 from hpctune.execution.stages import StageFailed, environment_after_setup, run_stage
 from hpctune.execution.trial import Assignment, Outcome, Trial
 from hpctune.execution.trial_dir import populate
 from hpctune.machine import host_name
 from hpctune.spec.commands import Command
 from hpctune.spec.metrics import NODE_HOURS, Unreadable
+from hpctune.spec.recipe import Recipe
 from hpctune.spec.values import Value, knob_variables
 
 _FULL_BYTES = 4096
@@ -27,6 +29,24 @@ _MISSED_TASKS = (
     "the tasks of a launch could not be measured, so the metrics are the launcher's; name the "
     "program right after {launch}"
 )
+
+
+def metrics_of(ended: Ended, recipe: Recipe, nodes: int) -> dict[str, float]:
+    metrics = {
+        "time": ended.seconds,
+        "cpu_time": ended.cpu_seconds,
+        "max_rss": float(ended.peak_bytes),
+    }
+    if recipe.sizing:
+        metrics[NODE_HOURS] = ended.seconds * max(nodes, 1) / 3600
+    return metrics
+
+
+class Launching(Protocol):
+    def environment(self, env: dict[str, str]) -> dict[str, str]: ...
+
+    def words(self, values: Mapping[str, Value], env: Mapping[str, str]) -> Value:
+        """What {launch} stands for."""
 
 
 class TrialRunner:
@@ -66,31 +86,41 @@ class TrialRunner:
             if trial_dir and not keep:
                 shutil.rmtree(trial_dir, ignore_errors=True)
 
-    def _attempt(self, trial: Trial, trial_dir: Path | None, launch: Launch | None) -> Outcome:
-        recipe, folder, build = self._recipe, self._recipe.folder, ""
+    def stage(
+        self, trial: Trial, trial_dir: Path | None, launch: Launching | None
+    ) -> tuple[dict[str, Value], Path, dict[str, str]]:
+        """All that comes before the command. Returns its placeholders' values, its folder and its
+        environment, or raises StageFailed."""
+        recipe, folder = self._recipe, self._recipe.folder
         values: dict[str, Value] = {**trial.knobs, **trial.input}
+        env = self._environment(values)
+        if recipe.build:
+            values["build_dir"] = str(self._builds.provide(trial, env))
+        if trial.build_only:
+            return values, folder, env
+        if trial_dir:
+            trial_dir.mkdir(parents=True)
+            values["trial_dir"] = str(trial_dir)
+            populate(trial_dir, recipe, values)
+            folder = trial_dir if recipe.runs_in_trial_dir else folder
+        env = launch.environment(env) if launch else env
+        env = env | {variable: value.fill(values) for variable, value in recipe.env.items()}
+        env |= {"PWD": str(folder), **knob_variables(trial.knobs)}
+        if launch:
+            values["launch"] = launch.words(values, env)
+        if recipe.prepare:
+            prepare = self.arguments(recipe.prepare, values, folder)
+            run_stage(self.processes, recipe, "prepare", prepare, folder, env)
+        return values, folder, env
+
+    def _attempt(self, trial: Trial, trial_dir: Path | None, launch: Launch | None) -> Outcome:
         try:
-            env = self._environment(values)
-            if recipe.build:
-                build_dir = self._builds.provide(trial, env)
-                values["build_dir"], build = str(build_dir), build_dir.name
+            values, folder, env = self.stage(trial, trial_dir, launch)
             if trial.build_only:
                 return Outcome(status="ok")
-            if trial_dir:
-                trial_dir.mkdir(parents=True)
-                values["trial_dir"] = str(trial_dir)
-                populate(trial_dir, recipe, values)
-                folder = trial_dir if recipe.runs_in_trial_dir else folder
-            env = launch.environment(env) if launch else env
-            env = env | {variable: value.fill(values) for variable, value in recipe.env.items()}
-            env |= {"PWD": str(folder), **knob_variables(trial.knobs)}
-            if launch:
-                values["launch"] = launch.words(values, env)
-            if recipe.prepare:
-                prepare = self._arguments(recipe.prepare, values, folder)
-                run_stage(self.processes, recipe, "prepare", prepare, folder, env)
-                if launch:
-                    launch.take_records()
+            if launch and self._recipe.prepare:
+                launch.take_records()
+            build = Path(str(values.get("build_dir", ""))).name
             return replace(self._measure(values, folder, env, launch), build=build)
         except StageFailed as failure:
             return failure.outcome
@@ -101,16 +131,10 @@ class TrialRunner:
         self, values: Mapping[str, Value], folder: Path, env: dict[str, str], launch: Launch | None
     ) -> Outcome:
         output = TrialOutput(self._recipe, folder, values)
-        arguments = self._arguments(self._recipe.command, values, folder)
+        arguments = self.arguments(self._recipe.command, values, folder)
         whole = self.processes.run(arguments, folder, env, self._recipe.timeout, may_cut=True)
         ended = launch.of_tasks(whole) if launch else whole
-        metrics = {
-            "time": ended.seconds,
-            "cpu_time": ended.cpu_seconds,
-            "max_rss": float(ended.peak_bytes),
-        }
-        if self._recipe.sizing:
-            metrics[NODE_HOURS] = ended.seconds * max(launch.size.nodes if launch else 1, 1) / 3600
+        metrics = metrics_of(ended, self._recipe, launch.size.nodes if launch else 1)
         outcome = Outcome(status="failed", metrics=metrics, exit_status=ended.exit_status)
         outcome = replace(outcome, launching=max(whole.seconds - ended.seconds, 0))
         if ended.timed_out and ended.seconds < (self._recipe.timeout or math.inf):
@@ -118,11 +142,13 @@ class TrialRunner:
         if ended.timed_out:
             reason = f"the command was still running after {self._recipe.timeout:g} s"
             outcome = replace(outcome, status="timeout", reason=reason)
+        elif self._recipe.is_training and (said := mapped(self.processes.stdout)[:].strip()):
+            if not ended.exit_status:
+                return replace(outcome, status="ok", recording=said.decode())
+            self.processes.stdout.truncate(0)
+            outcome = replace(outcome, reason=said.decode(errors="replace"))
         elif ended.exit_status:
             outcome = replace(outcome, reason=f"the command {ended}")
-        elif self._recipe.is_training:
-            recording = mapped(self.processes.stdout)[:].decode().strip()
-            return replace(outcome, status="ok", recording=recording)
         else:
             try:
                 return replace(outcome, status="ok", metrics=metrics | output.read(self.processes))
@@ -146,7 +172,7 @@ class TrialRunner:
                 raise HpctuneError(f"on {host_name()}, {outcome.reason}\n{outcome.log}") from None
         return self._after_setup[script]
 
-    def _arguments(self, command: Command, values: Mapping[str, Value], folder: Path) -> list[str]:
+    def arguments(self, command: Command, values: Mapping[str, Value], folder: Path) -> list[str]:
         """`./program` is found beside the campaign file, unless the trial has its own."""
         program, *rest = command.arguments(values) or [""]
         if "/" in program and not (folder / program).exists():

@@ -72,7 +72,7 @@ class Supervisor:
         # sends SIGCONT to all beforehand, which gives away a trial that exits as if it were done.
         if time.monotonic() - self._continued < GRACE_SECONDS:
             self._pause_until_stopped(GRACE_SECONDS)
-        elif not timed_out and _may_be_cancelled(status):
+        elif not timed_out and may_be_cancelled(status):
             self._pause_until_stopped(0.25)
         if self._stopped:
             return None
@@ -138,7 +138,7 @@ class Supervisor:
             self._pause(0.05)
 
 
-def _may_be_cancelled(status: int) -> bool:
+def may_be_cancelled(status: int) -> bool:
     code = os.waitstatus_to_exitcode(status)
     return any(code in (-number, 128 + number) for number in (*_STOP_SIGNALS, signal.SIGKILL))
 

@@ -6,25 +6,35 @@ from pathlib import Path
 from hpctune.errors import BadInput
 from hpctune.knowledge.arrays import Damaged
 from hpctune.knowledge.journal import journal_sizes, read_journal
+from hpctune.knowledge.kinds import by_kind
 from hpctune.knowledge.paths import journal_folder
 from hpctune.knowledge.points import Histories, Points, StudyKey, summarise
 from hpctune.knowledge.predictions import with_predictions
 from hpctune.knowledge.records import (
     IMPORTED,
-    Check,
-    Experts,
+    Drift,
     Models,
     Observation,
     Plan,
     Record,
     Retraction,
+    Steps,
     Stop,
 )
 from hpctune.knowledge.records_file import read_merged, read_records
+from hpctune.knowledge.steps import in_order, sample_of
 from hpctune.spec.space import Space
 from hpctune.spec.values import key_of
 
-__all__ = ["Histories", "History", "StudyKey", "has_unpublished", "load_history"]
+__all__ = [
+    "Histories",
+    "History",
+    "StudyKey",
+    "has_unpublished",
+    "is_explored",
+    "load_history",
+    "load_records",
+]
 
 
 class History:
@@ -48,8 +58,12 @@ class History:
         return [
             record
             for record in self.records
-            if not isinstance(record, Check | Models | Experts)
-            and not (isinstance(record, Observation) and record.revision == IMPORTED)
+            if isinstance(record, Plan | Stop | Retraction)
+            or (
+                isinstance(record, Observation)
+                and record.revision != IMPORTED
+                and record.origin == "campaign"
+            )
         ]
 
     def observations(self, plan: Plan | None = None) -> list[Observation]:
@@ -70,6 +84,11 @@ class History:
         """What the current campaign has measured itself."""
         return [o for o in self.observations() if o.revision != IMPORTED]
 
+    def steps(self, revision: str | None = None) -> list[Steps]:
+        """An application's steps that exploited are kept apart, as they may be millions."""
+        blocks = (record for record in self.records if isinstance(record, Steps))
+        return [block for block in blocks if revision in (None, block.revision)]
+
     def all_observations(self) -> list[Observation]:
         return [record for record in self.records if isinstance(record, Observation)]
 
@@ -89,10 +108,16 @@ class History:
         return sum(record.node_seconds for record in spending if record.revision == revision)
 
     def studies(self, plan: Plan | None = None) -> dict[StudyKey, Histories]:
-        """The observations of the baseline, and of configurations that the plan still allows."""
+        """The observations of the baseline, and of configurations that the plan still allows.
+
+        Those from production count for the input that stands for their kind.
+        """
         plan = plan or self.plan
         studies: dict[StudyKey, Histories] = {}
-        for observation in self.observations(plan):
+        revision = plan.summary.revision
+        drifts = [r for r in self.records if isinstance(r, Drift) and r.revision == revision]
+        observations = in_order(self.observations(plan), sample_of(self.steps(revision)))
+        for observation in by_kind(list(observations), plan, drifts):
             study = studies.setdefault((observation.node_type, key_of(observation.input)), {})
             study.setdefault(key_of(observation.knobs), []).append(observation)
         baseline = key_of(plan.summary.baseline or {})
@@ -113,7 +138,12 @@ class History:
         working = {o.revision for o in self.all_observations() if o.status == "ok"}
         plans = (record for record in reversed(self.records) if isinstance(record, Plan))
         plan = next((plan for plan in plans if plan.summary.revision in working), self.plan)
+        return self.points_of(plan)
+
+    def points_of(self, plan: Plan) -> Points:
         studies = self.studies(plan)
+        # An input that has only been served from others' points must not hide them.
+        studies = {key: study for key, study in studies.items() if is_explored(study)} or studies
         measured = summarise(plan.summary, (h for s in studies.values() for h in s.values()))
         return with_predictions(measured, self.models(plan), studies)
 
@@ -123,14 +153,26 @@ def has_unpublished(kb: Path) -> bool:
     return bool(sizes) and not sizes.items() <= read_merged(kb).items()
 
 
+def is_explored(study: Histories) -> bool:
+    return any(o.phase != "exploit" for history in study.values() for o in history)
+
+
 def load_history(kb: Path) -> History:
     """For reading, also while a campaign runs."""
+    return History(load_records(kb)[0])
+
+
+def load_records(kb: Path, with_steps: bool = True) -> tuple[list[Record], dict[str, int]]:
+    """And how many bytes of each journal file they take in."""
     kb = kb.resolve() if kb.is_symlink() else kb
     journal = journal_folder(kb)
     has_journal = bool(journal_sizes(journal))
     try:
-        published, merged = read_records(kb) if kb.exists() or not has_journal else ([], {})
+        published, merged = (
+            read_records(kb, with_steps) if kb.exists() or not has_journal else ([], {})
+        )
     except Damaged as error:
         remedy = "; `hpctune campaign run` rebuilds it from its journal" if has_journal else ""
         raise Damaged(f"{error}{remedy}") from None
-    return History(published + read_journal(journal, merged)[0])
+    unmerged, offsets = read_journal(journal, merged, with_steps)
+    return published + unmerged, offsets

@@ -4,6 +4,7 @@ import logging
 import os
 import uuid
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -11,6 +12,9 @@ import msgspec
 from hpctune.knowledge.records import FORMAT_VERSION, Record, check_version
 from hpctune.machine import host_name
 
+SINGLE_SUFFIX = ".single.jsonl"
+
+_STEPS = b'{"type":"steps"'
 _log = logging.getLogger(__name__)
 _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 _encoder = msgspec.json.Encoder()
@@ -23,8 +27,10 @@ class _Header(msgspec.Struct):
 class JournalWriter:
     """Once `append` has returned, the records survive a kill; after `sync`, a crash too."""
 
-    def __init__(self, folder: Path) -> None:
-        self.path = folder / f"{host_name()}-{uuid.uuid4().hex[:12]}.jsonl"
+    def __init__(self, folder: Path, is_single: bool = False) -> None:
+        """`is_single` promises one append only, so that the file may be gathered once merged."""
+        suffix = SINGLE_SUFFIX if is_single else ".jsonl"
+        self.path = folder / f"{host_name()}-{uuid.uuid4().hex[:12]}{suffix}"
         self.size = self._synced = 0  # bytes of whole lines
         self._descriptor: int | None = None
         self._is_torn = False
@@ -64,32 +70,51 @@ def sync_folder(folder: Path) -> None:
 
 
 def journal_sizes(folder: Path) -> dict[str, int]:
-    return {path.name: path.stat().st_size for path in sorted(folder.glob("*.jsonl"))}
+    sizes = {}
+    for path in sorted(folder.glob("*.jsonl")):
+        with suppress(FileNotFoundError):  # just gathered
+            sizes[path.name] = path.stat().st_size
+    return sizes
 
 
-def read_journal(folder: Path, merged: Mapping[str, int]) -> tuple[list[Record], dict[str, int]]:
+def read_journal(
+    folder: Path, merged: Mapping[str, int], with_steps: bool = True
+) -> tuple[list[Record], dict[str, int]]:
     """The records past the merged bytes of each file, and the bytes that are merged with them."""
     records: list[Record] = []
     offsets = {}
     for name, size in journal_sizes(folder).items():
         start = merged.get(name, 0)
-        offsets[name] = start if size == start else _read_file(folder / name, start, records)
+        try:
+            offsets[name] = (
+                start if size == start else _read_file(folder / name, start, records, with_steps)
+            )
+        except FileNotFoundError:  # gathered meanwhile, into a file that was not listed yet
+            return read_journal(folder, merged, with_steps)
     return records, offsets
 
 
-def _read_file(path: Path, start: int, records: list[Record]) -> int:
+def read_whole(path: Path, size: int) -> list[Record]:
+    """A file's records, or none unless it has this size and no damage."""
+    content = path.read_bytes()
+    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+        return _decoder.decode_lines(content.partition(b"\n")[2]) if len(content) == size else []
+    return []
+
+
+def _read_file(path: Path, start: int, records: list[Record], with_steps: bool) -> int:
     with path.open("rb") as file:
-        offset = file.seek(start if start <= path.stat().st_size else 0)
+        offset = file.seek(start if start <= os.fstat(file.fileno()).st_size else 0)
         damaged = 0
         # A last line with no end is still being written, or its writer was killed.
         for line in file:
             if not line.endswith(b"\n"):
                 break
             try:
-                if offset:
-                    records.append(_decoder.decode(line))
-                else:
+                if not offset:
                     check_version(path, msgspec.json.decode(line, type=_Header).hpctune_journal)
+                elif with_steps or not line.startswith(_STEPS):
+                    records.append(_decoder.decode(line))
             except (msgspec.DecodeError, UnicodeDecodeError):
                 damaged += 1
             offset += len(line)

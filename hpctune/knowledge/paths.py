@@ -18,6 +18,10 @@ def lease_folder(kb: Path) -> Path:
     return journal_folder(kb) / "campaign.lease"
 
 
+def claims_folder(kb: Path) -> Path:
+    return journal_folder(kb) / "claims"
+
+
 def builds_folder(kb: Path) -> Path:
     return work_folder(kb) / "builds"
 

@@ -14,6 +14,7 @@ from hpctune.spec.columns import Column, Indices, Mask, Numbers, column_of
 from hpctune.spec.values import Configuration, Input, Key, Value, key_of
 
 CONFIRMING_RUNS = 3
+_SUCCESSES_PER_FAILURE = 20
 
 StudyKey: TypeAlias = tuple[str, Key]  # a node type and an input
 Histories: TypeAlias = dict[Key, list[Observation]]  # by configuration
@@ -207,7 +208,8 @@ def summarise(summary: Summary, histories: Iterable[Sequence[Observation]]) -> P
         lapsed = [observation.status for observation in lapses(history)]
         failures.append(len(lapsed))
         # One crash may be the machine's fault. A wrong answer is the configuration's.
-        reliable.append(len(lapsed) < 2 and "invalid" not in lapsed)
+        allowed = 1 if all(o.origin == "campaign" for o in lapses(history)) else 0
+        reliable.append("invalid" not in lapsed and (len(lapsed) <= allowed or is_proven(history)))
         latest.append(good[-1])
     counts = np.array(runs, dtype=np.int64)
     moments = {name: _moments(counted, name, counts) for name in summary.metrics}
@@ -236,6 +238,12 @@ def lapses(history: Sequence[Observation]) -> list[Observation]:
     return [o for o in dropwhile(lambda o: o.status != "ok", history) if o.has_failed]
 
 
+def is_proven(history: Sequence[Observation]) -> bool:
+    """Whether its failures are rare enough to be blamed on their inputs."""
+    successes = sum(o.successes_before + (o.status == "ok") for o in history)
+    return successes >= _SUCCESSES_PER_FAILURE * sum(o.has_failed for o in history)
+
+
 def _last_full_series(good: Sequence[Observation]) -> list[Observation]:
     by_series: dict[int, list[Observation]] = {}
     for observation in good:
@@ -257,13 +265,18 @@ def _superseded(latest: Sequence[Observation]) -> Mask:
 
 
 def _moments(counted: Sequence[Observation], name: str, counts: Indices) -> tuple[Numbers, Numbers]:
-    """Mean and standard deviation of consecutive groups. Equal samples give exactly themselves."""
+    """Mean and standard deviation of consecutive groups. Equal samples give exactly themselves.
+
+    A step need not record every metric, so those without this one are left out.
+    """
     samples = np.array([o.metrics.get(name, np.nan) for o in counted])
-    stated = np.array([o.std.get(name, 0.0) for o in counted])
-    group = np.repeat(np.arange(len(counts)), counts)
-    first = samples[np.cumsum(counts) - counts]
+    known, size = ~np.isnan(samples), len(counts)
+    stated = np.array([o.std.get(name, 0.0) for o in counted])[known]
+    samples, group = samples[known], np.repeat(np.arange(size), counts)[known]
+    counts = np.bincount(group, minlength=size)
+    first = np.append(samples, np.nan)[np.cumsum(counts) - counts]
     with np.errstate(all="ignore"):
-        mean = first + np.bincount(group, samples - first[group], len(counts)) / counts
-        squares = np.bincount(group, (samples - mean[group]) ** 2, len(counts))
-        within = np.bincount(group, stated**2, len(counts)) / counts
+        mean = first + np.bincount(group, samples - first[group], size) / counts
+        squares = np.bincount(group, (samples - mean[group]) ** 2, size)
+        within = np.bincount(group, stated**2, size) / counts
         return mean, np.sqrt(squares / np.maximum(counts - 1, 1) + within)

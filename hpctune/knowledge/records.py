@@ -7,7 +7,9 @@ a new field of observations in records_file.py too.
 from pathlib import Path
 from typing import Annotated, Literal, TypeAlias
 
+import numpy as np
 from msgspec import Meta, Struct
+from numpy.typing import NDArray
 
 from hpctune.errors import BadInput
 from hpctune.knowledge.model_records import Cluster, MetricModel
@@ -24,7 +26,8 @@ IMPORTED = "imported"  # the revision of observations that came from a file
 ANY_NODE_TYPE = ""  # and their node type
 
 Status: TypeAlias = Literal["ok", "failed", "invalid", "timeout", "pruned"]
-Phase: TypeAlias = Literal["explore", "confirm"]
+Phase: TypeAlias = Literal["explore", "confirm", "exploit", "stale"]  # the last is never stored
+Origin: TypeAlias = Literal["campaign", "run", "step"]
 StopReason: TypeAlias = Literal["finished", "max_node_hours", "job_limit", "interrupted", "failed"]
 BuildId: TypeAlias = Annotated[str, Meta(pattern=r"^[0-9a-f]*\Z")]
 RegionIdentity: TypeAlias = tuple[str, str, int]  # a program, a binary in it, and an offset in that
@@ -49,6 +52,8 @@ class Summary(Struct, frozen=True, kw_only=True):
     sizing: Sizing | None = None
     input_comparisons: dict[Name, Comparison] = {}
     input_distance: Distance = "log"
+    states: dict[Name, Goal] = {}
+    reaction: int = 8  # steps
 
 
 class _Record(Struct, kw_only=True, tag_field="type", omit_defaults=True, gc=False):
@@ -65,6 +70,7 @@ class Plan(_Record, tag="plan", kw_only=True):
     planned: tuple[int, ...]  # configurations to measure, for each input
     digests: dict[str, str]  # of each part of the revision, to tell what changed
     aim: Aim = "best"
+    input_factor: float = 2.0  # within which production inputs are of one kind
     is_training: bool = False  # of thread predictors, which gives no operating points
 
 
@@ -89,10 +95,65 @@ class Observation(_Record, tag="observation", kw_only=True):
     nodes: tuple[str, ...] = ()  # of its Slurm steps, if it had any
     std: dict[str, float] = {}  # of the metrics, where an imported file gives them as means
     recording: str = ""  # of a training trial: its regions and environment, as JSON
+    origin: Origin = "campaign"
+    successes_before: int = 0  # of a failed step: its configuration's, since that last failed
 
     @property
     def has_failed(self) -> bool:
         return self.status not in ("ok", "pruned")
+
+
+class Steps(_Record, tag="steps", kw_only=True):
+    """Steps of an application that exploited and succeeded, as a table of little-endian doubles.
+
+    A row has its position in `choices`, when it finished, its features, and its metrics or NaN.
+    """
+
+    revision: str
+    host: str
+    node_type: str
+    choices: tuple[tuple[dict[Name, Value], dict[Name, Value]], ...]  # knobs, and other input
+    features: tuple[Name, ...]
+    metrics: tuple[Name, ...]
+    table: bytes
+
+    def __post_init__(self) -> None:
+        """To whoever decodes a record, a ValueError means that it is damaged."""
+        if not np.isin(self.rows()[:, 0], np.arange(len(self.choices))).all():
+            raise ValueError("a step has no configuration")
+
+    def rows(self) -> NDArray[np.float64]:
+        width = 2 + len(self.features) + len(self.metrics)
+        return np.frombuffer(self.table, "<f8").reshape(-1, width)
+
+
+class _AboutKind(_Record, kw_only=True):
+    revision: str
+    node_type: str
+    input: dict[Name, Value]  # that stands for its kind
+
+
+class Round(_AboutKind, tag="round", kw_only=True):
+    """What production runs are to explore next."""
+
+    settings: str  # a digest of the campaign file that it was proposed for
+    configurations: tuple[dict[Name, Value], ...]
+    is_last: bool
+
+
+class Drift(_AboutKind, tag="drift", kw_only=True):
+    """The machine has stopped behaving as learned, so exploration starts again."""
+
+    since: float
+    factors: dict[Name, float]  # observed over expected
+
+
+class Settled(_Record, tag="settled", kw_only=True):
+    """The kinds of input that have nothing left to explore. The latest counts."""
+
+    settings: str
+    kinds: tuple[tuple[str, dict[Name, Value]], ...]  # each with its node type
+    unsettled: tuple[tuple[str, dict[Name, Value]], ...]
 
 
 class Stop(_Record, tag="stop", kw_only=True):
@@ -167,7 +228,19 @@ class Experts(_Record, tag="experts", kw_only=True):
     validation: Validation | None = None  # none with a single program
 
 
-Record: TypeAlias = Plan | Observation | Stop | Retraction | Models | Check | Experts
+Record: TypeAlias = (
+    Plan
+    | Observation
+    | Stop
+    | Retraction
+    | Models
+    | Check
+    | Experts
+    | Steps
+    | Round
+    | Drift
+    | Settled
+)
 
 
 class NewerFormat(BadInput):

@@ -18,19 +18,22 @@ from hpctune.knowledge.arrays import (
     write_json,
 )
 from hpctune.knowledge.points import Coded
-from hpctune.knowledge.records import Observation, Record
+from hpctune.knowledge.records import Observation, Record, Settled, Steps
 
 _FIELDS = [field for field in msgspec.structs.fields(Observation) if field.name != "metrics"]
-_MAY_BE_ABSENT = (
-    "nodes",
-    "std",
-    "recording",
-)  # from older files; any other missing column is damage
+# From older files. Any other missing column is damage.
+_MAY_BE_ABSENT = ("nodes", "std", "recording", "origin", "successes_before")
 
 
 def write_records(file: h5py.File, records: Sequence[Record], merged: Mapping[str, int]) -> None:
     write_json(file, "merged", merged)
-    write_json(file, "records", [r for r in records if not isinstance(r, Observation)])
+    write_json(file, "records", [r for r in records if not isinstance(r, Observation | Steps)])
+    if steps := [record for record in records if isinstance(record, Steps)]:
+        write_array(
+            file, "steps", np.frombuffer(msgspec.json.Encoder().encode_lines(steps), np.uint8)
+        )
+    for settled in [record for record in records if isinstance(record, Settled)][-1:]:
+        write_json(file, "settled", settled)
     observations = [record for record in records if isinstance(record, Observation)]
     group = file.create_group("observations")
     for field in _FIELDS:
@@ -50,7 +53,14 @@ def read_merged(path: Path) -> dict[str, int]:
         return merged
 
 
-def read_records(path: Path) -> tuple[list[Record], dict[str, int]]:
+def read_settled(path: Path) -> tuple[Settled | None, float]:
+    """And about how many seconds it takes to publish the file again."""
+    with open_published(path) as file:
+        seconds = 2e-4 * len(file["observations/time"]) + 2e-8 * len(file.get("steps", ()))
+        return read_json(file, "settled", Settled) if "settled" in file else None, seconds
+
+
+def read_records(path: Path, with_steps: bool = True) -> tuple[list[Record], dict[str, int]]:
     with open_published(path) as file:
         group = file["observations"]
         rows = len(group["time"])
@@ -65,6 +75,8 @@ def read_records(path: Path) -> tuple[list[Record], dict[str, int]]:
             elif field.name in group or field.name not in _MAY_BE_ABSENT:
                 columns[field.name] = read_coded(group, field.name, rows, field.type).cells()
         records: list[Record] = read_json(file, "records", list[Record])
+        if with_steps and "steps" in file:
+            records += msgspec.json.Decoder(Steps).decode_lines(file["steps"][()].data)
         records += (
             Observation(**dict(zip(columns, cells, strict=True)))
             for cells in zip(*columns.values(), strict=True)

@@ -1,6 +1,7 @@
 """Picks the best operating point for a goal."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -36,12 +37,17 @@ class Ranking:
     Points that meet a constraint tie on it. If none of those left does, the closest go on.
     """
 
-    def __init__(self, points: Points, goal: Goal) -> None:
+    def __init__(
+        self, points: Points, goal: Goal, ratios: Mapping[str, float] | None = None
+    ) -> None:
+        """`ratios` of expected to observed scale the limits on their metrics."""
         self._points, self._goal = points, goal
         self._objective = Expression(goal.objective)
         self._columns = points.columns(goal.names())
         self._shortfalls = [
-            self._per_row(shortfall(Expression(text), self._columns, points.std, goal.confidence))
+            self._per_row(
+                shortfall(Expression(text), self._columns, points.std, goal.confidence, ratios)
+            )
             for text in goal.subject_to
         ]
         cost = goal.sign * self._per_row(self._objective.numbers(self._columns))
@@ -57,12 +63,16 @@ class Ranking:
     def cost_std(self) -> Numbers:
         return self._per_row(self._objective.spread(self._columns, self._points.std))
 
-    def best(self, among: Mask) -> Choice | None:
-        points, rows = self._points, np.flatnonzero(among)
-        if not len(rows):
-            return None
+    def contenders(self, among: Mask) -> Indices:
+        """The rows that are ranked at all. There must be some."""
+        rows = np.flatnonzero(among)
         rows = _least(rows, ~self.has_objective[rows])
-        rows = self._without_duplicates(_without_superseded(points, rows))
+        return self._without_duplicates(_without_superseded(self._points, rows))
+
+    def best(self, among: Mask) -> Choice | None:
+        if not among.any():
+            return None
+        points, rows = self._points, self.contenders(among)
         # An unreliable point is a last resort, unless it is what the user runs today anyway.
         for penalty in [*self._shortfalls, ~points.reliable & ~points.is_baseline]:
             rows = _least(rows, penalty[rows])

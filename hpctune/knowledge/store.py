@@ -19,15 +19,27 @@ from hpctune.errors import HpctuneError
 from hpctune.knowledge.arrays import FORMAT_NAME, Damaged
 from hpctune.knowledge.experts import read_experts, write_experts
 from hpctune.knowledge.history import History
-from hpctune.knowledge.journal import JournalWriter, journal_sizes, read_journal, sync_folder
+from hpctune.knowledge.journal import (
+    SINGLE_SUFFIX,
+    JournalWriter,
+    journal_sizes,
+    read_journal,
+    read_whole,
+    sync_folder,
+)
 from hpctune.knowledge.paths import journal_folder, lease_folder
 from hpctune.knowledge.points_file import read_points_if_any, write_points
-from hpctune.knowledge.records import FORMAT_VERSION, Record
+from hpctune.knowledge.records import FORMAT_VERSION, Observation, Record, Steps
 from hpctune.knowledge.records_file import read_records, write_records
 from hpctune.knowledge.verdicts import read_verdicts, write_verdicts
 from hpctune.lease import EXPIRY_SECONDS, Lease
 
+_MOST_SINGLE_FILES = 200
 _log = logging.getLogger(__name__)
+
+
+class Busy(HpctuneError):
+    """Another process holds the lease."""
 
 
 class Stamp(TypedDict):
@@ -52,7 +64,7 @@ class Store:
             read_points_if_any(self.kb)  # leave no trace beside a file that is not ours
         with self._writing():
             if owner := self._lease.acquire():
-                raise HpctuneError(
+                raise Busy(
                     f"a campaign is already running on {self.kb}, or a check: {owner}. If that "
                     f"is dead, its claim ends within {EXPIRY_SECONDS} s"
                 )
@@ -81,6 +93,21 @@ class Store:
     def sync(self) -> None:
         with self._writing():
             self._writer.sync()
+
+    def gather(self) -> None:
+        """Move the records of production runs, which leave a file each, into this writer's."""
+        merged = {name: size for name, size in self._merged.items() if name.endswith(SINGLE_SUFFIX)}
+        if len(merged) < _MOST_SINGLE_FILES:
+            return
+        records = {name: read_whole(self._journal / name, size) for name, size in merged.items()}
+        whole = [name for name in merged if records[name]]
+        with self._writing():
+            self._writer.append(record for name in whole for record in records[name])
+            self._merged = {name: self._merged[name] for name in self._merged.keys() - whole}
+            self.is_published = False
+            self.publish()  # first, or a missing file would look like a lost one
+            for name in whole:
+                (self._journal / name).unlink()
 
     def publish(self) -> None:
         """Replace the HDF5 file in one step. Readers see the old file or the new, never a part."""
@@ -121,6 +148,8 @@ class Store:
         unmerged, self._merged = read_journal(self._journal, merged)
         self.history = History(published + unmerged)
         self.is_published = bool(published) and not unmerged
+        if not published and any(not isinstance(r, Observation | Steps) for r in unmerged):
+            _log.info("resuming from %s; delete that folder too to start afresh", self._journal)
         if any(sizes.get(name, 0) < size for name, size in merged.items()):
             _log.info("rebuilding the journal from %s", self.kb.name)
             self._writer.append(self.history.records)
@@ -139,8 +168,6 @@ class Store:
                 aside = self.kb.with_name(f"{self.kb.name}.damaged-{uuid.uuid4().hex[:6]}")
                 self.kb.rename(aside)
                 _log.warning("%s. Moved it to %s; rebuilding from the journal", error, aside.name)
-        elif has_journal:
-            _log.info("resuming from %s; delete that folder too to start afresh", self._journal)
         return [], {}
 
     @contextmanager

@@ -18,6 +18,10 @@ def become(arguments: Sequence[str], variables: Mapping[str, str]) -> NoReturn:
     try:
         os.execvpe(arguments[0], list(arguments), {**inherited_environment(), **variables})
     except OSError as cause:
-        error = HpctuneError(f"cannot run {arguments[0]}: {cause.strerror}")
-        error.exit_status = 127 if isinstance(cause, FileNotFoundError) else 126  # as a shell
-        raise error from None
+        raise cannot_run(arguments[0], cause) from None
+
+
+def cannot_run(program: str, cause: OSError) -> HpctuneError:
+    error = HpctuneError(f"cannot run {program}: {cause.strerror}")
+    error.exit_status = 127 if isinstance(cause, FileNotFoundError) else 126  # as a shell
+    return error

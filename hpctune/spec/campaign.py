@@ -1,6 +1,7 @@
 """A campaign file, read and checked."""
 
 from collections.abc import Collection, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,7 +12,7 @@ from hpctune.spec.files import read_text
 from hpctune.spec.goal import check_goal
 from hpctune.spec.knobs import Domain, Knob, declared_value, domain_of
 from hpctune.spec.listing import Listing, read_listing
-from hpctune.spec.metrics import BUILT_IN_METRICS, NODE_HOURS
+from hpctune.spec.metrics import BUILT_IN_METRICS, MONITORS, NODE_HOURS
 from hpctune.spec.recipe import Recipe, check_recipe, read_recipe
 from hpctune.spec.resources import Room
 from hpctune.spec.schema import MAX_BUDGET, CampaignFile
@@ -33,10 +34,12 @@ class Campaign:
     baseline: Configuration | None
     inputs: tuple[Input, ...]  # one without fields if the file gives none
     spaces: tuple[Space, ...]  # one for each input
+    own_metrics: tuple[str, ...] = ()  # that an application's steps record or monitor
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        return (*_built_in_metrics(self.recipe), *self.recipe.metrics)
+        names = (*_built_in_metrics(self.recipe), *self.recipe.metrics, *self.own_metrics)
+        return tuple(dict.fromkeys(names))
 
     def within(self, room: Room | None) -> "Campaign":
         """With only the configurations that fit. Raises BadInput if the baseline does not."""
@@ -60,8 +63,11 @@ def load_campaign(path: Path) -> Campaign:
         return campaign_of(decode(read_text(path), CampaignFile), path)
 
 
-def campaign_of(file: CampaignFile, path: Path, listing: Listing | None = None) -> Campaign:
-    """`listing` stands in for a `configurations` file."""
+def campaign_of(
+    file: CampaignFile, path: Path, listing: Listing | None = None, is_application: bool = False
+) -> Campaign:
+    """`listing` stands in for a `configurations` file. In an application, any other name in a goal
+    is a metric that its steps record."""
     path = path.absolute()
     name = path.stem if file.name is None else file.name
     if not name or "/" in name:
@@ -82,14 +88,21 @@ def campaign_of(file: CampaignFile, path: Path, listing: Listing | None = None) 
     if recipe.sizing:
         _check_sizes(recipe.sizing, names, textual)
     measured = [*_built_in_metrics(recipe), *recipe.metrics, *domains]
-    check_goal(file.goal, measured, inputs[0], textual, file.baseline is not None)
+    own_metrics = [name for name in MONITORS if is_application and name not in names]
+    for state, goal in {"": file.goal, **file.states}.items():
+        with blame(f"states.{state}") if state else nullcontext():
+            if is_application:
+                own_metrics += sorted(goal.plain_names() - {*measured, *names, *own_metrics})
+            check_goal(goal, measured + own_metrics, inputs[0], textual, file.baseline is not None)
 
     baseline = _baseline(file, domains)
     spaces = _spaces(definition, inputs, baseline)
     if min(file.search.budget, max(space.size for space in spaces)) > MAX_BUDGET:
         with at_key("search.budget", file.search.budget):
             raise BadInput(f"a campaign measures {MAX_BUDGET:,} configurations at most")
-    return Campaign(name, path, file, recipe, definition, baseline, inputs, spaces)
+    return Campaign(
+        name, path, file, recipe, definition, baseline, inputs, spaces, tuple(own_metrics)
+    )
 
 
 def _definition(

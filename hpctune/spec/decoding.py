@@ -29,7 +29,7 @@ _TOML_TERMS = {
 }
 
 
-def decode(text: str, root: type[_Table]) -> _Table:
+def decode(text: str, root: type[_Table], **defaults: object) -> _Table:
     try:
         table = tomllib.loads(text)
     except (ValueError, RecursionError) as error:
@@ -40,7 +40,7 @@ def decode(text: str, root: type[_Table]) -> _Table:
         raise BadInput(
             f"line {number} is not valid TOML: {error}{hint}\n    {lines[number - 1][:200]}"
         ) from None
-    return _table(table, root, "", root)
+    return _table(defaults | table, root, "", root)
 
 
 def at_key(key: str, value: object) -> AbstractContextManager[None]:

@@ -1,8 +1,8 @@
 """What a campaign optimises, and under which constraints."""
 
 import ast
-from collections.abc import Collection, Iterable
-from typing import Annotated
+from collections.abc import Collection, Iterable, Mapping
+from typing import Annotated, NamedTuple
 
 import msgspec
 import numpy as np
@@ -32,6 +32,10 @@ class Goal(msgspec.Struct, frozen=True, kw_only=True):
     def names(self) -> set[str]:
         texts = (self.objective, *self.subject_to)
         return {name for text in texts for name in Expression(text).names}
+
+    def plain_names(self) -> set[str]:
+        """Without `baseline.`."""
+        return {name.removeprefix("baseline.") for name in self.names()}
 
     def objective_names(self) -> set[str]:
         return set(Expression(self.objective).names)
@@ -67,15 +71,54 @@ def check_goal(
                 raise BadInput("the campaign has no baseline")
 
 
-def shortfall(constraint: Expression, means: Columns, stds: Columns, confidence: float) -> Numbers:
-    """How far each row is from meeting a constraint: 0 where it holds, infinite where unknown."""
+class Limit(NamedTuple):
+    """A constraint with one metric alone on a side, and none on the other."""
+
+    metric: str
+    side: int  # 1 for `metric <= bound`, -1 for `metric >= bound`
+    bound: Expression
+    is_strict: bool
+
+    @property
+    def reacts(self) -> bool:
+        """The baseline would have changed along with the machine."""
+        return f"baseline.{self.metric}" not in self.bound.names
+
+    def values(self, means: Columns, stds: Columns, confidence: float) -> Numbers:
+        """Exactly mean ± k std: a spread found by subtraction would put 1 + 2 * 0.1 above 1.2."""
+        mean = means[self.metric]
+        return mean + self.side * confidence * stds[self.metric] if confidence else mean
+
+
+def limit_of(constraint: Expression, metrics: Collection[str]) -> Limit | None:
+    if not (sides := _sides(constraint)):
+        return None
+    low, high, is_strict = sides
+    for side, own, bound in ((1, low, high), (-1, high, low)):
+        if isinstance(own, ast.Name) and own.id in metrics:
+            limit = Limit(own.id, side, expression_of(bound), is_strict)
+            return limit if limit.bound.names.isdisjoint(metrics) else None
+    return None
+
+
+def shortfall(
+    constraint: Expression,
+    means: Columns,
+    stds: Columns,
+    confidence: float,
+    ratios: Mapping[str, float] | None = None,
+) -> Numbers:
+    """How far each row is from meeting a constraint: 0 where it holds, infinite where unknown.
+
+    `ratios` scale the limits on some metrics.
+    """
     parts = constraint.conjuncts()
     if len(parts) > 1:
-        return sum((shortfall(part, means, stds, confidence) for part in parts), np.zeros(1))
+        return sum((shortfall(p, means, stds, confidence, ratios) for p in parts), np.zeros(1))
     if isinstance(tree := constraint.tree, ast.BoolOp):  # "or", since "and" was split above
         ways = [shortfall(expression_of(way), means, stds, confidence) for way in tree.values]
         return np.asarray(np.min(np.broadcast_arrays(*ways), axis=0))
-    excess = _excess(constraint, means, stds, confidence)
+    excess = _excess(constraint, means, stds, confidence, ratios or {})
     # Tests such as != would hold for a metric that a row does not have.
     is_known = have_values(constraint.names, means) & ~np.isnan(excess)
     return np.where(is_known, np.maximum(excess, 0), np.inf)
@@ -90,34 +133,38 @@ def have_values(names: Iterable[str], columns: Columns) -> Mask:
     return rows
 
 
-def _excess(constraint: Expression, means: Columns, stds: Columns, confidence: float) -> Numbers:
-    match constraint.tree:
-        case ast.Compare(low, [ast.Lt() | ast.LtE() as comparison], [high]):
-            pass
-        case ast.Compare(high, [ast.Gt() | ast.GtE() as comparison], [low]):
-            pass
-        case ast.Compare(left, [ast.Eq()], [right]):
-            sides = [expression_of(side).numbers(means) for side in (left, right)]
-            return np.where(constraint.holds(means), 0.0, np.abs(sides[0] - sides[1]))
-        case _:
-            return np.where(constraint.holds(means), 0.0, 1.0)
-    difference = expression_of(ast.BinOp(low, ast.Sub(), high))
-    metrics = [name for name in difference.names if name in stds] if confidence else []
-    if len(metrics) == 1 and (side := _side_alone(metrics[0], low, high)):
-        # Exactly mean ± k std: a spread found by subtraction would put 1 + 2 * 0.1 above 1.2.
-        (name,) = metrics
-        excess = difference.numbers({**means, name: means[name] + side * confidence * stds[name]})
-    elif metrics:
-        excess = difference.numbers(means) + confidence * difference.spread(means, stds)
+def _excess(
+    constraint: Expression,
+    means: Columns,
+    stds: Columns,
+    confidence: float,
+    ratios: Mapping[str, float],
+) -> Numbers:
+    if not (sides := _sides(constraint)):
+        match constraint.tree:
+            case ast.Compare(left, [ast.Eq()], [right]):
+                first, second = (expression_of(side).numbers(means) for side in (left, right))
+                return np.where(constraint.holds(means), 0.0, np.abs(first - second))
+        return np.where(constraint.holds(means), 0.0, 1.0)
+    low, high, is_strict = sides
+    if limit := limit_of(constraint, stds):
+        ratio = ratios.get(limit.metric, 1.0) if limit.reacts else 1.0
+        bound = ratio * limit.bound.numbers(means)
+        with np.errstate(all="ignore"):
+            excess = limit.side * (limit.values(means, stds, confidence) - bound)
     else:
+        difference = expression_of(ast.BinOp(low, ast.Sub(), high))
         excess = difference.numbers(means)
-    is_strict = isinstance(comparison, ast.Lt | ast.Gt)
+        if confidence and difference.names & stds.keys():
+            excess = excess + confidence * difference.spread(means, stds)
     return np.where(excess == 0, _BARELY, excess) if is_strict else excess
 
 
-def _side_alone(metric: str, low: ast.expr, high: ast.expr) -> int:
-    """1 for `metric <= limit`, -1 for `limit <= metric`, else 0."""
-    for side, own, limit in ((1, low, high), (-1, high, low)):
-        if ast.unparse(own) == metric and metric not in expression_of(limit).names:
-            return side
-    return 0
+def _sides(constraint: Expression) -> tuple[ast.expr, ast.expr, bool] | None:
+    """The lower and the higher side of an inequality, and whether it is strict."""
+    match constraint.tree:
+        case ast.Compare(low, [ast.Lt() | ast.LtE() as comparison], [high]):
+            return low, high, isinstance(comparison, ast.Lt)
+        case ast.Compare(high, [ast.Gt() | ast.GtE() as comparison], [low]):
+            return low, high, isinstance(comparison, ast.Gt)
+    return None

@@ -15,6 +15,7 @@ from hpctune.errors import BadInput
 
 BUILT_IN_METRICS = ("time", "cpu_time", "max_rss")
 NODE_HOURS = "node_hours"  # measured too, in a campaign with sizes
+MONITORS = ("throughput", "memory", "process_cpu", "system_cpu")  # and these, in an application
 
 _REDUCERS: dict[str, Callable[[Sequence[float]], float]] = {
     "mean": statistics.mean,

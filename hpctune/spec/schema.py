@@ -10,6 +10,7 @@ from hpctune.spec.metrics import Metric, Pattern
 from hpctune.spec.values import Name, Scalar, Value
 
 MAX_BUDGET = 1_000_000
+NO_COMMAND = ("(application)",)  # of a file that leaves it out
 
 _Positive: TypeAlias = Annotated[float, Meta(gt=0)]
 _Command: TypeAlias = str | tuple[str, ...]
@@ -57,6 +58,18 @@ class ModelTable(Struct, frozen=True, kw_only=True):
     promising: Annotated[int, Meta(ge=1, le=100_000)] = 10_000
 
 
+class LearnTable(Struct, frozen=True, kw_only=True):
+    """How `run --learn` and the Tuner learn in production."""
+
+    share: Annotated[float, Meta(ge=0, le=1)] = 1.0
+    input_factor: Annotated[float, Meta(ge=1.001)] = 2.0
+    max_inputs: Annotated[int, Meta(ge=1, le=1000)] = 32
+    drift: _Positive = 0.25
+    drift_runs: Annotated[int, Meta(ge=3, le=100)] = 8
+    drift_seconds: Annotated[float, Meta(ge=0)] = 600
+    reaction: Annotated[int, Meta(ge=0, le=1000)] = 8
+
+
 class TrialTable(Struct, frozen=True, kw_only=True):
     timeout: _Positive | None = None
     preparation_timeout: _Positive | None = None
@@ -95,7 +108,9 @@ class CampaignFile(Struct, frozen=True, kw_only=True):
     inputs: tuple[dict[Name, Value], ...] = ()
     metrics: dict[Name, str | Metric] = {}
     goal: Goal = Goal()
+    states: dict[Name, Goal] = {}
     search: SearchTable = SearchTable()
+    learn: LearnTable = LearnTable()
     model: ModelTable = ModelTable()
     trial: TrialTable = TrialTable()
     slurm: SlurmTable = SlurmTable()

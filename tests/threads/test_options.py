@@ -72,6 +72,7 @@ def test_the_wheel_has_the_library_and_works_from_a_path_with_a_blank(project, b
     job = [*ON_TWO_CPUS, sys.executable, "-m", "hpctune", "run", "--policy", "static", "--resize"]
     assert run([*job, "--", build("team.cpp", "g++")], cwd=installed) == "500500 1\n"
     assert str(installed) in run([*job, "--", "cat", "/proc/self/maps"], cwd=installed)
-    assert len(list(installed.rglob("*.so"))) == 2
+    assert len(list(installed.rglob("*.so"))) == 3
+    assert {path.name for path in installed.rglob("hpctune.*")} >= {"hpctune.h", "hpctune.f90"}
     next(installed.rglob(LIBRARY.name)).unlink()
     assert run([*job, "--", build("team.cpp", "g++")], cwd=installed) == "500500 2\n"

@@ -82,9 +82,14 @@ def test_a_program_that_fails_is_named_and_the_others_still_teach(project, train
     project.edit("budget = 16", "budget = 10")
     done = train()
     assert "usage: " in done.stderr
+    assert "the program exited with status 2" in done.stderr
+    assert "the program 'tiny' taught nothing" in done.stderr
     assert "Validation needs a second program" in done.stdout
     assert project("run", "--strict", "--kb", "app.h5", "--policy", "cdmapp", "--", "true")
 
+    project.write(project("export", "app.h5", "--format", "csv").stdout, "trials.csv")
+    for command in (["predict", "app.h5"], ["import", "trials.csv", "--kb", "app.h5"]):
+        assert "holds thread training" in project(*command, status=2).stderr
     project.write(bowl(), "other.toml")
     refused = project("campaign", "run", "other.toml", "--kb", "app.h5", status=2)
     assert "holds thread training 'app'" in refused.stderr
@@ -93,6 +98,15 @@ def test_a_program_that_fails_is_named_and_the_others_still_teach(project, train
 def test_a_program_without_regions(project, train):
     project.write('[programs]\nnone = "true"\n[workloads]\nbusy = "false"')
     assert "no OpenMP region" in train(status=1).stderr
+
+
+def test_trials_that_were_not_as_planned_are_pointed_out(project, train):
+    project.edit('"{build_dir}/kernels tiny"', '"env OMP_NUM_THREADS=3 {build_dir}/kernels tiny"')
+    project.edit("budget = 16", "budget = 10")
+    with busy():
+        errors = train(env={"OMP_THREAD_LIMIT": "1"}).stderr
+    assert "the program chose its own number of threads" in errors
+    assert "other programs ran during 2 of 2 idle trials" in errors
 
 
 def test_the_cost_comes_without_running(project, train):
@@ -117,7 +131,8 @@ def test_the_shipped_file_takes_under_five_minutes_on_two_cores(project):
         ("seconds = 0.1", "seconds = 0", "seconds = 0"),
         ("budget = 16", "budget = 5", "takes 10 trials"),
         ("kernels tiny", "kernels {size}", "programs.tiny"),
-        ("{build_dir}/kernels tiny", "./absent", "'./absent' was not found"),
+        ("{build_dir}/kernels tiny", "./absent", 'programs.tiny = "./absent"'),
+        ("[programs]", "[env]\nOMP_PLACES = 'cores'\n[programs]", "decides this for itself"),
         ("seconds = 0.1", "command = 'x'", "unknown key 'command'"),
     ],
 )

@@ -51,7 +51,8 @@ def import_file(request: Request) -> Outcome:
     if is_new and not kb.resolve().parent.is_dir():
         raise BadInput(f"the folder for the knowledge base {kb} does not exist")
     history = History() if is_new else load_history(kb)
-    earlier = history.latest_plan
+    if (earlier := history.latest_plan) and earlier.is_training:
+        raise BadInput("the knowledge base holds thread training; import into another")
     campaign = earlier if earlier and earlier.summary.revision != IMPORTED else None
     if campaign and request.wishes != Wishes():
         raise BadInput(

@@ -42,10 +42,11 @@ static struct recorded_region *add(const struct region *region) {
     return &recording->regions[number];
 }
 
-struct recorded_region *recorder_begin(struct region *region) {
+struct recorded_region *recorder_begin(struct region *region, int threads) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, open_recording);
     if (!recording || !(region->recorded || (region->recorded = add(region)))) return NULL;
+    region->recorded->threads = threads;
     region->recorded->began = monotonic_seconds();
     return region->recorded;
 }

@@ -8,6 +8,7 @@ enum { MOST_RECORDED = 256, MOST_READINGS = 64 };
 struct recorded_region {
     double identity; /* a hash of its build id and offset */
     double loads_stores, branches, instructions;
+    double threads;       /* of its latest call */
     double first_seconds; /* of its first call */
     double calls, seconds;
     double began; /* if a call is under way */
@@ -22,7 +23,7 @@ struct recording {
 struct region;
 
 /* NULL if nothing is recorded. */
-struct recorded_region *recorder_begin(struct region *region);
+struct recorded_region *recorder_begin(struct region *region, int threads);
 void recorder_end(struct recorded_region *recorded);
 void recorder_note(const struct environment *environment);
 void recorder_forked(void);

@@ -9,6 +9,7 @@ static const double CLEAR_DELAY = 0.25;
 void senses_note_tick(struct senses *senses, const struct tick *tick) {
     struct environment *environment = &senses->environment;
     bool was_contended = senses->whole.is_contended;
+    environment->ticks += tick->seconds > TICK / 2;
     contention_note_delay(&senses->whole, tick->now, tick->seconds, tick->delay);
     if (senses->whole.is_contended && !was_contended) {
         /* No team shrinks for one alarm. A second is enough, until the load has been read. */

@@ -128,7 +128,8 @@ bool team_begin(struct team *team) {
         is_changed = begin_outermost(team, runtime);
         if (waiting_note_team(team->threads) && joined->trace_folder)
             trace_waiting(team->region, NULL);
-        if (joined->record_path && !team->fixed_by) team->recorded = recorder_begin(team->region);
+        if (joined->record_path && !team->fixed_by)
+            team->recorded = recorder_begin(team->region, team->threads);
     }
     if (joined->trace_folder) trace_team(team);
     return is_changed;

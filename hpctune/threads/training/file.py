@@ -14,6 +14,7 @@ from hpctune.spec.files import read_text
 from hpctune.spec.placeholders import check_placeholders
 from hpctune.spec.schema import MAX_BUDGET
 from hpctune.spec.values import Name, Scalar
+from hpctune.threads.training.trial import OWN_VARIABLES
 
 
 class TrainingFile(Struct, frozen=True, kw_only=True):
@@ -42,6 +43,8 @@ class Training:
 def load_training(path: Path) -> Training:
     with blame(str(path)):
         file = decode(read_text(path), TrainingFile)
+        for variable in file.env.keys() & OWN_VARIABLES:
+            raise BadInput(f"env.{variable}: training decides this for itself")
         return Training(path, file, _commands(file, "programs"), _commands(file, "workloads"))
 
 

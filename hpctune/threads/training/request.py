@@ -63,10 +63,11 @@ class TrainingRequest(Request):
         training = self.training
         campaign = self._campaign(2)  # until the nodes are known
         kb, recipe, sources = self.kb_for(campaign), campaign.recipe, set[Path]()
-        for command in (*training.programs.values(), *training.workloads.values()):
-            alone = replace(recipe, command=command)
-            check_machine(replace(campaign, recipe=alone))
-            sources.update(source_files(alone, training.file.sources))
+        for table in ("programs", "workloads"):
+            for name, command in getattr(training, table).items():
+                alone = replace(recipe, command=command)
+                check_machine(replace(campaign, recipe=alone), command_key=f"{table}.{name}")
+                sources.update(source_files(alone, training.file.sources))
         # Where hpctune and Python are installed has no bearing on what was measured.
         lasting = ("threads train", f"{training.file.seconds:g}")
         file = msgspec.structs.replace(campaign.file, command=lasting)

@@ -1,7 +1,7 @@
 """One training trial: a program beside a workload, on some of the node's processors.
 
-Prints what the thread library recorded, as JSON. It is started as a script for every trial, so it
-imports nothing of hpctune. `native/recorder.h` describes the file that it reads.
+Prints what the thread library recorded, as JSON, or why it failed. It is started as a script for
+every trial, so it imports nothing of hpctune. `native/recorder.h` describes the file that it reads.
 """
 
 import json
@@ -15,13 +15,25 @@ import tempfile
 import time
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from typing import NoReturn
 
-_MOST_REGIONS, _REGION_FIELDS, _READING_FIELDS = 256, 8, 7
+_MOST_REGIONS, _REGION_FIELDS, _READING_FIELDS = 256, 9, 7
 _POLL_SECONDS = 0.02
 _WORKLOAD_STARTUP = 2.0  # seconds; then the trial goes on, as beside one that has no regions
 _MOST_PATIENCE = 4  # times `seconds`, for a call and two readings of the load to end
-_UNWANTED = ("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME", "KMP_LIBRARY", "OMP_DYNAMIC")
-_AGAIN_AND_AGAIN = ["sh", "-c", 'while "$@"; do :; done; exit 1', "sh"]
+# Bound, the program and its workload would both start from the first core.
+OWN_VARIABLES = (
+    *("OMP_NUM_THREADS", "OMP_THREAD_LIMIT", "OMP_DYNAMIC"),
+    *("OMP_WAIT_POLICY", "GOMP_SPINCOUNT", "KMP_BLOCKTIME", "KMP_LIBRARY"),
+    *("OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "KMP_AFFINITY"),
+)
+_AGAIN_AND_AGAIN = ["sh", "-c", 'while :; do "$@" || exit; done', "sh"]
+
+
+def fail(reason: str) -> NoReturn:
+    """The programs write to stderr, which leaves stdout to this."""
+    print(reason)
+    sys.exit(1)
 
 
 class Recorded:
@@ -56,7 +68,7 @@ class Recorded:
 def regions_in(numbers: tuple[float, ...], now: float) -> list[dict[str, object]]:
     regions: list[dict[str, object]] = []
     for at in range(3, 3 + int(numbers[1]) * _REGION_FIELDS, _REGION_FIELDS):
-        identity, *code, first, calls, seconds, began = numbers[at : at + _REGION_FIELDS]
+        identity, *code, threads, first, calls, seconds, began = numbers[at : at + _REGION_FIELDS]
         if not calls and first:  # a first call starts threads and touches memory
             calls, seconds = 1, first
         # A call that has not ended counts once it is longer than the others.
@@ -66,6 +78,7 @@ def regions_in(numbers: tuple[float, ...], now: float) -> list[dict[str, object]
             {
                 "region": f"{int(identity):x}",
                 "code": list(map(int, code)),
+                "threads": int(threads),
                 "calls": int(calls),
                 "seconds": float(f"{mean:.5g}"),
             }
@@ -83,7 +96,7 @@ def has_enough(numbers: tuple[float, ...]) -> bool:
     return numbers[2] >= 2 and any(region["calls"] for region in regions_in(numbers, 0))
 
 
-def measure(program: Recorded, seconds: float, startup: float) -> dict[str, object]:
+def measure(program: Recorded, threads: int, seconds: float, startup: float) -> dict[str, object]:
     program.await_region(startup)
     if numbers := program.numbers():
         began = numbers[0]
@@ -94,13 +107,15 @@ def measure(program: Recorded, seconds: float, startup: float) -> dict[str, obje
             pass
     numbers, now = program.numbers(), time.monotonic()
     if status := program.process.poll():
-        sys.exit(f"the program exited with status {status if status > 0 else 128 - status}")
+        fail(f"the program exited with status {status if status > 0 else 128 - status}")
     if not numbers or not numbers[1]:
         when = f"within startup = {startup:g} s" if status is None else "before it ended"
-        sys.exit(f"the program started no OpenMP region that can be resized {when}")
+        fail(f"the program started no OpenMP region that can be resized {when}")
     if not numbers[2]:
-        sys.exit("the program ended before the load could be read; give it more to do")
-    return {"regions": regions_in(numbers, now), "environment": readings_in(numbers)}
+        fail("the program ended before the load could be read; give it more to do")
+    if not (regions := [each for each in regions_in(numbers, now) if each["threads"] == threads]):
+        fail("the program chose its own number of threads; it has to follow OMP_NUM_THREADS")
+    return {"regions": regions, "environment": readings_in(numbers)}
 
 
 def main(options: dict[str, str]) -> None:
@@ -112,7 +127,7 @@ def main(options: dict[str, str]) -> None:
     env = {
         name: value
         for name, value in os.environ.items()
-        if name not in _UNWANTED and not name.startswith("HPCTUNE_")
+        if name not in OWN_VARIABLES and not name.startswith("HPCTUNE_")
     }
     for name, addition in json.loads(options["preloading"]).items():
         env[name] = ":".join(filter(None, [env.get(name), addition]))
@@ -133,15 +148,17 @@ def main(options: dict[str, str]) -> None:
         for workload in workloads:
             workload.await_region(_WORKLOAD_STARTUP)
         policy = "auto" if options["waiting"] == "auto" else "default"
-        program = start(words(options["command"]), int(options["threads"]), policy, "program")
-        recording = measure(program, float(options["seconds"]), float(options["startup"]))
-        if any(workload.process.poll() is not None for workload in workloads):
-            sys.exit("the workload failed")
+        threads = int(options["threads"])
+        program = start(words(options["command"]), threads, policy, "program")
+        recording = measure(program, threads, float(options["seconds"]), float(options["startup"]))
+        for status in filter(None, (workload.process.poll() for workload in workloads)):
+            fail(f"the workload exited with status {status}")
     print(json.dumps(recording, separators=(",", ":")))
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))  # so that it clears up
     try:
         main(dict(argument.split("=", 1) for argument in sys.argv[1:]))
     except OSError as error:
-        sys.exit(str(error))
+        fail(f"cannot run {error.filename}: {error.strerror}")

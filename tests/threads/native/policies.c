@@ -157,6 +157,21 @@ static void auto_takes_a_prediction_at_once_and_drops_one_that_is_wrong(void) {
     CHECK(settles_on(&s, best_with_1) == 1);
 }
 
+static double fleeting_best_alone(int threads) { return 1e-7 * threads; }
+
+static void auto_keeps_a_full_team_for_a_region_that_is_long_at_times(void) {
+    const struct request request = {CPUS, RESIZE_FREELY};
+    believe(SIZE_ONE);
+    for (int fleeting = 1000; fleeting < 1013; fleeting++) {
+        struct simulation s = simulation_of("guided");
+        for (int step = 0; step < fleeting; step++) call(&s, request, fleeting_best_alone);
+        CHECK(call(&s, request, scales) == 1);
+        s.process.environment.ticks += 2;
+        for (int step = 0; step < 100000; step++) call(&s, request, fleeting_best_alone);
+        CHECK(call(&s, request, scales) == CPUS);
+    }
+}
+
 static void a_region_without_features_gets_auto_without_experts(const char *name) {
     believe(SIZE_ONE);
     struct simulation s = crowded(name);
@@ -189,6 +204,7 @@ int main(void) {
     for (size_t i = 0; i < sizeof names / sizeof *names; i++) keeps_the_contract(names[i]);
     keeps_the_contract("guided");
     auto_takes_a_prediction_at_once_and_drops_one_that_is_wrong();
+    auto_keeps_a_full_team_for_a_region_that_is_long_at_times();
     a_region_without_features_gets_auto_without_experts("guided");
     a_region_without_features_gets_auto_without_experts("offline");
     a_region_without_features_gets_auto_without_experts("mixture");

@@ -11,6 +11,7 @@ struct environment {
     double cached_memory;    /* bytes, on the whole node */
     double free_pages;       /* on the whole node */
 
+    unsigned ticks;    /* samples of the process itself, so far */
     unsigned readings; /* of the features of load, so far */
     bool knows_load;   /* whether the latest of those still holds */
     bool is_contended;

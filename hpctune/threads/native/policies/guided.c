@@ -8,7 +8,7 @@
 #include "policy.h"
 
 /* Seconds in regions, as all times here. */
-static const double SETTLING = 0.08, PREDICTION_LIFE = 0.02, TRIAL = 0.05;
+static const double SETTLING = 0.08, PREDICTION_LIFE = 0.02, TRIAL = 0.05, LONG_CALL = 0.01;
 static const double LEAST_REST = 0.2, FOR_TRIALS = 0.02, FIRST_CREDIT = 0.004, SURE_WIN = 0.7;
 static const double CLEAR_WIN = 0.95, PLAUSIBLE = 1, SLOWEST = 0.01, MOST_DOUBT = 8;
 /* What is tried next. */
@@ -114,10 +114,18 @@ static struct decision choose(struct process_memory *process, struct region_memo
     struct situation now = situation_of(&process->environment, ceiling);
     if (now.processors != state->situation.processors || now.workload != state->situation.workload)
         note_situation(state, now);
+    /* Most fleeting calls are not timed, so a long one among them shows only by the ticks. */
+    unsigned tick = process->environment.ticks;
+    if (state->latest && tick - state->latest_tick > 1) state->latest->can_be_long = true;
+    state->latest = own, state->latest_tick = tick;
     /* A first call may be the whole run, which could not grow again, or may place its memory. */
     if (!own->threads) return (struct decision){ceiling, true};
     bool is_stale = !state->is_trying && state->clock > own->predicted_at + PREDICTION_LIFE;
     if (own->situations != state->situations || is_stale) predict(process, region);
+
+    /* Its mean says little of such a call, and on an idle node there is little to gain. */
+    if (own->can_be_long && !process->environment.is_contended)
+        return (struct decision){ceiling, true};
 
     struct plan plan = state->is_trying ? state->rival : state->plan;
     int threads = state->teams[plan.size];
@@ -181,6 +189,7 @@ static void observe(struct process_memory *process, struct region_memory *region
     struct guided_region *own = &region->guided;
     state->credit += (state->clock ? 0 : FIRST_CREDIT) + FOR_TRIALS * run->seconds;
     state->clock += run->seconds;
+    own->can_be_long |= run->seconds > LONG_CALL * run->calls;
     if (state->is_trying && own->threads) {
         trial_count(&state->trial, own->plans == state->plans ? &own->usual : NULL, run);
         judge_trial(state);

@@ -1,4 +1,4 @@
-/* The trained models. hpctune/learning/thread_models.py has the same shapes and arithmetic. */
+/* The trained models. hpctune/learning/threads/models.py has the same shapes and arithmetic. */
 #pragma once
 #include <stdbool.h>
 

@@ -48,6 +48,8 @@ struct process_memory {
             struct situation situation, first; /* as it is, and as it began */
             double began;
             int teams[SIZES];
+            struct guided_region *latest; /* to have started */
+            unsigned latest_tick;
             unsigned situations, plans, tries; /* so far */
             struct plan plan, rival;
             bool is_trying, has_loners;
@@ -87,6 +89,7 @@ struct region_memory {
         } trained;
         struct guided_region {
             unsigned situations, plans;
+            bool can_be_long;
             int threads;   /* outside trials */
             double latest; /* seconds for a call with them */
             struct usual usual;

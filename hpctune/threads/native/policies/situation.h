@@ -1,5 +1,5 @@
 /* The environment as the models see it: relative to the processors, so that what was learned on one
- * node means something on another. hpctune/learning/thread_features.py has the same arithmetic. */
+ * node means something on another. hpctune/learning/threads/features.py has the same arithmetic. */
 #pragma once
 #include "environment.h"
 #include "models.h"

@@ -1,0 +1,161 @@
+"""What learning in production costs: a step, recording and merging, memory, and a run's start."""
+
+import os
+import random
+import resource
+import shlex
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import hpctune
+from hpctune.knowledge.history import History, load_history
+from hpctune.knowledge.records_file import read_records
+from hpctune.production.desk import Desk
+from hpctune.production.learner import learn
+from hpctune.production.subject import Subject, read_file
+
+from harness import HPCTUNE, report
+from openmp import PROGRAMS
+
+STEPS = 1_000_000
+# 10,000 operating points. The steps' errors scatter by 10%, which keeps the reaction busy.
+WIDE = """
+[knobs]
+a = { min = 1, max = 100 }
+b = { min = 1, max = 100 }
+[[inputs]]
+n = 1000
+[goal]
+minimize = "cost"
+subject_to = ["error <= 0.001"]
+[search]
+budget = 10000
+repeats = 1
+"""
+NARROW = """
+command = "date +%s.%N"
+[knobs]
+a = { min = 1, max = 12 }
+[goal]
+minimize = "a"
+[search]
+budget = 8
+repeats = 1
+"""
+
+
+def fill_wide(folder: Path) -> Path:
+    (path := folder / "wide.toml").write_text(WIDE)
+    subject = Subject(path, read_file(path), folder / "wide.h5", {}, is_application=True)
+    desk = Desk(subject)
+    for knobs in subject.first_round({"n": 1000}):
+        size = float(knobs["a"] * knobs["b"])  # type: ignore[operator, arg-type]
+        metrics = {"time": 1.0, "cost": size, "error": 1 / size}
+        desk.record(
+            subject.observation(knobs, {"n": 1000}, metrics=metrics, status="ok", phase="explore")
+        )
+    desk.close()
+    learn(subject)
+    assert len(load_history(subject.kb).points()) == 10_000
+    return subject.kb
+
+
+def resident_pages() -> int:
+    return int(Path("/proc/self/statm").read_text().split()[1])
+
+
+def python_steps(kb: Path, is_changing: bool) -> tuple[float, int, int]:
+    chance, early = random.Random(0).random, 0
+    with hpctune.Tuner(kb.parent.parent / "wide.toml", kb) as tuner:
+        tuner.best()
+        began = time.perf_counter()
+        for number in range(STEPS):
+            with tuner.step(n=800 + 600 * chance() if is_changing else 1000) as step:
+                step.record(error=(0.9 + 0.2 * chance()) / (step.knobs["a"] * step.knobs["b"]))
+            if number == STEPS // 10:
+                early = resident_pages()
+        return (time.perf_counter() - began) / STEPS, early, resident_pages()
+
+
+def c_steps(kb: Path, is_changing: bool) -> tuple[float, int, int]:
+    command = [
+        f"{kb.parent.parent}/stepping",
+        str(kb),
+        str(STEPS),
+        "changing" if is_changing else "same",
+    ]
+    printed = subprocess.check_output(
+        command, env=os.environ | {"HPCTUNE_COMMAND": HPCTUNE}
+    ).split()
+    learning = [HPCTUNE, "learn", f"{kb.parent.parent}/wide.toml", f"--kb={kb}"]
+    subprocess.run(learning, check=True, stdout=subprocess.DEVNULL)
+    return float(printed[0]), int(printed[1]), int(printed[2])
+
+
+def steps(folder: Path) -> None:
+    filled = fill_wide(folder)
+    flags = shlex.split(subprocess.check_output([HPCTUNE, "flags"], text=True))
+    subprocess.run(
+        ["cc", "-O2", PROGRAMS / "stepping.c", *flags, "-o", folder / "stepping"], check=True
+    )
+    for language, take, most in (("Python", python_steps, 20.0), ("C", c_steps, 1.0)):
+        for is_changing in (False, True):
+            (own := folder / "own").mkdir()
+            shutil.copytree(f"{filled}.journal", own / "wide.h5.journal")
+            kb, began = Path(shutil.copy(filled, own)), time.perf_counter()
+            seconds, early, late = take(kb, is_changing)
+            rate = STEPS / (time.perf_counter() - began)
+            merged = load_steps(kb)
+            assert merged == STEPS, merged
+            name = f"{language}, {'a new' if is_changing else 'the same'} input each step"
+            report(
+                f"{name}: a step", f"{1e6 * seconds:.2f} us", f"{most:g} us", 1e6 * seconds <= most
+            )
+            report(f"{name}: recorded, merged", f"{rate:,.0f} a second", "100,000", rate >= 1e5)
+            growth = (late - early) * resource.getpagesize() / 1e6
+            report(f"{name}: memory", f"{growth:+.1f} MB after the first tenth", "flat", growth < 5)
+            report(f"{name}: the file", f"{kb.stat().st_size / STEPS:.0f} bytes a step")
+            shutil.rmtree(own)
+
+
+def load_steps(kb: Path) -> int:
+    """Of the published file alone."""
+    return sum(len(block.rows()) for block in History(read_records(kb)[0]).steps())
+
+
+def starts(folder: Path) -> None:
+    (path := folder / "narrow.toml").write_text(NARROW)
+
+    def start(kb: Path) -> float:
+        began = time.time()
+        done = subprocess.run(
+            [HPCTUNE, "run", "--learn", path, "--kb", kb], capture_output=True, check=True
+        )
+        return float(done.stdout) - began
+
+    kbs = {count: folder / f"after-{count}.h5" for count in (10, 10_000)}
+    for count, kb in kbs.items():
+        for _ in range(10):
+            start(kb)
+        # The rest are recorded as runs record them, a file each, but are not run.
+        subject, last = Subject(path, read_file(path), kb, {}, False), load_history(kb).trials()[-1]
+        desk = Desk(subject)
+        for _ in range(count - 10):
+            desk.record(subject.observation(last.knobs, {}, metrics=last.metrics, status="ok"))
+        began = time.perf_counter()
+        learn(subject)
+        report(f"merging {count - 10:,} runs at once", f"{time.perf_counter() - began:.1f} s")
+    rounds = [[start(kb) for kb in kbs.values()] for _ in range(9)]
+    few, many = map(statistics.median, zip(*rounds, strict=True))
+    figure = f"{many:.2f} s against {few:.2f} s"
+    report("run --learn starts, after 10,000 runs and after ten", figure, "twice", many <= 2 * few)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        steps(Path(scratch))
+        starts(Path(scratch))

@@ -1,0 +1,1 @@
+"""Tuning inside an application: the Tuner, and in native/ the C library."""

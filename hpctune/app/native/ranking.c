@@ -1,0 +1,74 @@
+#include <float.h>
+#include <math.h>
+
+#include "restrictions.h"
+#include "selection.h"
+
+static double shortfall(const struct constraint *constraint, int row, const double *ratios) {
+    double sum = 0;
+    for (const struct term *term = constraint->terms; term < constraint->terms + constraint->count;
+         term++) {
+        double excess = term->values[row];
+        if (term->side) {
+            double bound = term->is_moved ? term->moved_to : term->bounds[row];
+            excess = term->side * (excess - (term->reacts ? ratios[term->metric] : 1) * bound);
+            if (excess == 0 && term->is_strict) excess = DBL_MIN;
+        }
+        sum += isnan(excess) ? INFINITY : excess > 0 ? excess : 0;
+    }
+    return sum;
+}
+
+struct race {
+    int *rows, count;
+    double least;
+};
+
+/* Called for the rows in turn. Those that have the least penalty stay. */
+static void offer(struct race *race, int row, double penalty) {
+    if (race->count && !(penalty <= race->least)) return;
+    if (!race->count || penalty < race->least) race->count = 0, race->least = penalty;
+    race->rows[race->count++] = row;
+}
+
+static double size_of(double cost) { return isfinite(cost) ? fabs(cost) : 0; }
+
+/* An unconfirmed point's cost grows by what chance alone may have given it. */
+static int cheapest(const struct knowledge *k, const struct goal *goal, int *rows, int count) {
+    double spread = 0, size = 0, throws = 0;
+    for (const int *row = rows; row < rows + count; row++) {
+        throws += k->measured[*row];
+        if (!k->confirmed[*row]) continue;
+        spread += isnan(goal->cost_std[*row]) ? 0 : goal->cost_std[*row];
+        size += size_of(goal->cost[*row]);
+    }
+    double luck = size ? sqrt(2 * log(fmax(throws, 2))) * (spread / size) : 0;
+    struct race race = {rows, 0, 0};
+    for (int i = 0; i < count; i++) {
+        int row = rows[i];
+        double cost = goal->cost[row];
+        if (luck && !k->confirmed[row]) cost += luck * size_of(cost) / sqrt(fmax(k->runs[row], 1));
+        offer(&race, row, cost);
+    }
+    return rows[0];
+}
+
+int best_row(const struct knowledge *k, const struct goal *goal, int cluster,
+             const struct value *input, const double *ratios, int *rows, int *relaxed) {
+    const struct cluster *own = &goal->clusters[cluster];
+    int count = 0;
+    for (int i = 0; i < own->count; i++)
+        if (!k->code_count || restrictions_allow(k, input, (int)own->rows[i]))
+            rows[count++] = (int)own->rows[i];
+    if (!count) return -1;
+    *relaxed = 0;
+    for (int number = 0; number <= goal->count; number++) {
+        struct race race = {rows, 0, 0};
+        for (int i = 0; i < count; i++)
+            offer(&race, rows[i],
+                  number < goal->count ? shortfall(&goal->constraints[number], rows[i], ratios)
+                                       : k->is_last_resort[rows[i]]);
+        count = race.count, *relaxed += number < goal->count && race.least > 0;
+    }
+    return cheapest(k, goal, rows, count);
+}

@@ -1,0 +1,181 @@
+"""Tuners that share their exploration over MPI. Rank 0 keeps the knowledge base.
+
+No rank ever waits long for another, so each may take any number of steps.
+"""
+
+import atexit
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable, Hashable
+from typing import TYPE_CHECKING, Any
+
+from hpctune.app.keeper import Keeper
+from hpctune.app.source import Knowledge
+from hpctune.execution.mailbox import Mailbox, pause_after
+from hpctune.knowledge.records import Observation, Steps
+from hpctune.production.agenda import Order
+from hpctune.production.subject import Subject
+from hpctune.spec.values import Input
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+_PATIENCE, _FIRST_PATIENCE = 0.05, 1.0  # seconds for rank 0's answer; at first it has to load
+_LEAST_REST, _LONGEST_REST = 0.005, 1.0  # between questions that bring no order
+_HOLDING_SECONDS = 5.0  # for an order that came late, until its kind of input comes again
+
+
+class Server:
+    """On rank 0. It answers from a thread where MPI allows that, and else between steps."""
+
+    def __init__(self, comm: "Intracomm", keeper_for: Callable[[Input], Keeper]) -> None:
+        from mpi4py import MPI
+
+        self._mail, self._keeper_for = Mailbox(comm), keeper_for
+        self._sent: dict[int, Knowledge | None] = dict.fromkeys(range(1, comm.size))
+        self._orders: dict[str, tuple[int, Order]] = {}
+        self._is_own_work_done = False
+        self._heard_at = time.monotonic()
+        self.keeper: Keeper | None = None
+        self._thread = None
+        if MPI.Query_thread() == MPI.THREAD_MULTIPLE:
+            self._thread = threading.Thread(target=self._serve, name="hpctune-ranks", daemon=True)
+            self._thread.start()
+
+    def poll(self) -> None:
+        if not self._thread:
+            self._answer()
+
+    def close(self) -> None:
+        """With a thread, it serves the other ranks until the process ends or MPI is finalized."""
+        from mpi4py import MPI
+
+        self._is_own_work_done = True
+        if not (thread := self._thread):
+            self._serve()
+        elif not self._sent:
+            thread.join()
+        else:
+            atexit.register(thread.join)
+            finalizing = MPI.Comm.Create_keyval(delete_fn=lambda *_: thread.join())
+            MPI.COMM_SELF.Set_attr(finalizing, None)
+
+    def _serve(self) -> None:
+        while self._sent or not self._is_own_work_done:
+            self._answer()
+            time.sleep(pause_after(time.monotonic() - self._heard_at, 0.02))
+        self._close_keeper()
+        while self._mail.is_sending():
+            time.sleep(0.001)
+
+    def _close_keeper(self) -> None:
+        if self.keeper:
+            self.keeper.close()
+
+    def _answer(self) -> None:
+        while message := self._mail.receive():
+            self._heard_at = time.monotonic()
+            rank, kind, content = message
+            if kind == "ask":
+                self._give(rank, *content)
+            elif kind == "report" and self.keeper:
+                self._orders.pop(content[1] and content[1].name, None)
+                self.keeper.report(*content)
+            elif kind == "leave":
+                self._dismiss(rank)
+        for rank, sent in self._sent.items():
+            if sent:  # it has asked before
+                self._share(rank)
+
+    def _give(self, rank: int, node_type: str, fields: Input, steps: int) -> None:
+        self.keeper = self._keeper_for(fields)
+        if order := self.keeper.order_for(node_type, fields, steps):
+            self._orders[order.name] = rank, order
+        self._share(rank)
+        self._mail.send(rank, "order", order)
+
+    def _share(self, rank: int) -> None:
+        if self.keeper and (knowledge := self.keeper.knowledge) is not self._sent[rank]:
+            self._sent[rank] = knowledge
+            self._mail.send(rank, "knowledge", knowledge)
+
+    def _dismiss(self, rank: int) -> None:
+        if self.keeper:
+            for _, order in [each for each in self._orders.values() if each[0] == rank]:
+                self.keeper.report(None, self._orders.pop(order.name)[1])
+            if len(self._sent) == 1 and self._is_own_work_done:
+                self._close_keeper()  # so that the file is published when the last rank leaves
+            else:
+                self.keeper.update()
+            self._share(rank)
+        del self._sent[rank]
+        self._mail.send(rank, "left")
+
+
+class Client:
+    """The source of every other rank."""
+
+    def __init__(self, comm: "Intracomm") -> None:
+        self._mail, self.knowledge = Mailbox(comm), Knowledge()
+        self._question: Hashable | None = None  # that has no answer yet
+        self._held: dict[Hashable, tuple[Order, float]] = {}
+        self._steps: Counter[Hashable] = Counter()
+        self._resting: dict[Hashable, tuple[float, float]] = {}  # until when, and for how long
+        self._has_left = False
+
+    def open(self, subject: Subject) -> None:
+        self._subject, self._kinds = subject, subject.kinds()
+
+    def order_for(self, node_type: str, fields: Input, steps: int = 1) -> Order | None:
+        kind, now = self._kinds.of(fields), time.monotonic()
+        self._steps[kind] += steps
+        self.poll()
+        is_resting = now < self._resting.get(kind, (0, 0))[0]
+        if kind not in self._held and self._question is None and not is_resting:
+            self._question = kind
+            self._mail.send(0, "ask", (node_type, fields, self._steps.pop(kind)))
+            patience = _PATIENCE if self.knowledge.points is not None else _FIRST_PATIENCE
+            self._wait(lambda: self._question is None, patience)
+        if kind in self._held and self._subject.allows(self._held[kind][0].knobs, fields):
+            return self._held.pop(kind)[0]
+        return None
+
+    def report(self, record: Observation | Steps | None, order: Order | None = None) -> None:
+        self._mail.send(0, "report", (record, order))
+        self._mail.is_sending()
+
+    def poll(self) -> None:
+        while message := self._mail.receive():
+            self._note(*message[1:])
+        for kind, (order, since) in list(self._held.items()):
+            if time.monotonic() > since + _HOLDING_SECONDS:
+                del self._held[kind]
+                self.report(None, order)
+
+    def close(self) -> None:
+        self._mail.send(0, "leave")
+        self._held.clear()
+        self._wait(lambda: self._has_left and not self._mail.is_sending(), float("inf"))
+
+    def _note(self, kind: str, content: Any) -> None:
+        if kind == "knowledge":
+            self.knowledge = content
+            self._resting.clear()
+        elif kind == "left":
+            self._has_left = True
+        else:
+            asked, self._question, now = self._question, None, time.monotonic()
+            if content:
+                self._held[asked] = content, now
+                self._resting.pop(asked, None)
+            else:
+                rest = min(2 * self._resting.get(asked, (0, _LEAST_REST))[1], _LONGEST_REST)
+                self._resting[asked] = now + rest, rest
+
+    def _wait(self, is_over: Callable[[], bool], seconds: float) -> None:
+        began = time.monotonic()
+        while not is_over() and (waited := time.monotonic() - began) < seconds:
+            time.sleep(pause_after(waited, 0.02))
+            while message := self._mail.receive():
+                self._note(*message[1:])

@@ -1,0 +1,32 @@
+"""Where a Tuner gets its orders and its knowledge, and leaves its records."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Protocol
+
+from hpctune.knowledge.points import Points
+from hpctune.knowledge.records import Observation, Steps
+from hpctune.production.agenda import Order
+from hpctune.spec.values import Input, Key
+
+
+@dataclass(frozen=True)
+class Knowledge:
+    points: Points | None = None
+    settled: frozenset[tuple[str, Hashable]] = frozenset()  # node types and kinds of input
+    avoided: frozenset[Key] = frozenset()
+
+
+class Source(Protocol):
+    knowledge: Knowledge  # replaced whenever it changes
+
+    def order_for(self, node_type: str, fields: Input, steps: int = 1) -> Order | None:
+        """If there is none, `steps` more count as having exploited."""
+
+    def report(self, record: Observation | Steps | None, order: Order | None = None) -> None:
+        """With no record, the order is given back."""
+
+    def poll(self) -> None:
+        """Called between steps, some twenty times a second at most."""
+
+    def close(self) -> None: ...

@@ -1,0 +1,244 @@
+"""The Tuner, for a loop inside a Python application."""
+
+import atexit
+import os
+import threading
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from types import TracebackType
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+
+from hpctune.app.chooser import plain_values
+from hpctune.app.collective import combined, from_first_rank
+from hpctune.app.keeper import Keeper
+from hpctune.app.monitors import COSTLY, Monitors
+from hpctune.app.ranks import Client, Server
+from hpctune.app.source import Source
+from hpctune.app.stepper import Stepper, Turn, failure_of
+from hpctune.errors import BadInput, unknown
+from hpctune.production.subject import Subject, knowledge_base, read_file
+from hpctune.spec.goal import Goal
+from hpctune.spec.metrics import BUILT_IN_METRICS, MONITORS
+from hpctune.spec.values import Input
+
+if TYPE_CHECKING:
+    from mpi4py.MPI import Intracomm
+
+DEFAULT_STATE = "default"
+
+
+class Tuner:
+    """Chooses the knobs of one block of code, step by step, and learns from each.
+
+    With `comm`, every rank makes one, and the ranks share the exploration. With `collective` too,
+    they take each step together, and with the same knobs. `monitors` names the costly ones that
+    are to run in every step: `memory` and `system_cpu`.
+    """
+
+    def __init__(
+        self,
+        campaign: str | os.PathLike[str],
+        kb: str | os.PathLike[str] | None = None,
+        comm: "Intracomm | None" = None,
+        *,
+        collective: bool = False,
+        monitors: Iterable[str] = (),
+    ) -> None:
+        self._path, self._file = Path(campaign).absolute(), read_file(Path(campaign))
+        self._kb = knowledge_base(None if kb is None else Path(kb), self._file, self._path)
+        self._monitors = frozenset(monitors)
+        for name in self._monitors - {*BUILT_IN_METRICS, *MONITORS}:
+            raise unknown("monitor", name, (*BUILT_IN_METRICS, *MONITORS))
+        self._states = {DEFAULT_STATE: self._file.goal, **self._file.states}
+        self._state, self._is_closed = DEFAULT_STATE, False
+        self._opening = threading.RLock()
+        self._subject: Subject | None = None
+        self._keeper: Keeper | None = None
+        self._stepper: Stepper | None = None
+        if self._file.inputs:  # else the first step tells what an input is
+            _ = self._subject_for({}).revision
+        own = comm.Dup() if comm is not None and comm.size > 1 else None
+        self._together = own if collective else None
+        shared = None if collective else own
+        self._client = Client(shared) if shared and shared.rank else None
+        self._server = Server(shared, self._keeper_for) if shared and not shared.rank else None
+        atexit.register(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def step(self, /, **fields: Any) -> "Step":
+        """For a `with` block, which is timed. The arguments are the input's fields."""
+        return Step(self, fields)
+
+    def best(self, /, **fields: Any) -> dict[str, Any]:
+        """The knobs that a step would exploit with now."""
+        if self._together:
+            return from_first_rank(self._together, lambda: self._ready(fields).best(fields))
+        return dict(self._ready(fields).best(fields))
+
+    @property
+    def state(self) -> str:
+        """The name of the goal in force: `default` for [goal], or one of [states]."""
+        return self._state
+
+    @state.setter
+    def state(self, name: str) -> None:
+        if name not in self._states:
+            raise unknown("state", name, self._states)
+        if self._stepper and name != self._state:
+            self._stepper.pursue(self._states[name])
+        self._state = name
+
+    def set_goal(
+        self,
+        *,
+        minimize: str | None = None,
+        maximize: str | None = None,
+        subject_to: str | Iterable[str] | None = None,
+        confidence: float | None = None,
+        state: str | None = None,
+    ) -> None:
+        """Change the given parts of the current state, or of a named one, which may be new."""
+        name = self._state if state is None else state
+        parts = msgspec.structs.asdict(self._states.get(name, self._states[self._state]))
+        if minimize is not None or maximize is not None:
+            parts |= {"minimize": minimize, "maximize": maximize}
+        if subject_to is not None:
+            parts["subject_to"] = [subject_to] if isinstance(subject_to, str) else list(subject_to)
+        if confidence is not None:
+            parts["confidence"] = confidence
+        try:
+            goal = msgspec.convert(parts, Goal)
+        except msgspec.ValidationError as error:
+            raise BadInput(f"set_goal: {error}") from None
+        if self._stepper and name == self._state:
+            self._stepper.pursue(goal)
+        self._states[name] = goal
+
+    @property
+    def ratios(self) -> dict[str, float]:
+        """Expected over observed, for each metric whose limit reacts."""
+        return self._stepper.chooser.reaction.ratios if self._stepper else {}
+
+    def close(self) -> None:
+        """Record what is left, and publish the knowledge base."""
+        if self._is_closed:
+            return
+        self._is_closed = True
+        atexit.unregister(self.close)
+        if self._stepper:
+            self._stepper.close()
+        if closing := self._client or self._server or self._keeper:
+            closing.close()
+
+    def _subject_for(self, fields: Mapping[str, Any]) -> Subject:
+        with self._opening:
+            if not self._subject:
+                subject = Subject(self._path, self._file, self._kb, plain_values(fields), True)
+                _ = subject.campaign
+                self._subject = subject
+            return self._subject
+
+    def _keeper_for(self, fields: Input) -> Keeper:
+        with self._opening:
+            self._keeper = self._keeper or Keeper(self._subject_for(fields))
+            return self._keeper
+
+    def _ready(self, fields: dict[str, Any]) -> Stepper:
+        if not self._stepper:
+            subject = self._subject_for(fields)
+            source: Source = self._client or self._keeper_for(fields)
+            if self._client:
+                self._client.open(subject)
+            if self._server:
+                self._server.keeper = self._keeper
+            stepper = Stepper(subject, source)
+            stepper.pursue(self._states[self._state])
+            self._stepper = stepper
+        return self._stepper
+
+    def _begin(self, step: "Step", fields: dict[str, Any]) -> None:
+        if self._is_closed:
+            raise BadInput("this Tuner is closed")
+        if self._server:
+            self._server.poll()
+        if self._together:
+            decided = from_first_rank(self._together, lambda: self._decide(step, fields))
+        else:
+            decided = self._decide(step, fields)
+        knobs, step.is_exploring, step.relaxed, costly = decided
+        step.knobs = dict(knobs)
+        step._monitors = Monitors(COSTLY if step.is_exploring else costly)
+
+    def _decide(
+        self, step: "Step", fields: dict[str, Any]
+    ) -> tuple[Mapping[str, Any], bool, tuple[str, ...], frozenset[str]]:
+        stepper = self._stepper or self._ready(fields)
+        step._turn = turn = stepper.begin(fields)
+        costly = (
+            self._monitors | stepper.chooser.costly if self._monitors else stepper.chooser.costly
+        )
+        if turn.order:
+            return turn.order.knobs, True, (), costly
+        return turn.entry.knobs, False, turn.entry.relaxed, costly
+
+    def _end(self, step: "Step", metrics: dict[str, float] | None, failure: str) -> None:
+        if not self._together:
+            assert self._stepper
+            self._stepper.end(step._turn, metrics, failure)
+            return
+        results = self._together.gather((metrics, failure))
+        from_first_rank(
+            self._together, lambda: self._ready({}).end(step._turn, *combined(results or ()))
+        )
+
+
+class Step:
+    """`knobs` are this step's. Set `items` to how many it handled, for `throughput`."""
+
+    __slots__ = (
+        "_fields",
+        "_monitors",
+        "_recorded",
+        "_tuner",
+        "_turn",
+        "is_exploring",
+        "items",
+        "knobs",
+        "relaxed",
+    )
+    knobs: dict[str, Any]
+    is_exploring: bool
+    relaxed: tuple[str, ...]  # the constraints that no configuration is expected to meet
+    _monitors: Monitors
+    _turn: Turn
+
+    def __init__(self, tuner: Tuner, fields: dict[str, Any]) -> None:
+        self._tuner, self._fields, self.items = tuner, fields, 1.0
+        self._recorded: dict[str, float] = {}
+
+    def __enter__(self) -> Self:
+        self._tuner._begin(self, self._fields)
+        return self
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, _: TracebackType | None
+    ) -> None:
+        metrics = self._monitors.read(float(self.items), self._recorded)
+        if error is None:
+            self._tuner._end(self, metrics, "")
+        elif isinstance(error, Exception):
+            self._tuner._end(self, metrics, failure_of(error))
+        else:  # such as Ctrl-C
+            self._tuner._end(self, None, "")
+
+    def record(self, /, **metrics: float) -> None:
+        """The application's own metrics. One with a monitor's name replaces that."""
+        for name, value in metrics.items():
+            self._recorded[name] = float(value)

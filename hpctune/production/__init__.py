@@ -1,0 +1,1 @@
+"""Learning from production runs, which share one knowledge base and have no coordinator."""

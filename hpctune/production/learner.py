@@ -1,0 +1,190 @@
+"""The slow part of learning: merges the journal, refits the models, and proposes the next rounds.
+
+Whoever gets the lease does it, and nobody waits for them.
+"""
+
+import logging
+import shutil
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from hpctune.campaign.plan import record_plan
+from hpctune.campaign.resumption import check_purpose
+from hpctune.campaign.searches import Searches
+from hpctune.campaign.study import teach
+from hpctune.errors import BadInput
+from hpctune.knowledge.history import has_unpublished, is_explored
+from hpctune.knowledge.paths import claims_folder
+from hpctune.knowledge.records import ANY_NODE_TYPE, Drift, Round, Settled
+from hpctune.knowledge.store import Busy, Store
+from hpctune.learning.designs import Row
+from hpctune.production.agenda import Agenda, Overview
+from hpctune.production.choosing import choose
+from hpctune.production.drift import find_drift
+from hpctune.production.subject import Subject
+from hpctune.spec.campaign import Campaign
+from hpctune.spec.values import Configuration, Input, describe, key_of
+
+if TYPE_CHECKING:
+    from hpctune.campaign.families import Family
+    from hpctune.campaign.methods import Methods
+    from hpctune.campaign.modelling import Modeller
+
+_log = logging.getLogger(__name__)
+_SEARCH_ROUND, _GROWTH = 4, 4  # a round adds at least this part of what is known
+
+
+def learn(subject: Subject) -> bool:
+    """False if another process is at it."""
+    for _ in range(2):  # a run that ended meanwhile has left its share to this one
+        try:
+            with Store(subject.kb) as store:
+                try:
+                    _Lesson(subject, store).give()
+                finally:
+                    store.publish()
+                store.gather()
+        except Busy:
+            return False
+        if not has_unpublished(subject.kb):
+            break
+    return True
+
+
+class _Lesson:
+    def __init__(self, subject: Subject, store: Store) -> None:
+        self._subject, self._store = subject, store
+        check_purpose(store.history, subject.campaign)
+        self._campaign = self._with_known_inputs()
+        record_plan(store, self._campaign, subject.revision)
+
+    def give(self) -> None:
+        store, revision = self._store, self._subject.revision.id
+        for agenda in self._agendas():
+            about: dict[str, Any] = {
+                "revision": revision,
+                "node_type": agenda.node_type,
+                "input": agenda.input,
+            }
+            summary, settings = store.history.plan.summary, self._subject.file.learn
+            if agenda.needs_round:
+                configurations, is_last = self._next_round(agenda)
+                about |= {"configurations": tuple(configurations), "is_last": is_last}
+                store.append(Round(**store.stamp(), **about, settings=self._subject.settings))
+            elif agenda.is_settled and (found := find_drift(summary, agenda.histories, settings)):
+                store.append(Drift(**store.stamp(), **about, since=found[0], factors=found[1]))
+                changes = ", ".join(f"{name} {x:.2f} times" for name, x in found[1].items())
+                where = f" for {describe(agenda.input)}" if agenda.input else ""
+                _log.info("exploring again%s: runs show %s what was learned", where, changes)
+        agendas = self._agendas()
+        if self._subject.file.search.aim == "model":
+            self._restore_predictions(agendas)
+        self._note_settled(agendas)
+
+    def _with_known_inputs(self) -> Campaign:
+        subject = self._subject
+        overview = Overview(subject, self._store.history, subject.plan)
+        inputs = {key_of(fields): fields for fields in subject.file.inputs}
+        for (node_type, key), study in overview.studies.items():
+            if node_type != ANY_NODE_TYPE and is_explored(study) and self._has_space(dict(key)):
+                inputs.setdefault(key, subject.complete(dict(key)))
+        known = tuple(inputs.values()) or subject.campaign.inputs
+        recorded = (n for o in self._store.history.observations(subject.plan) for n in o.metrics)
+        return replace(
+            subject.campaign,
+            inputs=known,
+            spaces=tuple(map(subject.space_for, known)),
+            own_metrics=(*subject.campaign.own_metrics, *dict.fromkeys(recorded)),
+        )
+
+    def _has_space(self, fields: Input) -> bool:
+        try:
+            return self._subject.space_for(fields).reachable > 0
+        except BadInput:
+            return False
+
+    def _agendas(self) -> list[Agenda]:
+        overview = Overview(self._subject, self._store.history, self._store.history.plan)
+        return [
+            overview.agenda(node_type, dict(fields))
+            for node_type, fields in overview.studies
+            if node_type != ANY_NODE_TYPE and dict(fields) in self._campaign.inputs
+        ]
+
+    def _next_round(self, agenda: Agenda) -> tuple[list[Configuration], bool]:
+        index = self._campaign.inputs.index(agenda.input)
+        space, file = self._campaign.spaces[index], self._subject.file
+        proposed = (key_of(knobs) for each in agenda.rounds for knobs in each.configurations)
+        keys = {*agenda.tried, *agenda.avoided, *proposed}
+        taken = {row for key in keys if (row := space.row(dict(key))) is not None}
+        least = _SEARCH_ROUND if file.search.aim == "best" else file.model.round
+        count = min(max(least, len(agenda.tried) // _GROWTH), agenda.left)
+        rows: list[Row] = []
+        if file.search.aim == "best":
+            searches = Searches(self._campaign, self._store.history)
+            search = searches.search_for(
+                agenda.node_type, index, agenda.histories, agenda.left, taken
+            )
+            searches.begin({})
+            teach(search, space, agenda.observations)
+            rows = list(islice(iter(search.propose, None), count))
+        elif count and not self._modeller.are_good(agenda.node_type, self._family_of(agenda)):
+            rows = self._methods.design(space, count, taken, [file.search.seed, index, len(taken)])
+        if rows or file.search.aim == "best":
+            return list(map(space.configuration, rows)), not rows
+        self._modeller.predict(agenda.node_type, self._family_of(agenda))
+        points = self._store.history.points()
+        choice = choose(points, file.goal, agenda.node_type, agenda.input)
+        return [points.configuration(choice.row)] if choice else [], True
+
+    def _restore_predictions(self, agendas: list[Agenda]) -> None:
+        """A new kind of input changes the plan, which voids them."""
+        for agenda in agendas:
+            if any(each.is_last for each in agenda.rounds) and not any(
+                record.clusters
+                and record.node_type == agenda.node_type
+                and record.keys.items() <= agenda.input.items()
+                for record in self._store.history.models()
+            ):
+                self._modeller.predict(agenda.node_type, self._family_of(agenda))
+
+    def _note_settled(self, agendas: list[Agenda]) -> None:
+        store = self._store
+        kinds, unsettled = (
+            tuple((each.node_type, each.input) for each in agendas if each.is_settled == wanted)
+            for wanted in (True, False)
+        )
+        last = next((r for r in reversed(store.history.records) if isinstance(r, Settled)), None)
+        content = (self._subject.settings, kinds, unsettled)
+        if not last or (last.settings, last.kinds, last.unsettled) != content:
+            store.append(
+                Settled(**store.stamp(), settings=content[0], kinds=kinds, unsettled=unsettled)
+            )
+        # A name that starts an observation's id is never claimed again.
+        for name in {o.id[:16] for each in agendas for o in each.trials} & self._claims():
+            shutil.rmtree(claims_folder(store.kb) / name, ignore_errors=True)
+
+    def _claims(self) -> set[str]:
+        return {path.name for path in claims_folder(self._store.kb).glob("*")}
+
+    def _family_of(self, agenda: Agenda) -> "Family":
+        from hpctune.campaign.families import families_of
+
+        summary, seed = self._store.history.plan.summary, self._subject.file.search.seed
+        families = families_of(self._campaign.inputs, summary, self._methods, seed)
+        return next(family for family in families if family.includes(agenda.input))
+
+    @cached_property
+    def _methods(self) -> "Methods":
+        from hpctune.campaign.methods import Methods
+
+        return Methods(self._subject.file.model, self._subject.path.parent)
+
+    @cached_property
+    def _modeller(self) -> "Modeller":
+        from hpctune.campaign.modelling import Modeller  # scikit-learn takes a second to import
+
+        subject = self._subject
+        return Modeller(self._store, self._methods, subject.file.search, subject.space_for)

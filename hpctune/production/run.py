@@ -1,0 +1,251 @@
+"""`hpctune run --learn`: chooses a configuration, does the user's work, and records that."""
+
+import logging
+import os
+import tempfile
+import time
+from collections.abc import Mapping
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+from hpctune.errors import BadInput, HpctuneError
+from hpctune.execution.output import TrialOutput
+from hpctune.execution.process import Ended
+from hpctune.execution.runner import TrialRunner, metrics_of
+from hpctune.execution.stages import StageFailed
+from hpctune.execution.trial import Assignment, Trial
+from hpctune.knowledge.paths import builds_folder, trials_folder, work_folder
+from hpctune.knowledge.points import Points
+from hpctune.knowledge.points_file import read_points
+from hpctune.knowledge.records_file import read_settled
+from hpctune.launch.fit import launch_value, size_here
+from hpctune.machine import inherited_environment
+from hpctune.production.agenda import Order
+from hpctune.production.choosing import choose
+from hpctune.production.desk import Desk
+from hpctune.production.passing import Passage, end_like
+from hpctune.production.subject import Subject
+from hpctune.spec.commands import Words
+from hpctune.spec.launcher import launch_variables, launch_words
+from hpctune.spec.metrics import Unreadable
+from hpctune.spec.placeholders import check_placeholders
+from hpctune.spec.recipe import Recipe
+from hpctune.spec.resources import Size
+from hpctune.spec.schema import NO_COMMAND
+from hpctune.spec.values import Configuration, Input, Value, describe
+
+_log = logging.getLogger(__name__)
+_PAUSE_PER_MERGE = 50  # once all is explored, merging takes this small a part of the time
+_MOST_FAILED_STAGES = 5
+
+
+@dataclass(frozen=True)
+class Work:
+    """What one run is asked to do."""
+
+    fields: Input
+    values: Mapping[str, Value]  # for the placeholders that are not the campaign's
+    command: Words | None  # else the file's
+    launcher: str | None
+    env: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class _Launch:
+    size: Size | None
+    recipe: Recipe
+    launcher: str | None
+
+    def environment(self, env: dict[str, str]) -> dict[str, str]:
+        return env | launch_variables(self.size, env) if self.size else env
+
+    def words(self, values: Mapping[str, Value], env: Mapping[str, str]) -> Value:
+        if self.recipe.launcher and self.size and not self.launcher:
+            in_slurm = "SLURM_JOB_ID" in env
+            return tuple(launch_words(self.recipe.launcher, self.size, values, in_slurm=in_slurm))
+        return launch_value(self.launcher, self.size, values)
+
+
+class LearningRun:
+    def __init__(self, subject: Subject, work: Work) -> None:
+        self._subject, self._work, self._desk = subject, work, Desk(subject)
+        self._recipe = _recipe_for(subject, work)
+        self._is_merge_due = True
+
+    def run(self) -> NoReturn:
+        with ExitStack() as stack:
+            runner = self._runner(stack)
+            for _ in range(_MOST_FAILED_STAGES):
+                order, knobs = self._choose()
+                try:
+                    ended = self._attempt(runner, order, knobs)
+                    break
+                except StageFailed as failure:
+                    outcome = failure.outcome
+                    self._record(order, knobs, {}, "failed", reason=outcome.reason, log=outcome.log)
+                    _log.warning("%s\n%s", outcome.reason, outcome.log)
+                finally:
+                    if order:
+                        self._desk.release(order)
+            else:
+                self._learn()
+                raise HpctuneError("no configuration could be prepared, so the command did not run")
+        self._learn()
+        end_like(ended)
+
+    def _runner(self, stack: ExitStack) -> TrialRunner:
+        kb, recipe = self._subject.kb, self._recipe
+        builds, trials = builds_folder(kb), trials_folder(kb)
+        if recipe.build or recipe.runs_in_trial_dir or "trial_dir" in recipe.names:
+            with suppress(OSError):
+                work_folder(kb).mkdir(parents=True, exist_ok=True)
+            if not os.access(work_folder(kb), os.W_OK):
+                builds = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="hpctune-")))
+                trials = Path.cwd() / "hpctune-trials"
+        revision = self._subject.revision
+        self._assignment = Assignment(recipe, revision.id, builds, trials, revision.watch)
+        runner = TrialRunner(self._assignment, inherited_environment() | dict(self._work.env))
+        stack.enter_context(closing(runner.processes))
+        return runner
+
+    def _choose(self) -> tuple[Order | None, Configuration]:
+        subject, fields, desk = self._subject, self._work.fields, self._desk
+        goal, here = subject.file.goal, subject.node_type
+        points = None if desk.has_written else self._settled_points()
+        if not (points and (choice := choose(points, goal, here, fields))):
+            self._is_merge_due = True
+            desk.load()
+            if order := desk.claim(here, fields):
+                verb = "exploring" if order.phase == "explore" else "confirming"
+                _log.info("%s %s for %s", verb, describe(order.knobs), subject.kb.name)
+                return order, order.knobs
+            choice = choose(points := desk.points(), goal, here, fields)
+        if not choice:
+            knobs = subject.fallback(fields, desk.agenda(here, fields).avoided)
+            _log.info("running with %s, since nothing is known yet", describe(knobs))
+            return None, knobs
+        knobs = points.configuration(choice.row)
+        missed = "".join(f"; no configuration meets '{text}'" for text in choice.relaxed)
+        _log.info("applied %s from %s%s", describe(knobs), subject.kb.name, missed)
+        return None, knobs
+
+    def _settled_points(self) -> Points | None:
+        """If the published file says that nothing is to be explored, no more need be read."""
+        subject, kinds = self._subject, self._subject.kinds()
+        try:
+            settled, merge_seconds = read_settled(subject.kb)
+            if not settled or settled.settings != subject.settings:
+                return None
+            done, open_ = (
+                [kinds.of(fields) for node_type, fields in each if node_type == subject.node_type]
+                for each in (settled.kinds, settled.unsettled)
+            )
+            own, is_full = (
+                kinds.of(self._work.fields),
+                len(done + open_) >= subject.file.learn.max_inputs,
+            )
+            if own not in done and (own in open_ or not is_full):
+                return None
+            age = time.time() - subject.kb.stat().st_mtime
+            self._is_merge_due = age > _PAUSE_PER_MERGE * merge_seconds
+            points = read_points(subject.kb)
+        except (BadInput, OSError):
+            return None  # the desk tells of it
+        return points if points.summary.revision == subject.revision.id else None
+
+    def _attempt(self, runner: TrialRunner, order: Order | None, knobs: Configuration) -> Ended:
+        recipe, work = self._recipe, self._work
+        trial = Trial(knobs, {**work.values, **work.fields})
+        has_folder = recipe.runs_in_trial_dir or "trial_dir" in recipe.names
+        trial_dir = self._assignment.trials / f"run-{trial.id}" if has_folder else None
+        size = size_here(recipe.sizing, knobs | work.fields, {}) if recipe.sizing else None
+        launch = _Launch(size, recipe, work.launcher) if recipe.launches else None
+        values, folder, env = runner.stage(trial, trial_dir, launch)
+        if work.command:
+            env["PWD"] = str(folder := Path.cwd())
+        if "build_dir" in values:
+            env["HPCTUNE_BUILD_DIR"] = str(values["build_dir"])
+        if trial_dir:
+            _log.info("this run's folder is %s", trial_dir)
+
+        output, processes, passage = (
+            TrialOutput(recipe, folder, values),
+            runner.processes,
+            Passage(),
+        )
+        copies = (processes.stdout, processes.stderr)
+        for copy in copies:
+            copy.truncate(0)
+        is_read = any(each and not each.file for each in (*recipe.metrics.values(), recipe.expect))
+        arguments = runner.arguments(recipe.command, values, folder)
+        timeout = recipe.timeout if order else None
+        ended = passage.run(arguments, folder, env, copies if is_read else None, timeout)
+        if passage.was_signalled:
+            self._is_merge_due = False
+            return ended
+
+        metrics = metrics_of(ended, recipe, size.nodes if size else 1)
+        status, reason = "ok", ""
+        if ended.timed_out:
+            status, reason = "timeout", f"the command was still running after {timeout:g} s"
+        elif ended.exit_status:
+            status, reason = "failed", f"the command {ended}"
+        else:
+            try:
+                metrics |= output.read(processes)
+            except Unreadable as error:
+                status, reason = "invalid", str(error)
+        if status in ("timeout", "invalid"):
+            _log.warning("%s; recorded as %s", reason, status)
+        self._record(
+            *(order, knobs, metrics, status),
+            reason=reason,
+            log=processes.log() if reason else "",
+            exit_status=ended.exit_status,
+            timeout=timeout,
+            build=Path(str(values.get("build_dir", ""))).name,
+            trial_dir=str(trial_dir or ""),
+        )
+        return ended
+
+    def _record(
+        self,
+        order: Order | None,
+        knobs: Configuration,
+        metrics: dict[str, float],
+        status: str,
+        **more: Any,
+    ) -> None:
+        seconds = (
+            3600 * metrics["node_hours"] if "node_hours" in metrics else metrics.get("time", 0)
+        )
+        more |= order.fields(seconds) if order else {}
+        fields = self._work.fields
+        self._desk.record(
+            self._subject.observation(knobs, fields, metrics=metrics, status=status, **more), order
+        )
+        self._is_merge_due |= status != "ok"
+
+    def _learn(self) -> None:
+        if self._is_merge_due and self._desk.has_written:
+            try:
+                from hpctune.production.learner import learn
+
+                learn(self._subject)
+            except Exception as error:  # the work is done, and its status has to stand
+                _log.warning("the run is recorded, but nothing was learned from it yet: %s", error)
+
+
+def _recipe_for(subject: Subject, work: Work) -> Recipe:
+    recipe = subject.campaign.recipe
+    if recipe.builds_in_place:  # other runs may be using what it would overwrite
+        recipe = replace(recipe, build=None)
+    if not work.command:
+        if subject.file.command == NO_COMMAND:
+            raise BadInput(f"{subject.path.name} has no command; give one after --")
+        return recipe
+    known = {*subject.campaign.definition.knobs, *work.fields, *work.values, "launch", "trial_dir"}
+    check_placeholders(work.command.names, known | ({"build_dir"} if recipe.build else set()))
+    return replace(recipe, command=work.command, copy=(), decks={}, prepare=None)

@@ -1,0 +1,38 @@
+"""Job arrays that learn."""
+
+import shutil
+
+from support import ROOT, bowl, wait_until
+
+ARRAY = """
+    #!/bin/sh
+    #SBATCH --array=1-43%8 --output=task-%a.out --oversubscribe
+    exec hpctune run --learn app.toml --kb app.h5
+"""
+# The first tasks hold their claims until they are killed.
+HANGING = "[ $SLURM_ARRAY_TASK_ID -gt 3 ] || { touch hangs-$SLURM_ARRAY_TASK_ID; sleep 100; };"
+
+
+def test_an_array_of_forty_with_three_more_that_are_killed(user):
+    user.write(bowl(HANGING))
+    user.write(ARRAY, "job.sh")
+    job = user.shell("sbatch", "--parsable", "job.sh").stdout.strip()
+    wait_until(lambda: len(list(user.folder.glob("hangs-*"))) == 3)
+    user.shell("scancel", f"{job}_1")
+    user.shell("scancel", "--signal=KILL", "--full", f"{job}_2", f"{job}_3")
+    wait_until(lambda: not user.shell("squeue", "--noheader").stdout, 110)
+
+    observations = user.observations()
+    assert [o["status"] for o in observations] == ["ok"] * 40
+    assert {o["host"] for o in observations} == {"n1", "n2"}
+    explored = [tuple(o["knobs"].values()) for o in observations if o["phase"] == "explore"]
+    assert len(explored) == len(set(explored)) == 12
+    assert "cost 0" in user.lines("task-43.out")
+
+
+def test_the_job_script(user):
+    for name in ("campaigns", "jobscripts"):
+        shutil.copytree(ROOT / name, user.folder / name)
+    user.shell("sbatch", "--wait", "--array=0-2", "jobscripts/learning-array.sh")
+    user.kb = user.folder / "stencil.h5"
+    assert len({str(o["knobs"]) for o in user.observations() if o["status"] == "ok"}) == 3
