@@ -9,6 +9,8 @@ import statistics
 import subprocess
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 
 import hpctune
@@ -96,6 +98,24 @@ def c_steps(kb: Path, is_changing: bool) -> tuple[float, int, int]:
     return float(printed[0]), int(printed[1]), int(printed[2])
 
 
+def one_round(
+    filled: Path, take: Callable[[Path], tuple[float, int, int]]
+) -> tuple[float, float, float, float]:
+    """A step's seconds, the steps a second from opening to merged, megabytes gained, and bytes."""
+    with tempfile.TemporaryDirectory(dir=filled.parent) as own:
+        shutil.copytree(f"{filled}.journal", Path(own, "wide.h5.journal"))
+        kb, began = Path(shutil.copy(filled, own)), time.perf_counter()
+        seconds, early, late = take(kb)
+        rate = STEPS / (time.perf_counter() - began)
+        assert load_steps(kb) == STEPS
+        return (
+            seconds,
+            rate,
+            (late - early) * resource.getpagesize() / 1e6,
+            kb.stat().st_size / STEPS,
+        )
+
+
 def steps(folder: Path) -> None:
     filled = fill_wide(folder)
     flags = shlex.split(subprocess.check_output([HPCTUNE, "flags"], text=True))
@@ -104,22 +124,15 @@ def steps(folder: Path) -> None:
     )
     for language, take, most in (("Python", python_steps, 20.0), ("C", c_steps, 1.0)):
         for is_changing in (False, True):
-            (own := folder / "own").mkdir()
-            shutil.copytree(f"{filled}.journal", own / "wide.h5.journal")
-            kb, began = Path(shutil.copy(filled, own)), time.perf_counter()
-            seconds, early, late = take(kb, is_changing)
-            rate = STEPS / (time.perf_counter() - began)
-            merged = load_steps(kb)
-            assert merged == STEPS, merged
+            rounds = [one_round(filled, partial(take, is_changing=is_changing)) for _ in range(3)]
+            seconds, rate, growth, size = map(statistics.median, zip(*rounds, strict=True))
             name = f"{language}, {'a new' if is_changing else 'the same'} input each step"
             report(
                 f"{name}: a step", f"{1e6 * seconds:.2f} us", f"{most:g} us", 1e6 * seconds <= most
             )
             report(f"{name}: recorded, merged", f"{rate:,.0f} a second", "100,000", rate >= 1e5)
-            growth = (late - early) * resource.getpagesize() / 1e6
             report(f"{name}: memory", f"{growth:+.1f} MB after the first tenth", "flat", growth < 5)
-            report(f"{name}: the file", f"{kb.stat().st_size / STEPS:.0f} bytes a step")
-            shutil.rmtree(own)
+            report(f"{name}: the file", f"{size:.0f} bytes a step")
 
 
 def load_steps(kb: Path) -> int:
@@ -148,7 +161,8 @@ def starts(folder: Path) -> None:
             desk.record(subject.observation(last.knobs, {}, metrics=last.metrics, status="ok"))
         began = time.perf_counter()
         learn(subject)
-        report(f"merging {count - 10:,} runs at once", f"{time.perf_counter() - began:.1f} s")
+        if count > 10:
+            report(f"merging {count - 10:,} runs at once", f"{time.perf_counter() - began:.1f} s")
     rounds = [[start(kb) for kb in kbs.values()] for _ in range(9)]
     few, many = map(statistics.median, zip(*rounds, strict=True))
     figure = f"{many:.2f} s against {few:.2f} s"

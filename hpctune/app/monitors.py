@@ -4,9 +4,9 @@ import os
 from collections.abc import Collection
 from pathlib import Path
 from resource import RUSAGE_SELF, getpagesize, getrusage
-from time import perf_counter
+from time import perf_counter, process_time
 
-COSTLY = frozenset({"memory", "system_cpu"})  # they read /proc, which takes longer than some steps
+COSTLY = frozenset({"max_rss", "memory", "system_cpu"})  # they take longer than some steps
 
 
 class Monitors:
@@ -16,22 +16,27 @@ class Monitors:
         self._costly = costly
         if "system_cpu" in costly:
             self._ticks = _system_ticks()
-        usage = getrusage(RUSAGE_SELF)
-        self._cpu_seconds = usage.ru_utime + usage.ru_stime
+        self._cpu_seconds = process_time()
         self._began = perf_counter()
 
     def read(self, items: float, recorded: dict[str, float]) -> dict[str, float]:
         """What the application has recorded comes first, also for `time`."""
-        elapsed, usage = perf_counter() - self._began, getrusage(RUSAGE_SELF)
-        cpu_seconds = usage.ru_utime + usage.ru_stime - self._cpu_seconds
-        seconds = recorded.get("time", elapsed)
+        elapsed = perf_counter() - self._began
+        cpu_seconds = process_time() - self._cpu_seconds
         metrics = {
-            "time": seconds,
+            "time": elapsed,
             "cpu_time": cpu_seconds,
-            "max_rss": 1024.0 * usage.ru_maxrss,
-            "throughput": items / (seconds or 1e-9),
+            "throughput": items / (recorded.get("time", elapsed) or 1e-9),
             "process_cpu": cpu_seconds / (elapsed or 1e-9),
         }
+        if self._costly:
+            self._read_costly(metrics)
+        metrics.update(recorded)
+        return metrics
+
+    def _read_costly(self, metrics: dict[str, float]) -> None:
+        if "max_rss" in self._costly:
+            metrics["max_rss"] = 1024.0 * getrusage(RUSAGE_SELF).ru_maxrss
         if "memory" in self._costly:
             pages = int(Path("/proc/self/statm").read_bytes().split()[1])
             metrics["memory"] = float(pages * getpagesize())
@@ -42,7 +47,6 @@ class Monitors:
             # The kernel counts in ticks of 10 ms, so a shorter step knows only of its own process.
             own = metrics["process_cpu"] / (os.cpu_count() or 1)
             metrics["system_cpu"] = min(busy / total if total > 0 else own, 1.0)
-        return metrics | recorded if recorded else metrics
 
 
 def _system_ticks() -> tuple[int, int]:

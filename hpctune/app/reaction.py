@@ -36,20 +36,18 @@ class Reaction:
             metric: self._rings.get(metric) or deque([1.0] * self._steps, self._steps)
             for metric in (metrics if self._steps else ())
         }
-        self._round()
+        self.note({}, {})
 
     def note(
         self, expected: Mapping[str, tuple[float, float]], observed: Mapping[str, float]
     ) -> None:
         """`expected` has means and standard deviations."""
+        levels = []
         for metric, ring in self._rings.items():
             if metric in expected and metric in observed:
                 (mean, std), value = expected[metric], observed[metric]
                 ratio = 1.0 if abs(value - mean) <= std else mean / value if value else mean + 1
                 if 0 < ratio < 1e100:
                     ring.append(ratio)
-        self._round()
-
-    def _round(self) -> None:
-        means = (sum(ring) / self._steps for ring in self._rings.values())
-        self.levels = tuple([round(_LEVELS_PER_OCTAVE * math.log2(mean)) for mean in means])
+            levels.append(round(_LEVELS_PER_OCTAVE * math.log2(sum(ring) / self._steps)))
+        self.levels = tuple(levels)

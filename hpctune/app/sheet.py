@@ -4,8 +4,9 @@ import math
 import time
 import uuid
 from array import array
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping
 from itertools import repeat
+from typing import Any
 
 from hpctune.knowledge.records import Steps
 from hpctune.machine import host_name
@@ -22,7 +23,7 @@ class Sheet:
         inputs = subject.campaign.inputs
         self._features = [n for n in inputs[0] if all(is_number(each[n]) for each in inputs)]
         self._texts = [name for name in inputs[0] if name not in self._features]
-        self._metrics: dict[str, None] = {}
+        self._metrics: tuple[str, ...] = ()
         self._positions: dict[Hashable, int] = {}
         self._choices: list[tuple[Configuration, Input]] = []
         self._numbers = array("d")
@@ -36,17 +37,19 @@ class Sheet:
         metrics: dict[str, float],
     ) -> None:
         """`key` stands for the knobs."""
-        if not metrics.keys() <= self._metrics.keys():
+        is_usual = tuple(metrics) == self._metrics
+        if not is_usual and metrics.keys() - self._metrics:
             self.flush()
-            self._metrics |= dict.fromkeys(metrics)
+            self._metrics = tuple(dict.fromkeys([*metrics, *self._metrics]))
         if self._texts:
             key = (key, *map(fields.get, self._texts))
         if (position := self._positions.get(key)) is None:
             position = self._positions[key] = len(self._choices)
             self._choices.append((knobs, {name: fields[name] for name in self._texts}))
         now = time.time()
-        features: Sequence[float] = [fields[name] for name in self._features]  # type: ignore[misc]
-        self._numbers.fromlist([position, now, *features, *map(metrics.get, self._metrics, _NANS)])
+        values = metrics.values() if is_usual else map(metrics.get, self._metrics, _NANS)
+        row: list[Any] = [position, now, *map(fields.get, self._features), *values]
+        self._numbers.fromlist(row)
         if len(self._numbers) > _MOST_NUMBERS or now > self._due:
             self.flush()
 
@@ -61,7 +64,7 @@ class Sheet:
             node_type=self._subject.node_type,
             choices=tuple(self._choices),
             features=tuple(self._features),
-            metrics=tuple(self._metrics),
+            metrics=self._metrics,
             table=self._numbers.tobytes(),
         )
         self._positions, self._choices, self._numbers = {}, [], array("d")

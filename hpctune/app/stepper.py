@@ -5,7 +5,9 @@ import re
 import time
 import traceback
 from collections.abc import Hashable
-from typing import Any, NamedTuple
+from typing import Any
+
+from msgspec import Struct
 
 from hpctune.app.chooser import Chooser, Entry
 from hpctune.app.sheet import Sheet
@@ -20,7 +22,7 @@ _POLL_SECONDS = 0.05
 _LONGEST_REASON = 500
 
 
-class Turn(NamedTuple):
+class Turn(Struct, gc=False):
     fields: Input
     entry: Entry
     order: Order | None
@@ -61,12 +63,12 @@ class Stepper:
 
     def end(self, turn: Turn, metrics: dict[str, float] | None, failure: str) -> None:
         """With no metrics, the step was interrupted, and says nothing of its configuration."""
-        fields, entry, order = turn
+        fields, entry, order = turn.fields, turn.entry, turn.order
         if metrics is None:
             if order:
                 self._source.report(None, order)
             return
-        if not metrics.keys() <= self._recorded:
+        if not self._recorded.issuperset(metrics):
             self._admit(turn, metrics)
         if not (order or failure) and math.isfinite(sum(metrics.values())):
             self._sheet.add(entry.key, entry.knobs, fields, metrics)

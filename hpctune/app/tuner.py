@@ -34,7 +34,7 @@ class Tuner:
 
     With `comm`, every rank makes one, and the ranks share the exploration. With `collective` too,
     they take each step together, and with the same knobs. `monitors` names the costly ones that
-    are to run in every step: `memory` and `system_cpu`.
+    are to run in every step: `max_rss`, `memory` and `system_cpu`.
     """
 
     def __init__(
