@@ -4,14 +4,17 @@ No rank ever waits long for another, so each may take any number of steps.
 """
 
 import atexit
+import logging
 import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from hpctune.app.keeper import Keeper
 from hpctune.app.source import Knowledge
+from hpctune.errors import BadInput
 from hpctune.execution.mailbox import Mailbox, pause_after
 from hpctune.knowledge.records import Observation, Steps
 from hpctune.production.agenda import Order
@@ -21,6 +24,7 @@ from hpctune.spec.values import Input
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
+_log = logging.getLogger(__name__)
 _PATIENCE, _FIRST_PATIENCE = 0.05, 1.0  # seconds for rank 0's answer; at first it has to load
 _LEAST_REST, _LONGEST_REST = 0.005, 1.0  # between questions that bring no order
 _HOLDING_SECONDS = 5.0  # for an order that came late, until its kind of input comes again
@@ -77,7 +81,9 @@ class Server:
         while message := self._mail.receive():
             self._heard_at = time.monotonic()
             rank, kind, content = message
-            if kind == "ask":
+            if kind == "hello":
+                self._welcome(rank, content)
+            elif kind == "ask":
                 self._give(rank, *content)
             elif kind == "report" and self.keeper:
                 self._orders.pop(content[1] and content[1].name, None)
@@ -85,13 +91,21 @@ class Server:
             elif kind == "leave":
                 self._dismiss(rank)
         for rank, sent in self._sent.items():
-            if sent:  # it has asked before
+            if sent:  # it has said hello
                 self._share(rank)
 
+    def _welcome(self, rank: int, fields: Input) -> None:
+        try:
+            self.keeper = self._keeper_for(fields)
+        except BadInput as error:
+            _log.warning("hpctune: rank %d runs untuned: %s", rank, error)
+        self._share(rank)
+
     def _give(self, rank: int, node_type: str, fields: Input, steps: int) -> None:
-        self.keeper = self._keeper_for(fields)
-        if order := self.keeper.order_for(node_type, fields, steps):
-            self._orders[order.name] = rank, order
+        order = None
+        with suppress(BadInput):  # the rank finds that for itself
+            if self.keeper and (order := self.keeper.order_for(node_type, fields, steps)):
+                self._orders[order.name] = rank, order
         self._share(rank)
         self._mail.send(rank, "order", order)
 
@@ -126,6 +140,8 @@ class Client:
 
     def open(self, subject: Subject) -> None:
         self._subject, self._kinds = subject, subject.kinds()
+        self._mail.send(0, "hello", subject.example)
+        self._wait(lambda: self.knowledge.points is not None, _FIRST_PATIENCE)
 
     def order_for(self, node_type: str, fields: Input, steps: int = 1) -> Order | None:
         kind, now = self._kinds.of(fields), time.monotonic()
@@ -135,8 +151,7 @@ class Client:
         if kind not in self._held and self._question is None and not is_resting:
             self._question = kind
             self._mail.send(0, "ask", (node_type, fields, self._steps.pop(kind)))
-            patience = _PATIENCE if self.knowledge.points is not None else _FIRST_PATIENCE
-            self._wait(lambda: self._question is None, patience)
+            self._wait(lambda: self._question is None, _PATIENCE)
         if kind in self._held and self._subject.allows(self._held[kind][0].knobs, fields):
             return self._held.pop(kind)[0]
         return None

@@ -19,7 +19,7 @@ from hpctune.spec.values import Input, from_text
 
 
 def run_learning(path: Path, words: Sequence[str], share: float | None, **options: Any) -> NoReturn:
-    request, file = Request(**options).with_default_knowledge(), read_file(path)
+    request, file = Request(**options), read_file(path)
     if request.strict:
         raise click.UsageError("--strict does not go with --learn, which explores by design")
     if launched_ranks() > 1 and ("PMI_RANK" in os.environ or "PMIX_RANK" in os.environ):

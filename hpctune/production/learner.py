@@ -11,7 +11,7 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 from hpctune.campaign.plan import record_plan
-from hpctune.campaign.resumption import check_purpose
+from hpctune.campaign.resumption import warn_of_changes
 from hpctune.campaign.searches import Searches
 from hpctune.campaign.study import teach
 from hpctune.errors import BadInput
@@ -56,7 +56,7 @@ def learn(subject: Subject) -> bool:
 class _Lesson:
     def __init__(self, subject: Subject, store: Store) -> None:
         self._subject, self._store = subject, store
-        check_purpose(store.history, subject.campaign)
+        warn_of_changes(store.history, subject.campaign, subject.revision, None)
         self._campaign = self._with_known_inputs()
         record_plan(store, self._campaign, subject.revision)
 

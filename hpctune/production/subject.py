@@ -83,7 +83,8 @@ class Subject:
         """A digest of all that decides when there is nothing left to explore."""
         file, room = self.file, self.campaign.recipe.sizing and allocated_room()
         parts = (self.revision.id, self.plan.space, file.baseline, file.inputs, file.input_keys)
-        return digest((*parts, file.goal, file.search, file.model, file.learn, room))
+        kinds = (file.learn.input_factor, file.learn.max_inputs)
+        return digest((*parts, *kinds, file.goal, file.search, file.model, room))
 
     @cached_property
     def node_type(self) -> str:
