@@ -2,7 +2,7 @@
 than a step may."""
 
 import math
-from collections.abc import Hashable, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,7 +12,7 @@ from hpctune.app.source import Knowledge
 from hpctune.errors import BadInput, unknown
 from hpctune.production.choosing import choose
 from hpctune.production.subject import Subject
-from hpctune.spec.goal import Goal, check_goal
+from hpctune.spec.goal import Goal
 from hpctune.spec.values import Configuration, Input, Value, is_number, key_of
 
 _MOST_KEPT = 8192
@@ -41,14 +41,7 @@ class Chooser:
         self.reaction = Reaction(file.learn.reaction)
         self.costly: frozenset[str] = frozenset()  # monitors that the reaction needs
 
-    def pursue(self, goal: Goal, recorded: set[str], knowledge: Knowledge) -> None:
-        campaign = self._subject.campaign
-        textual = [name for name, knob in campaign.spaces[0].domains.items() if knob.is_text]
-        textual += (name for name, value in self._usual.items() if isinstance(value, str | tuple))
-        points = knowledge.points
-        metrics = [*campaign.metrics, *recorded, *(points.mean if points else ())]
-        measured = [*metrics, *campaign.definition.knobs]
-        check_goal(goal, measured, self._usual, textual, campaign.baseline is not None)
+    def pursue(self, goal: Goal, metrics: Collection[str]) -> None:
         self._goal, self._entries = goal, {}
         self.reaction.watch(watched := limited_metrics(goal, metrics))
         self.costly = COSTLY.intersection(watched)

@@ -60,7 +60,7 @@ class Keeper:
     def report(self, record: Observation | Steps | None, order: Order | None = None) -> None:
         with self._lock:
             learns = True
-            if isinstance(record, Observation) and not order:
+            if isinstance(record, Observation) and record.has_failed and not order:
                 self._failures[key := key_of(record.knobs)] += 1
                 learns = self._failures[key] <= _MOST_FAILURES_KEPT
             if record:
@@ -70,6 +70,7 @@ class Keeper:
             if order:
                 self._next_claim.clear()
             elif isinstance(record, Observation):
+                self._next_claim.clear()
                 self._update()
 
     def poll(self) -> None:
@@ -100,7 +101,9 @@ class Keeper:
         settled = frozenset(key for key, agenda in agendas.items() if agenda.is_settled)
         if points is not self.knowledge.points or settled != self.knowledge.settled:
             avoided = frozenset(key for agenda in agendas.values() for key in agenda.avoided)
-            self.knowledge = Knowledge(points, settled, avoided)
+            self.knowledge = Knowledge(
+                points, settled, avoided, any(each.is_paused for each in agendas.values())
+            )
 
     def _keep(self) -> None:
         pause, asked_at = _USUAL_SECONDS, time.monotonic()

@@ -17,6 +17,7 @@ from hpctune.knowledge.records_file import read_settled
 from hpctune.production.subject import Subject
 
 _log = logging.getLogger(__name__)
+_QUIT = b"q"
 
 
 class LearnerProcess:
@@ -54,8 +55,9 @@ class LearnerProcess:
     def end(self, wait: bool) -> None:
         """Once it has done what it was asked."""
         if self._process and self._process.stdin:
-            with suppress(OSError):
-                self._process.stdin.close()
+            # The end of its input would not do: a forked child may hold the pipe open.
+            with suppress(OSError, ValueError), self._process.stdin as stdin:
+                stdin.write(_QUIT)
             if wait:
                 self._process.wait()
 
@@ -80,7 +82,10 @@ def main() -> None:
     vars(subject)["revision"] = revision
     os.nice(5)
     try:
-        while sys.stdin.buffer.read1():  # type: ignore[union-attr]
-            learn(subject)
+        while message := sys.stdin.buffer.read1():  # type: ignore[union-attr]
+            if message != _QUIT:
+                learn(subject)
+            if message.endswith(_QUIT):
+                return
     except (HpctuneError, OSError) as error:
         sys.exit(f"hpctune: warning: steps are recorded, but nothing is learned: {error}")

@@ -5,6 +5,7 @@ No rank ever waits long for another, so each may take any number of steps.
 
 import atexit
 import logging
+import math
 import threading
 import time
 from collections import Counter
@@ -39,7 +40,7 @@ class Server:
         self._mail, self._keeper_for = Mailbox(comm), keeper_for
         self._sent: dict[int, Knowledge | None] = dict.fromkeys(range(1, comm.size))
         self._orders: dict[str, tuple[int, Order]] = {}
-        self._is_own_work_done = False
+        self._is_own_work_done, self._deadline = False, math.inf
         self._heard_at = time.monotonic()
         self.keeper: Keeper | None = None
         self._thread = None
@@ -51,14 +52,15 @@ class Server:
         if not self._thread:
             self._answer()
 
-    def close(self) -> None:
-        """With a thread, it serves the other ranks until the process ends or MPI is finalized."""
+    def close(self, patience: float) -> None:
+        """It serves the other ranks for that long: from its thread if it has one, until the
+        process ends or MPI is finalized."""
         from mpi4py import MPI
 
-        self._is_own_work_done = True
+        self._is_own_work_done, self._deadline = True, time.monotonic() + patience
         if not (thread := self._thread):
             self._serve()
-        elif not self._sent:
+        elif not self._sent or math.isfinite(patience):
             thread.join()
         else:
             atexit.register(thread.join)
@@ -66,11 +68,13 @@ class Server:
             MPI.COMM_SELF.Set_attr(finalizing, None)
 
     def _serve(self) -> None:
-        while self._sent or not self._is_own_work_done:
+        while (self._sent or not self._is_own_work_done) and time.monotonic() < self._deadline:
             self._answer()
             time.sleep(pause_after(time.monotonic() - self._heard_at, 0.02))
+        for rank in self._sent:
+            self._mail.send(rank, "left")
         self._close_keeper()
-        while self._mail.is_sending():
+        while self._mail.is_sending() and time.monotonic() < self._deadline:
             time.sleep(0.001)
 
     def _close_keeper(self) -> None:
@@ -148,7 +152,7 @@ class Client:
         self._steps[kind] += steps
         self.poll()
         is_resting = now < self._resting.get(kind, (0, 0))[0]
-        if kind not in self._held and self._question is None and not is_resting:
+        if kind not in self._held and self._question is None and not (is_resting or self._has_left):
             self._question = kind
             self._mail.send(0, "ask", (node_type, fields, self._steps.pop(kind)))
             self._wait(lambda: self._question is None, _PATIENCE)
@@ -157,8 +161,9 @@ class Client:
         return None
 
     def report(self, record: Observation | Steps | None, order: Order | None = None) -> None:
-        self._mail.send(0, "report", (record, order))
-        self._mail.is_sending()
+        if not self._has_left:  # as rank 0 has, after an exception
+            self._mail.send(0, "report", (record, order))
+            self._mail.is_sending()
 
     def poll(self) -> None:
         while message := self._mail.receive():
@@ -168,10 +173,11 @@ class Client:
                 del self._held[kind]
                 self.report(None, order)
 
-    def close(self) -> None:
-        self._mail.send(0, "leave")
+    def close(self, patience: float) -> None:
         self._held.clear()
-        self._wait(lambda: self._has_left and not self._mail.is_sending(), float("inf"))
+        if not self._has_left:
+            self._mail.send(0, "leave")
+            self._wait(lambda: self._has_left, patience)
 
     def _note(self, kind: str, content: Any) -> None:
         if kind == "knowledge":

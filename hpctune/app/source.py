@@ -15,6 +15,7 @@ class Knowledge:
     points: Points | None = None
     settled: frozenset[tuple[str, Hashable]] = frozenset()  # node types and kinds of input
     avoided: frozenset[Key] = frozenset()
+    awaits_success: bool = False  # after several failures, before exploring goes on
 
 
 class Source(Protocol):
@@ -28,5 +29,3 @@ class Source(Protocol):
 
     def poll(self) -> None:
         """Called between steps, some twenty times a second at most."""
-
-    def close(self) -> None: ...

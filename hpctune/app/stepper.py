@@ -15,7 +15,7 @@ from hpctune.app.source import Source
 from hpctune.errors import BadInput
 from hpctune.production.agenda import Order
 from hpctune.production.subject import Subject
-from hpctune.spec.goal import Goal
+from hpctune.spec.goal import Goal, check_goal
 from hpctune.spec.values import NAME, Configuration, Input, key_of
 
 _POLL_SECONDS = 0.05
@@ -39,10 +39,23 @@ class Stepper:
         self._recorded: set[str] = set()
         self._needed = subject.file.goal.plain_names() & set(campaign.metrics)
         self._streaks: dict[Hashable, int] = {}
-        self._next_poll = 0.0
+        self._next_poll, self._goal = 0.0, subject.file.goal
 
     def pursue(self, goal: Goal) -> None:
-        self.chooser.pursue(goal, self._recorded, self._source.knowledge)
+        self.chooser.pursue(goal, self.check(goal))
+        self._goal = goal
+
+    def check(self, goal: Goal) -> list[str]:
+        """Returns the metrics. Until a step has ended, any new name may be one that it records."""
+        campaign, points = self._subject.campaign, self._source.knowledge.points
+        knobs, fields = campaign.spaces[0].domains, campaign.inputs[0]
+        metrics = [*campaign.metrics, *self._recorded, *(points.mean if points else ())]
+        if not (self._recorded or points):
+            metrics += goal.plain_names() - {*knobs, *fields}
+        textual = [name for name, knob in knobs.items() if knob.is_text]
+        textual += (name for name, value in fields.items() if isinstance(value, str | tuple))
+        check_goal(goal, [*metrics, *knobs], fields, textual, campaign.baseline is not None)
+        return metrics
 
     def best(self, given: dict[str, Any]) -> Configuration:
         self._source.poll()
@@ -70,7 +83,8 @@ class Stepper:
             return
         if not self._recorded.issuperset(metrics):
             self._admit(turn, metrics)
-        if not (order or failure) and math.isfinite(sum(metrics.values())):
+        is_awaited = not entry.is_settled and self._source.knowledge.awaits_success
+        if not (order or failure or is_awaited) and math.isfinite(sum(metrics.values())):
             self._sheet.add(entry.key, entry.knobs, fields, metrics)
             self._streaks[entry.key] = self._streaks.get(entry.key, 0) + 1
             if entry.expected:
@@ -83,6 +97,8 @@ class Stepper:
                 f"step.record({missing[0]}=...)"
             )
         self._report(turn, metrics, failure)
+        if order and not failure:
+            self.check(self._goal)
 
     def close(self) -> None:
         self._sheet.flush()

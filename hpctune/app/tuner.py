@@ -1,7 +1,9 @@
 """The Tuner, for a loop inside a Python application."""
 
 import atexit
+import math
 import os
+import sys
 import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -11,7 +13,7 @@ from typing import TYPE_CHECKING, Any, Self
 import msgspec
 
 from hpctune.app.chooser import plain_values
-from hpctune.app.collective import combined, from_first_rank
+from hpctune.app.collective import Collective
 from hpctune.app.keeper import Keeper
 from hpctune.app.monitors import COSTLY, Monitors
 from hpctune.app.ranks import Client, Server
@@ -27,6 +29,7 @@ if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
 
 DEFAULT_STATE = "default"
+_FAILING_PATIENCE = 2.0  # seconds for other ranks, which may be stuck waiting for this one
 
 
 class Tuner:
@@ -53,6 +56,7 @@ class Tuner:
             raise unknown("monitor", name, (*BUILT_IN_METRICS, *MONITORS))
         self._states = {DEFAULT_STATE: self._file.goal, **self._file.states}
         self._state, self._is_closed = DEFAULT_STATE, False
+        self._pid = os.getpid()
         self._opening = threading.RLock()
         self._subject: Subject | None = None
         self._keeper: Keeper | None = None
@@ -60,17 +64,17 @@ class Tuner:
         if self._file.inputs:  # else the first step tells what an input is
             _ = self._subject_for({}).revision
         own = comm.Dup() if comm is not None and comm.size > 1 else None
-        self._together = own if collective else None
+        self._together = Collective(own) if own and collective else None
         shared = None if collective else own
         self._client = Client(shared) if shared and shared.rank else None
         self._server = Server(shared, self._keeper_for) if shared and not shared.rank else None
-        atexit.register(self.close)
+        atexit.register(self._close_at_exit)
 
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
-        self.close()
+    def __exit__(self, kind: type[BaseException] | None, *_: object) -> None:
+        self._close(is_failing=bool(kind and not issubclass(kind, SystemExit)))
 
     def step(self, /, **fields: Any) -> "Step":
         """For a `with` block, which is timed. The arguments are the input's fields."""
@@ -79,7 +83,7 @@ class Tuner:
     def best(self, /, **fields: Any) -> dict[str, Any]:
         """The knobs that a step would exploit with now."""
         if self._together:
-            return from_first_rank(self._together, lambda: self._ready(fields).best(fields))
+            return self._together.from_first_rank(lambda: dict(self._ready(fields).best(fields)))
         return dict(self._ready(fields).best(fields))
 
     @property
@@ -119,6 +123,8 @@ class Tuner:
             raise BadInput(f"set_goal: {error}") from None
         if self._stepper and name == self._state:
             self._stepper.pursue(goal)
+        elif self._stepper:
+            self._stepper.check(goal)
         self._states[name] = goal
 
     @property
@@ -128,14 +134,26 @@ class Tuner:
 
     def close(self) -> None:
         """Record what is left, and publish the knowledge base."""
-        if self._is_closed:
+        self._close(is_failing=False)
+
+    def _close_at_exit(self) -> None:
+        self._close(is_failing=hasattr(sys, "last_value"))
+
+    def _close(self, is_failing: bool) -> None:
+        if self._is_closed or os.getpid() != self._pid:  # a forked child has nothing of its own
             return
-        self._is_closed = True
-        atexit.unregister(self.close)
-        if self._stepper:
-            self._stepper.close()
-        if closing := self._client or self._server or self._keeper:
-            closing.close()
+        self._is_closed, patience = True, _FAILING_PATIENCE if is_failing else math.inf
+        atexit.unregister(self._close_at_exit)
+        try:
+            if self._together:
+                self._together.file_last_step(patience)
+        finally:
+            if self._stepper:
+                self._stepper.close()
+            if ranks := self._client or self._server:
+                ranks.close(patience)
+            elif self._keeper:
+                self._keeper.close()
 
     def _subject_for(self, fields: Mapping[str, Any]) -> Subject:
         with self._opening:
@@ -169,7 +187,7 @@ class Tuner:
         if self._server:
             self._server.poll()
         if self._together:
-            decided = from_first_rank(self._together, lambda: self._decide(step, fields))
+            decided = self._together.from_first_rank(lambda: self._decide(step, fields))
         else:
             decided = self._decide(step, fields)
         knobs, step.is_exploring, step.relaxed, costly = decided
@@ -193,9 +211,8 @@ class Tuner:
             assert self._stepper
             self._stepper.end(step._turn, metrics, failure)
             return
-        results = self._together.gather((metrics, failure))
-        from_first_rank(
-            self._together, lambda: self._ready({}).end(step._turn, *combined(results or ()))
+        self._together.end_step(
+            (metrics, failure), lambda all_: self._ready({}).end(step._turn, *all_)
         )
 
 
@@ -233,12 +250,15 @@ class Step:
         metrics = self._monitors.read(float(self.items), self._recorded)
         if error is None:
             self._tuner._end(self, metrics, "")
-        elif isinstance(error, Exception):
+        elif isinstance(error, Exception) and not isinstance(error, BadInput):
             self._tuner._end(self, metrics, failure_of(error))
-        else:  # such as Ctrl-C
+        else:  # Ctrl-C, or a mistake in calling hpctune
             self._tuner._end(self, None, "")
 
     def record(self, /, **metrics: float) -> None:
         """The application's own metrics. One with a monitor's name replaces that."""
         for name, value in metrics.items():
-            self._recorded[name] = float(value)
+            try:
+                self._recorded[name] = float(value)
+            except (TypeError, ValueError):
+                raise BadInput(f"the metric '{name}' must be a number, not {value!r}") from None

@@ -18,6 +18,7 @@ from hpctune.knowledge.records import (
     Models,
     Observation,
     Plan,
+    Retraction,
     Stop,
     Summary,
 )
@@ -117,7 +118,7 @@ def status_of(history: History, kb: Path, running: Owner | None) -> Status:
     trials: Counter[str] = Counter(observation.status for observation in observations)
     trials += Counter(ok=sum(len(block.rows()) for block in history.steps(plan.summary.revision)))
     state: str = last.reason if isinstance(last, Stop) else "interrupted"
-    if isinstance(last, Plan) and any(o.origin != "campaign" for o in observations):
+    if isinstance(last, Plan | Retraction) and any(o.origin != "campaign" for o in observations):
         state = "production"
     return Status(
         kb=kb,

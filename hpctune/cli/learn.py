@@ -4,7 +4,7 @@ import click
 
 from hpctune.campaign.status import read_status
 from hpctune.cli.campaign_status import print_status
-from hpctune.cli.options import PATH, json_option, kb_option
+from hpctune.cli.options import PATH, json_option, kb_option, retry_option
 from hpctune.errors import HpctuneError
 from hpctune.knowledge.history import load_history
 from hpctune.production.learner import learn
@@ -14,8 +14,9 @@ from hpctune.production.subject import Subject, knowledge_base, read_file
 @click.command("learn")
 @click.argument("file", type=PATH)
 @kb_option
+@retry_option
 @json_option
-def command(file: Path, kb: Path | None, as_json: bool) -> None:
+def command(file: Path, kb: Path | None, retry_failed: bool, as_json: bool) -> None:
     """Merge what production has recorded, and learn from it.
 
     `run --learn` and the Tuner do this by themselves. The C library leaves it to them, or to this.
@@ -27,9 +28,9 @@ def command(file: Path, kb: Path | None, as_json: bool) -> None:
     content = read_file(file)
     kb = knowledge_base(kb, content, file)
     history = load_history(kb)
-    latest = history.all_observations()[-1:]
-    example = latest[0].input if latest else history.plan.inputs[0]
+    first = history.all_observations()[:1]
+    example = first[0].input if first and not history.latest_plan else history.plan.inputs[0]
     is_application = any(o.origin == "step" for o in history.all_observations())
-    if not learn(Subject(file.absolute(), content, kb, example, is_application)):
+    if not learn(Subject(file.absolute(), content, kb, example, is_application), retry_failed):
         raise HpctuneError(f"another process is writing {kb}; try again later")
     print_status(read_status(kb), as_json)

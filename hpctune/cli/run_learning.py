@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from hpctune.errors import BadInput
 from hpctune.execution.world import launched_ranks
+from hpctune.knowledge.points_file import read_points
 from hpctune.launch.request import Request
 from hpctune.launch.tuning import tune
 from hpctune.production.run import LearningRun, Work
@@ -28,12 +29,12 @@ def run_learning(path: Path, words: Sequence[str], share: float | None, **option
         )
     if share is not None:
         file = replace(file, learn=replace(file.learn, share=share))
-    usual = file.inputs[0] if file.inputs else {}
+    kb = knowledge_base(Path(request.kbs[0]) if request.kbs else None, file, path)
+    usual = file.inputs[0] if file.inputs else _stored_input(kb)
     given: Input = {
         name: text if isinstance(usual.get(name), str) else from_text(text)
         for name, text in request.fields.items()
     }
-    kb = knowledge_base(Path(request.kbs[0]) if request.kbs else None, file, path)
     subject = Subject(path.absolute(), file, kb, given, is_application=False)
     fields, env = subject.complete(given), {}
     if request.policy or request.resize or request.kbs[1:]:
@@ -42,3 +43,11 @@ def run_learning(path: Path, words: Sequence[str], share: float | None, **option
     others = {n: text for n, text in others.items() if n not in subject.campaign.definition.knobs}
     work = Work(fields, others, Words(words) if words else None, request.launcher, env)
     LearningRun(subject, work).run()
+
+
+def _stored_input(kb: Path) -> Input:
+    """It tells which fields are text, though they may look like numbers."""
+    try:
+        return next(iter(read_points(kb).input.values), {})
+    except BadInput:
+        return {}

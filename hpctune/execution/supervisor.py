@@ -128,7 +128,7 @@ class Supervisor:
     def _end_descendants(self) -> None:
         began, warned = time.monotonic(), set[int]()
         while self._reap() and (waited := time.monotonic() - began) < _UNKILLABLE_SECONDS:
-            for pid in _descendants():
+            for pid in descendants(os.getpid()):
                 if waited > GRACE_SECONDS or pid not in warned:
                     warned.add(pid)
                     try:
@@ -143,7 +143,7 @@ def may_be_cancelled(status: int) -> bool:
     return any(code in (-number, 128 + number) for number in (*_STOP_SIGNALS, signal.SIGKILL))
 
 
-def _descendants() -> list[int]:
+def descendants(root: int) -> list[int]:
     children: dict[int, list[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
         try:
@@ -152,7 +152,7 @@ def _descendants() -> list[int]:
         except (OSError, IndexError):
             continue
         children.setdefault(parent, []).append(int(name))
-    found = [os.getpid()]
+    found = [root]
     for pid in found:
         found += children.pop(pid, [])
     return found[1:]

@@ -6,6 +6,7 @@ from collections.abc import Hashable, Iterable, Sequence
 import numpy as np
 from msgspec.structs import replace
 
+from hpctune.knowledge.excuses import without_excused
 from hpctune.knowledge.records import Drift, Observation, Plan
 from hpctune.spec.columns import Indices, Numbers
 from hpctune.spec.values import Input, Key, is_number, key_of
@@ -73,6 +74,7 @@ def by_kind(
         for o, fields in zip(observations, standing, strict=True)
     ]
     _adjust_for_size(observations, moved)
+    moved = without_excused(moved, plan.summary.baseline)
     for drift in drifts:
         moved = _after(drift, moved, kinds)
     return moved

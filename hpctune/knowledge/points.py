@@ -14,7 +14,7 @@ from hpctune.spec.columns import Column, Indices, Mask, Numbers, column_of
 from hpctune.spec.values import Configuration, Input, Key, Value, key_of
 
 CONFIRMING_RUNS = 3
-_SUCCESSES_PER_FAILURE = 20
+SUCCESSES_PER_FAILURE = 20
 
 StudyKey: TypeAlias = tuple[str, Key]  # a node type and an input
 Histories: TypeAlias = dict[Key, list[Observation]]  # by configuration
@@ -241,7 +241,7 @@ def lapses(history: Sequence[Observation]) -> list[Observation]:
 def is_proven(history: Sequence[Observation]) -> bool:
     """Whether its failures are rare enough to be blamed on their inputs."""
     successes = sum(o.successes_before + (o.status == "ok") for o in history)
-    return successes >= _SUCCESSES_PER_FAILURE * sum(o.has_failed for o in history)
+    return successes >= SUCCESSES_PER_FAILURE * sum(o.has_failed for o in history)
 
 
 def _last_full_series(good: Sequence[Observation]) -> list[Observation]:

@@ -16,7 +16,7 @@ from hpctune.knowledge.records import Drift, Observation, Phase, Plan, Round
 from hpctune.production.subject import Subject, digest
 from hpctune.spec.values import Configuration, Input, Key, key_of
 
-_MOST_FAILURES_ALONE = 3  # with no success among them, the input itself is the likely cause
+_MOST_FAILURES_IN_A_ROW = 3  # then the cause is unlikely to be the configurations
 _CONFIRMING_AT_ONCE = 24
 
 
@@ -111,7 +111,7 @@ class Agenda:
 
     @property
     def is_settled(self) -> bool:
-        return not (self.orders or self.needs_round or self._is_hopeless)
+        return not (self.orders or self.needs_round or self.is_paused)
 
     def name_for(self, *parts: object) -> str:
         kind = (self._subject.revision.id, self.node_type, self._kind, self.drifted_at)
@@ -120,22 +120,23 @@ class Agenda:
     def first_order(self, knobs: Configuration) -> Order:
         return next(self._orders(knobs, 0, 1))
 
-    @property
-    def _is_hopeless(self) -> bool:
-        has_worked = any(map(_has_worked, self.histories.values()))
-        return (
-            not has_worked and len(self.tried) >= _MOST_FAILURES_ALONE and not self._is_known_good
+    @cached_property
+    def is_paused(self) -> bool:
+        """Until a run succeeds. With no baseline, only exploring can find what works."""
+        latest = sorted(self.observations, key=lambda o: o.time)[-_MOST_FAILURES_IN_A_ROW:]
+        is_failing = sum(o.has_failed for o in latest) == _MOST_FAILURES_IN_A_ROW
+        return is_failing and (
+            self.has_worked or bool(self._subject.campaign.baseline) or not self.left
         )
 
     @property
-    def _is_known_good(self) -> bool:
-        """With no baseline, only exploring can find a configuration that works."""
-        return self._subject.campaign.baseline is None and self.left > 0
+    def has_worked(self) -> bool:
+        return any(map(_has_worked, self.histories.values()))
 
     @cached_property
     def _is_closed(self) -> bool:
         has_room = is_explored(self.histories) or self._overview.may_explore_another(self.node_type)
-        return not has_room or self._overview.is_spent or self._is_hopeless
+        return not has_room or self._overview.is_spent or self.is_paused
 
     @property
     def _has_last_round(self) -> bool:

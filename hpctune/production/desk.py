@@ -54,7 +54,8 @@ class Desk:
             try:
                 if kb.exists() or journal_sizes(self._journal):
                     records, self._offsets = load_records(kb, with_steps=False)
-                    check_purpose(History(records), self._subject.campaign)
+                    check_purpose(history := History(records), self._subject.campaign)
+                    self._subject.check_fields(history.latest_plan)
                     self._add(records)
             except Damaged:
                 if not journal_sizes(self._journal):
@@ -104,7 +105,7 @@ class Desk:
                 self.agenda(node_type, fields), fields
             ):
                 self.release(order)
-            elif self._leases[order.name] and self._leases[order.name][-1].number > _MOST_HOLDERS:
+            elif agenda.has_worked and self._holders(order) > _MOST_HOLDERS:
                 reason = f"{_MOST_HOLDERS} runs ended with this configuration, and recorded nothing"
                 failure = self._subject.observation(
                     order.knobs,
@@ -150,6 +151,9 @@ class Desk:
     def close(self) -> None:
         self.sync()
         self._writer.close()
+
+    def _holders(self, order: Order) -> int:
+        return self._leases[order.name][-1].number if self._leases[order.name] else 0
 
     def _open_orders(self, agenda: Agenda, fields: Input) -> list[Order]:
         if agenda.orders and not agenda.histories:  # what wins nearby is the first thing to try

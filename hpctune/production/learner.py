@@ -17,7 +17,7 @@ from hpctune.campaign.study import teach
 from hpctune.errors import BadInput
 from hpctune.knowledge.history import has_unpublished, is_explored
 from hpctune.knowledge.paths import claims_folder
-from hpctune.knowledge.records import ANY_NODE_TYPE, Drift, Round, Settled
+from hpctune.knowledge.records import ANY_NODE_TYPE, Drift, Retraction, Round, Settled
 from hpctune.knowledge.store import Busy, Store
 from hpctune.learning.designs import Row
 from hpctune.production.agenda import Agenda, Overview
@@ -36,13 +36,16 @@ _log = logging.getLogger(__name__)
 _SEARCH_ROUND, _GROWTH = 4, 4  # a round adds at least this part of what is known
 
 
-def learn(subject: Subject) -> bool:
+def learn(subject: Subject, retry_failed: bool = False) -> bool:
     """False if another process is at it."""
     for _ in range(2):  # a run that ended meanwhile has left its share to this one
         try:
             with Store(subject.kb) as store:
                 try:
-                    _Lesson(subject, store).give()
+                    lesson = _Lesson(subject, store)
+                    if retry_failed:
+                        _forgive(store)
+                    lesson.give()
                 finally:
                     store.publish()
                 store.gather()
@@ -51,6 +54,11 @@ def learn(subject: Subject) -> bool:
         if not has_unpublished(subject.kb):
             break
     return True
+
+
+def _forgive(store: Store) -> None:
+    if ids := tuple(o.id for o in store.history.trials() if o.has_failed):
+        store.append(Retraction(**store.stamp(), observations=ids, reason="--retry-failed"))
 
 
 class _Lesson:

@@ -15,11 +15,12 @@ from pathlib import Path
 from typing import IO, NoReturn
 
 from hpctune.execution.process import Ended
-from hpctune.execution.supervisor import GRACE_SECONDS, may_be_cancelled
+from hpctune.execution.supervisor import GRACE_SECONDS, descendants, may_be_cancelled
 from hpctune.launch.become import cannot_run
 
 TIMED_OUT = 124  # as from `timeout`
-_PASSED_ON = ("SIGTERM", "SIGINT", "SIGQUIT", "SIGHUP", "SIGUSR1", "SIGUSR2", "SIGALRM", "SIGURG")
+# After SIGCONT, it has been suspended, or Slurm is about to end it.
+_PASSED_ON = ("TERM", "INT", "QUIT", "HUP", "USR1", "USR2", "ALRM", "URG", "CONT")
 _PR_SET_PDEATHSIG = 1
 
 
@@ -39,7 +40,7 @@ class Passage:
     ) -> Ended:
         before = {
             number: signal.signal(number, self._pass_on)
-            for number in (getattr(signal, name) for name in _PASSED_ON)
+            for number in (getattr(signal, f"SIG{name}") for name in _PASSED_ON)
             if signal.getsignal(number) != signal.SIG_IGN
         }
         began, process = time.monotonic(), _start(arguments, folder, env, copies is not None)
@@ -72,19 +73,23 @@ class Passage:
     def _pass_on(self, number: int, _: object) -> None:
         self.was_signalled = True
         is_from_keyboard = number in (signal.SIGINT, signal.SIGQUIT) and _is_in_foreground()
-        if not is_from_keyboard:  # which has reached the command too
-            self._send(number)
-
-    def _send(self, number: int) -> None:
-        with suppress(ProcessLookupError):
-            if child := self._child:
+        if not is_from_keyboard and (child := self._child):  # the keyboard reaches the command too
+            with suppress(ProcessLookupError):
                 os.kill(child, number)
 
     def _watch(self, timeout: float) -> None:
-        for seconds, number in ((timeout, signal.SIGTERM), (GRACE_SECONDS, signal.SIGKILL)):
-            if not self._has_ended.wait(seconds):
-                self._timed_out = True
-                self._send(number)
+        if self._has_ended.wait(timeout) or not (child := self._child):
+            return
+        self._timed_out, tree = True, [child, *descendants(child)]
+        for number in (signal.SIGTERM, signal.SIGKILL):
+            for pid in tree:
+                with suppress(OSError):
+                    os.kill(pid, number)
+            deadline = time.monotonic() + GRACE_SECONDS
+            while (
+                tree := [pid for pid in tree if Path(f"/proc/{pid}").exists()]
+            ) and time.monotonic() < deadline:
+                time.sleep(0.02)
 
     def _copy(self, stream: IO[bytes], target: int, copy: IO[bytes]) -> None:
         """Closing the stream gives the command the broken pipe that it would have had."""

@@ -248,4 +248,8 @@ def _recipe_for(subject: Subject, work: Work) -> Recipe:
         return recipe
     known = {*subject.campaign.definition.knobs, *work.fields, *work.values, "launch", "trial_dir"}
     check_placeholders(work.command.names, known | ({"build_dir"} if recipe.build else set()))
-    return replace(recipe, command=work.command, copy=(), decks={}, prepare=None)
+    recipe = replace(recipe, command=work.command, copy=(), decks={}, prepare=None)
+    is_named = "HPCTUNE_KNOB_" in work.command.text
+    if not (is_named or recipe.names & subject.campaign.definition.knobs.keys()):
+        _log.warning("no placeholder uses a knob; the program must read HPCTUNE_KNOB_<name>")
+    return recipe

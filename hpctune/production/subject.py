@@ -29,7 +29,7 @@ from hpctune.spec.files import read_text
 from hpctune.spec.schema import NO_COMMAND, CampaignFile
 from hpctune.spec.sizes import Fitting
 from hpctune.spec.space import Space
-from hpctune.spec.values import Configuration, Input, Key, Value, is_number, key_of
+from hpctune.spec.values import Configuration, Input, Key, Value, describe, is_number, key_of
 
 _FIRST_ROUND = 10
 _MOST_SPACES = 256
@@ -114,6 +114,20 @@ class Subject:
                 raise BadInput(f"the input field '{name}' must be finite, not {value}")
         return fields
 
+    def check_fields(self, stored: Plan | None) -> None:
+        """A mistyped field would start a new revision, and set everyone's results aside."""
+        if self.file.inputs or not stored or stored.summary.knobs != self.plan.summary.knobs:
+            return
+        known, given = stored.inputs[0] if stored.inputs else {}, self.example
+        if known.keys() != given.keys() or any(
+            is_number(known[name]) != is_number(given[name])
+            for name in known.keys() - self.file.input_keys
+        ):
+            raise BadInput(
+                f"{self.kb.name} is for inputs such as '{describe(known)}', and this is "
+                f"'{describe(given)}'. To change their fields, list [[inputs]] in {self.path.name}"
+            )
+
     def space_for(self, fields: Input) -> Space:
         """Within this job's allocation. Its use raises BadInput if nothing is valid."""
         used = {name: fields[name] for name in self.restricted_fields}
@@ -141,6 +155,8 @@ class Subject:
         quantiles = np.random.default_rng(0).random((_FIRST_ROUND, len(space.domains)))
         quantiles[0] = 0.5
         options = [baseline] if baseline and self.allows(baseline, fields) else []
+        if options and len(avoided) > 2:  # so much has failed that the cause lies elsewhere
+            return options[0]
         options += map(space.configuration, space.at(quantiles).tolist())
         return next((knobs for knobs in options if key_of(knobs) not in avoided), options[0])
 

@@ -104,6 +104,29 @@ def test_collective_steps_have_the_same_knobs_and_fail_together(project):
     assert reasons == ["on rank 2, the step raised ValueError"] * 4
 
 
+RAISING = """
+import sys, hpctune
+from mpi4py import MPI
+comm = MPI.COMM_WORLD
+with hpctune.Tuner("app.toml", comm=comm, collective=sys.argv[1] == "together") as tuner:
+    with tuner.step():
+        if comm.rank == int(sys.argv[2]):
+            raise ValueError("on purpose")
+        comm.allreduce(1)
+"""
+
+
+@pytest.mark.parametrize(("mode", "rank"), [("together", "1"), ("together", "0"), ("apart", "0")])
+def test_a_rank_that_raises_ends_the_job_as_it_would_have(project, mode, rank):
+    project.write(CAMPAIGN)
+    project.write(RAISING, "app.py")
+    launcher, _ = mpi_flavour("mpich")
+    command = [*launcher, "-n", "2", sys.executable, "-m", "mpi4py", "app.py", mode, rank]
+    done = subprocess.run(command, cwd=project.folder, capture_output=True, text=True, timeout=100)
+    assert done.returncode
+    assert "ValueError: on purpose" in done.stderr
+
+
 def test_the_pricer_in_python(project):
     printed = over_ranks(project, "mpich", 2, ROOT / "campaigns/pricer/pricer.py", "250", "app.h5")
     assert printed.count("in a calm market") == 2

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -186,6 +187,38 @@ def test_a_step_that_raises_is_recorded_and_its_configuration_avoided(project):
     assert len(project.observations()) == 61
 
 
+def test_it_recovers_from_a_bad_start_and_takes_a_goal_on_a_metric_to_come(project):
+    with tuner_for(project, "baseline = { a = 1, b = 1 }" + GRID) as tuner:
+        tuner.set_goal(subject_to="size <= 2")
+        for number in range(80):
+            with suppress(OSError), tuner.step() as step:
+                if number < 6:
+                    raise OSError
+                step.record(cost=9 - step.knobs["a"] + step.knobs["b"], size=step.knobs["a"])
+        assert tuner.best() == {"a": 2, "b": 1}
+    assert len(project.observations("--what", "points")) == 12
+
+
+FORKING = """
+import multiprocessing, time, hpctune
+with hpctune.Tuner("app.toml") as tuner:
+    explored = 0
+    while explored < 11:  # so the learner is running
+        with tuner.step() as step:
+            step.record(cost=step.knobs["a"])
+            time.sleep(0.002)
+        explored += step.is_exploring
+    pool = multiprocessing.get_context("fork").Pool(1)
+pool.terminate()
+"""
+
+
+def test_a_forked_child_does_not_keep_it_from_closing(project):
+    project.write(GRID.replace("max = 4", "max = 300"))
+    subprocess.run([sys.executable, "-c", FORKING], cwd=project.folder, timeout=100, check=True)
+    assert project.kb.exists()
+
+
 def test_a_restriction_holds_for_every_input(project):
     with tuner_for(project, 'restrictions = ["n % a == 0"]' + GRID) as tuner:
         for number in range(200):
@@ -215,6 +248,7 @@ def test_it_learns_for_itself_where_nothing_can_be_written(project, caplog):
         ({"n": "large"}, {"cost": 1}, "must be a number"),
         ({"n": float("nan")}, {"cost": 1}, "must be finite"),
         ({"n": [1]}, {"cost": 1}, "must be a number or text"),
+        ({"n": 1}, {"cost": None}, "'cost' must be a number"),
         ({"n": 1}, {"cots": 1}, r"call step.record\(cost=...\)"),
         ({"n": 1}, {"cost": 1, "a": 2}, "'a' cannot be a metric"),
     ],

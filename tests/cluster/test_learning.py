@@ -10,7 +10,7 @@ ARRAY = """
     exec hpctune run --learn app.toml --kb app.h5
 """
 # The first tasks hold their claims until they are killed.
-HANGING = "[ $SLURM_ARRAY_TASK_ID -gt 3 ] || { touch hangs-$SLURM_ARRAY_TASK_ID; sleep 100; };"
+HANGING = "[ $SLURM_ARRAY_TASK_ID -gt 3 ] || { touch hangs-$SLURM_ARRAY_TASK_ID; exec sleep 100; };"
 
 
 def test_an_array_of_forty_with_three_more_that_are_killed(user):

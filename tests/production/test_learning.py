@@ -3,6 +3,8 @@
 import random
 from collections import Counter
 
+import pytest
+
 from hpctune.knowledge import store
 from hpctune.knowledge.history import load_history
 
@@ -56,15 +58,25 @@ def test_what_failed_is_not_given_again_not_even_for_another_input(project):
         runs(project, 20, lambda a, b, n: None if a == 3 else bowl(a, b), n=n)
     assert sum(o["knobs"]["a"] == 3 for o in project.observations()) == 3
 
-    (failure,) = runs(project, 1, lambda a, b, n: None, n=100)
-    assert failure.knobs not in [o.knobs for o in runs(project, 8, n=100)]
+    project("learn", "app.toml", "--retry-failed")
+    assert runs(project, 10, n=100)[-1].knobs == {"a": 3, "b": 2}
 
 
-def test_a_bad_input_blames_few_configurations(project):
-    project.write("baseline = { a = 1, b = 1 }" + GRID)
-    done = runs(project, 6, lambda a, b, n: None, n=100)
-    assert [o.phase for o in done] == ["explore"] * 3 + ["exploit"] * 3
-    assert runs(project, 24, n=1000)[-1].knobs == {"a": 3, "b": 2}
+def test_a_winner_that_fails_is_left_out_for_a_while(project):
+    project.write(GRID.replace("max = 3", "max = 1") + "[search]\nrepeats = 1")
+    runs(project, 4)
+    (failure,) = runs(project, 1, lambda a, b: None)
+    assert [o.knobs == failure.knobs for o in runs(project, 21)] == [False] * 20 + [True]
+
+
+@pytest.mark.parametrize("good_runs", [0, 2, 9])
+def test_a_spell_of_bad_inputs_blames_no_configuration(project, good_runs):
+    text = "baseline = { a = 1, b = 1 }" + GRID.replace("max = 3", "max = 1")
+    project.write(text.replace("max = 4", "max = 7") + "[search]\nrepeats = 1")
+    runs(project, good_runs)
+    runs(project, 5, lambda a, b: None)
+    assert runs(project, 9)[-1].knobs == project.best()["knobs"] == {"a": 3, "b": 1}
+    assert len(project.observations("--what", "points")) == 7
 
 
 def test_a_new_kind_of_input_is_explored_and_a_like_one_is_not(project):

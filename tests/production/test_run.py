@@ -82,6 +82,23 @@ def test_a_configuration_that_kills_its_jobs_is_given_up(project):
     assert [o["knobs"]["b"] for o in project.observations() if o["status"] == "failed"] == [1]
 
 
+def test_a_timeout_ends_all_processes_of_a_run_that_explores(project):
+    project.write(GRID + "[trial]\ntimeout = 0.3")
+    project(*LEARN, "--", "sh", "-c", "sleep 50 & echo $! {a} > calls.log; wait", status=124)
+    assert not is_alive(project.lines()[0].split()[0])
+    assert [o["status"] for o in project.observations()] == ["timeout"]
+
+
+def test_the_first_run_decides_the_inputs_fields(project):
+    project.write(GRID)
+    command = ("--", "echo", "cost", "{a}")
+    project(*LEARN, "--input=n=5", "--input=case=x", *command)
+    assert "warning" not in project(*LEARN, "--input=n=5", "--input=case=7", *command).stderr
+    done = project(*LEARN, "--input=N=5", "--input=case=x", *command)
+    assert "is for inputs such as 'n=5 case=x'" in done.stderr
+    assert [o["input"]["case"] for o in project.observations("--all")] == ["x", "7"]
+
+
 def test_a_closed_pipe_reaches_the_command(project):
     project.write(GRID)
     process = project.start(*LEARN, "--", "yes")
