@@ -4,6 +4,8 @@ BIN := $(VENV)/bin
 NATIVE := hpctune/threads/native
 APP := hpctune/app/native
 DEMO_KB := build/demo/stencil.h5
+# These tests watch how threads react to load.
+ALONE := $(patsubst %,tests/threads/test_%.py,adapting check corners programs training)
 
 # The tests start hpctune a thousand times.
 unexport PYTHONDONTWRITEBYTECODE
@@ -16,8 +18,8 @@ demo: $(VENV)/installed
 		'{build_dir}/stencil' --size '{n}' --sweeps '{sweeps}' --omega '{omega}'
 
 test: $(VENV)/installed
-	$(BIN)/pytest -n 3 --ignore tests/threads
-	$(BIN)/pytest tests/threads  # these watch how threads react to load, so they run alone
+	$(BIN)/pytest -n 4 --dist worksteal $(addprefix --ignore ,$(ALONE))
+	$(BIN)/pytest $(ALONE)
 
 lint: $(VENV)/installed
 	$(BIN)/ruff check .

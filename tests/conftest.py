@@ -14,6 +14,8 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def outside_any_job(monkeypatch, tmp_path):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    # Or numpy's idle threads spin for a quarter of the time that hpctune takes to start.
+    monkeypatch.setenv("OPENBLAS_THREAD_TIMEOUT", "4")
     for name in list(os.environ):
         if name.startswith(("HPCTUNE_", "SLURM_", "SBATCH_", "OMP_", "GOMP_", "KMP_")):
             monkeypatch.delenv(name)
