@@ -22,6 +22,12 @@ def outside_any_job(monkeypatch, tmp_path):
 
 
 @pytest.fixture
+def passive_threads(monkeypatch):
+    """Beside other tests, OpenMP threads that spin take many times as long."""
+    monkeypatch.setenv("OMP_WAIT_POLICY", "passive")
+
+
+@pytest.fixture
 def project(tmp_path):
     folder = tmp_path / "my project"
     folder.mkdir()

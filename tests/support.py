@@ -9,6 +9,9 @@ import time
 from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
+
+from hpctune.cli import hpctune as command_line
 
 ROOT = Path(__file__).parent.parent
 BIN = Path(sys.executable).parent
@@ -83,10 +86,17 @@ class Project:
         return json.loads(self(*arguments, "--json").stdout)
 
     def observations(self, *arguments):
-        return self.json("export", self.kb, *arguments)
+        return self._read("export", *arguments)
 
     def best(self, *arguments):
-        return self.json("best", self.kb, *arguments)
+        return self._read("best", *arguments)
+
+    def _read(self, command, *arguments):
+        """In this process, since starting one for each look would take long."""
+        words = [command, str(self.kb), *map(str, arguments), "--json"]
+        done = CliRunner().invoke(command_line, words, catch_exceptions=False)
+        assert done.exit_code == 0, done.stderr
+        return json.loads(done.stdout)
 
     def lines(self, name="calls.log"):
         path = self.folder / name

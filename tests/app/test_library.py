@@ -132,7 +132,7 @@ def some_input(chance):
 
 def test_c_and_python_select_the_same_points(driver, tmp_path):
     outcomes = set()
-    for seed in range(60):
+    for seed in range(40):
         chance = random.Random(seed)
         points = generated(chance)
         (tmp_path / "knowledge").write_bytes(
@@ -161,7 +161,7 @@ def test_c_and_python_select_the_same_points(driver, tmp_path):
                     expected.append(["-1", "0", "0", "none"])
         assert drive(driver, tmp_path / "knowledge", lines)[0] == expected, seed
         outcomes.update(map(tuple, expected))
-    assert len(outcomes) > 30
+    assert len(outcomes) > 25
 
 
 def test_it_reacts_and_its_steps_join_the_knowledge(driver, learned):

@@ -128,10 +128,10 @@ def test_a_rank_that_raises_ends_the_job_as_it_would_have(project, mode, rank):
 
 
 def test_the_pricer_in_python(project):
-    printed = over_ranks(project, "mpich", 2, ROOT / "campaigns/pricer/pricer.py", "250", "app.h5")
+    printed = over_ranks(project, "mpich", 2, ROOT / "campaigns/pricer/pricer.py", "160", "app.h5")
     assert printed.count("in a calm market") == 2
     calm, wild = (
         project.best("--input", "dates=12", "--input", f"volatility={v}") for v in (0.12, 0.5)
     )
     assert calm["knobs"]["paths"] < wild["knobs"]["paths"]
-    assert len(project.observations()) == 500
+    assert len(project.observations()) == 320

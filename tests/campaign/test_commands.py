@@ -67,7 +67,7 @@ def test_submit_without_slurm(project):
     assert "campaign run" in result.stderr
 
 
-def test_the_stencil_example_is_tuned_and_stays_accurate(project):
+def test_the_stencil_example_is_tuned_and_stays_accurate(project, passive_threads):
     project("campaign", "run", ROOT / "campaigns/stencil.toml", "--kb", "app.h5")
     baseline = project.observations()[0]["metrics"]["error"]
     command = ["{build_dir}/stencil", "--size", "{n}", "--sweeps", "{sweeps}", "--omega", "{omega}"]

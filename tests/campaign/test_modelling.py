@@ -14,6 +14,8 @@ from hpctune.knowledge.history import load_history
 from formula import explore
 from support import ROOT, bowl, wait_until
 
+pytestmark = pytest.mark.usefixtures("passive_threads")
+
 PLANE = """
 [knobs]
 a = { min = 1, max = 20 }
@@ -295,7 +297,8 @@ def test_a_prediction_plugin_decides_what_is_stored(project):
 @pytest.mark.parametrize("key", ["candidates = [%s]", "prediction = %s"])
 def test_a_failing_plugin_loses_no_observation(project, key):
     project.write("#!/bin/sh\necho out of licences; exit 3", "plugin", executable=True)
-    result = project.explore(MODELLED + key % "{ command = './plugin' }", status=1)
+    quick = "" if "candidates" in key else "\ncandidates = ['tree']"
+    result = project.explore(MODELLED + key % "{ command = './plugin' }" + quick, status=1)
     assert "plug-in './plugin' exited with status 3" in result.stderr
     assert "out of licences" in result.stderr
     assert len(project.observations()) == len(project.lines()) >= 8

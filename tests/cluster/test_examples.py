@@ -55,7 +55,7 @@ def test_hpl_from_the_campaign_to_production(user, monkeypatch):
     assert set(winner) < set(output_of(user, *sizes, "jobscripts/mpi-deck.sh"))
 
 
-def test_the_stencils_scripts(user):
+def test_the_stencils_scripts(user, passive_threads):
     user.edit("budget = ", "repeats = 1\nbudget = 3 # ", "campaigns/stencil.toml")
     output_of(user, "jobscripts/campaign.sh")
     user.kb = user.folder / "stencil.h5"

@@ -30,7 +30,7 @@ def test_an_array_of_forty_with_three_more_that_are_killed(user):
     assert "cost 0" in user.lines("task-43.out")
 
 
-def test_the_job_script(user):
+def test_the_job_script(user, passive_threads):
     for name in ("campaigns", "jobscripts"):
         shutil.copytree(ROOT / name, user.folder / name)
     user.shell("sbatch", "--wait", "--array=0-2", "jobscripts/learning-array.sh")

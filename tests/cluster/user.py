@@ -38,7 +38,9 @@ def install_for_everyone(folder):
     subprocess.run([next(filter(Path.exists, pythons)), "-m", "venv", "--without-pip", folder])
     packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
     for path in Path(sysconfig.get_path("purelib")).iterdir():
-        if not path.name.startswith(("__editable__", "mypy", "ruff", "pip", "distutils-")):
+        if not path.name.startswith(
+            ("__editable__", "mypy", "ruff", "pip", "distutils-", "hypothesis")
+        ):
             (shutil.copytree if path.is_dir() else shutil.copy)(path, packages / path.name)
     shutil.copytree(ROOT / "hpctune", packages / "hpctune")
     command = folder / "bin/hpctune"
