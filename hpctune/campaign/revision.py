@@ -38,15 +38,15 @@ class Revision:
             "sizes": recipe.sizing and recipe.sizing.declared,
             "launcher": file.trial.launcher,
         }
-        self.digests = {part: _digest(content) for part, content in parts.items() if content}
+        self.digests = {part: digest(content) for part, content in parts.items() if content}
         for name, deck in recipe.decks.items():
-            self.digests[f"template {name}"] = _digest(os.fsencode(deck.template.text))
+            self.digests[f"template {name}"] = digest(os.fsencode(deck.template.text))
         # An entry with placeholders names other files for each input, and inputs may be added.
         for entry in (entry for entry in recipe.copy if not entry.names):
             with at_key("trial.copy", entry.text):
                 paths = matching_paths(recipe.folder, entry, {})
                 files = [file for path in paths for file in files_under(path)]
-                self.digests[entry.text] = _digest([file_digest(file) for file in files])
+                self.digests[entry.text] = digest([file_digest(file) for file in files])
         self.files = {
             os.path.relpath(path, recipe.folder)
             if path.is_relative_to(recipe.folder)
@@ -54,12 +54,12 @@ class Revision:
             for path in (*source_files(recipe, file.sources), *further_sources)
         }
         self.watch = SourceWatch(self.files)
-        self.digests |= {f"file {name}": digest for name, digest in self.watch.digests.items()}
-        self.id = _digest(self.digests)
+        self.digests |= {f"file {name}": each for name, each in self.watch.digests.items()}
+        self.id = digest(self.digests)
 
     def changes_since(self, digests: Mapping[str, str]) -> list[str]:
         return sorted({part for part, _ in set(self.digests.items()) ^ set(digests.items())})
 
 
-def _digest(content: object) -> str:
+def digest(content: object) -> str:
     return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:16]

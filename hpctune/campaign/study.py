@@ -13,7 +13,7 @@ from hpctune.campaign.confirmation import TYPICAL_RUNS, current_series, next_rou
 from hpctune.campaign.failures import FirstTrials
 from hpctune.campaign.pruning import Cutoffs
 from hpctune.execution.trial import Trial
-from hpctune.knowledge.points import Histories, Points, summarise
+from hpctune.knowledge.points import Histories, Points, has_worked, summarise
 from hpctune.knowledge.records import Observation, Phase, Summary
 from hpctune.knowledge.winner import find_winner
 from hpctune.learning.designs import Row
@@ -63,13 +63,13 @@ class Study:
         self._is_confirmed = self.is_between_rounds = False
         may_prune = settings.prune and settings.aim == "best"
         self.cutoffs = Cutoffs(summary, known, may_prune, bool(campaign.recipe.launches))
-        self.first_trials = FirstTrials(any(map(_has_worked, known.values())))
+        self.first_trials = FirstTrials(any(map(has_worked, known.values())))
 
         self._before_search: deque[Configuration] = deque()
         self._after_search: deque[Configuration] = deque()
         self._round: deque[Configuration] = deque()
         for key, history in known.items():
-            if _has_worked(history):
+            if has_worked(history):
                 self._queue_repeats(history)
             elif key == self._baseline_key and baseline:
                 if self._needs_baseline or self._deserves_retry(history, campaign, retry):
@@ -111,7 +111,7 @@ class Study:
         self._running -= 1
         self.first_trials.finished(observation)
         history = self._histories.setdefault(key_of(observation.knobs), [])
-        is_first_success = observation.status == "ok" and not _has_worked(history)
+        is_first_success = observation.status == "ok" and not has_worked(history)
         history.append(observation)
         if is_first_success:
             self._queue_repeats(history)
@@ -133,7 +133,7 @@ class Study:
         self._is_confirmed = False
 
     def has_worked(self, knobs: Configuration) -> bool:
-        return _has_worked(self._histories[key_of(knobs)])
+        return has_worked(self._histories[key_of(knobs)])
 
     def lacks_baseline(self, observation: Observation) -> bool:
         """Whether this was the baseline's failure, in a campaign whose goal refers to it."""
@@ -167,7 +167,7 @@ class Study:
     def _confirm(self, workers: int) -> Configuration | None:
         if self.confirms and not (self._round or self._running or self._is_confirmed):
             points = self.points()
-            working = filter(_has_worked, self._histories.values())
+            working = filter(has_worked, self._histories.values())
             self._series = current_series(self._histories)
             attempts = [sum(o.series == self._series for o in history) for history in working]
             rows = next_round(points, self._summary.goal, attempts, self._repeats, workers)
@@ -219,7 +219,3 @@ def teach(learner: "Search | Results", space: Space, observations: Iterable[Obse
             learner.observe_pruned(row, observation.metrics)
         else:
             learner.observe(row, None if observation.has_failed else observation.metrics)
-
-
-def _has_worked(history: list[Observation]) -> bool:
-    return any(observation.status == "ok" for observation in history)

@@ -233,6 +233,10 @@ def summarise(summary: Summary, histories: Iterable[Sequence[Observation]]) -> P
     )
 
 
+def has_worked(history: Sequence[Observation]) -> bool:
+    return any(observation.status == "ok" for observation in history)
+
+
 def lapses(history: Sequence[Observation]) -> list[Observation]:
     """A configuration's failures after its first success."""
     return [o for o in dropwhile(lambda o: o.status != "ok", history) if o.has_failed]

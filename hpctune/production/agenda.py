@@ -10,10 +10,11 @@ from itertools import islice
 from typing import Any
 
 from hpctune.campaign.confirmation import current_series, next_round
+from hpctune.campaign.revision import digest
 from hpctune.knowledge.history import History, is_explored
-from hpctune.knowledge.points import CONFIRMING_RUNS, Histories, is_proven, summarise
-from hpctune.knowledge.records import Drift, Observation, Phase, Plan, Round
-from hpctune.production.subject import Subject, digest
+from hpctune.knowledge.points import CONFIRMING_RUNS, Histories, has_worked, is_proven, summarise
+from hpctune.knowledge.records import Drift, Phase, Plan, Round
+from hpctune.production.subject import Subject
 from hpctune.spec.values import Configuration, Input, Key, key_of
 
 _MOST_FAILURES_IN_A_ROW = 3  # then the cause is unlikely to be the configurations
@@ -66,7 +67,7 @@ class Overview:
         """Configurations that have never worked, and have failed where others do."""
         worked, failed = set(), set()
         for study in self.studies.values():
-            good = {key for key, history in study.items() if _has_worked(history)}
+            good = {key for key, history in study.items() if has_worked(history)}
             worked |= good
             failed |= {key for key in study if good and study[key][-1].has_failed}
         return failed - worked
@@ -131,7 +132,7 @@ class Agenda:
 
     @property
     def has_worked(self) -> bool:
-        return any(map(_has_worked, self.histories.values()))
+        return any(map(has_worked, self.histories.values()))
 
     @cached_property
     def _is_closed(self) -> bool:
@@ -160,7 +161,7 @@ class Agenda:
         keys += (key_of(k) for each in self.rounds if each.is_last for k in each.configurations)
         repeats = subject.file.search.repeats or 1
         runs = Counter(key_of(o.knobs) for o in self.trials)
-        keys += (key for key in runs if runs[key] < repeats and _has_worked(self.histories[key]))
+        keys += (key for key in runs if runs[key] < repeats and has_worked(self.histories[key]))
         due = [k for k in dict.fromkeys(keys) if runs[k] < repeats and k not in self.avoided]
         is_valid = subject.space_for(self.input).allows(list(map(dict, due))) if due else ()
         turns = [
@@ -173,9 +174,7 @@ class Agenda:
 
     def _confirming(self) -> list[Order]:
         repeats, summary = self._subject.file.search.repeats, self._overview.plan.summary
-        good = [
-            h for key, h in self.histories.items() if _has_worked(h) and key not in self.avoided
-        ]
+        good = [h for key, h in self.histories.items() if has_worked(h) and key not in self.avoided]
         fits = (
             self._subject.space_for(self.input).allows([h[0].knobs for h in good]) if good else ()
         )
@@ -211,7 +210,3 @@ class Agenda:
 def _in_turn(turns: list[tuple[int, Order]]) -> list[Order]:
     """Each configuration's first run comes before any second."""
     return [order for _, order in sorted(turns, key=lambda item: item[0])]
-
-
-def _has_worked(history: list[Observation]) -> bool:
-    return any(observation.status == "ok" for observation in history)

@@ -1,6 +1,5 @@
 """A campaign file as production sees it: with any input, and perhaps with no command."""
 
-import hashlib
 import math
 import time
 import uuid
@@ -14,7 +13,7 @@ import msgspec
 import numpy as np
 
 from hpctune.campaign.plan import plan_of
-from hpctune.campaign.revision import Revision
+from hpctune.campaign.revision import Revision, digest
 from hpctune.errors import BadInput, blame
 from hpctune.knowledge.kinds import Kinds
 from hpctune.knowledge.records import Observation, Plan
@@ -185,7 +184,3 @@ class Subject:
         count = space.reachable if space.reachable <= search.budget else _FIRST_ROUND
         design = DesignSearch(space, min(count, search.budget), (), search.seed)
         return list(iter(design.propose, None))
-
-
-def digest(content: object) -> str:
-    return hashlib.sha256(msgspec.json.encode(content, order="sorted")).hexdigest()[:16]
