@@ -65,8 +65,6 @@ def test_every_construct_under_every_policy(build, compiler):
     program, four = build("constructs.c", compiler), {"OMP_NUM_THREADS": "4"}
     expected = rows_of(run([program], four))
     assert rows_of(run([program], tuned(**four))) == expected
-    # After small teams, LLVM 14's helper threads abort now and then, without hpctune too.
-    four["LIBOMP_USE_HIDDEN_HELPER_TASK"] = "0"
     for policy in [*POLICIES, "check-changing"]:
         rows = rows_of(run([program], tuned(policy, resize=True, **four)))
         for (name, total, team), (_, right, ceiling) in zip(rows, expected, strict=True):
@@ -90,6 +88,7 @@ def test_every_construct_under_every_policy(build, compiler):
 )
 def test_openmp_settings(build, compiler, variables):
     program = build("constructs.c", compiler)
+    # libomp waits for ever for helper threads that a thread limit denies it.
     variables = variables | {"LIBOMP_USE_HIDDEN_HELPER_TASK": "0"}
     expected = [row[:2] for row in rows_of(run([program], variables))]
     for env in (tuned(**variables), tuned("check-changing", resize=True, **variables)):

@@ -34,6 +34,16 @@ static void *own_regions(void *unused) {
 }
 
 int main(int argc, char **argv) {
+    long total = 0;
+#ifdef __clang__
+    /* Only libomp has helper threads. After other regions, its release 14 often aborts here. */
+#pragma omp target nowait map(tofrom : total)
+    total++;
+#pragma omp taskwait
+    sum = total;
+    show("helper_threads");
+#endif
+
     LOOP(static, 5);
     LOOP(dynamic, 3);
     LOOP(guided, 2);
@@ -62,7 +72,7 @@ int main(int argc, char **argv) {
     }
     show("tasks");
 
-    long total = 0;
+    total = 0;
 #pragma omp parallel reduction(task, + : total)
 #pragma omp single
     for (int i = 0; i < 50; i++) {
@@ -88,12 +98,6 @@ int main(int argc, char **argv) {
         for (int j = 0; j < 10; j++) note(i + j);
     }
     show("nested");
-
-#pragma omp target nowait map(tofrom : total)
-    total++;
-#pragma omp taskwait
-    sum = total;
-    show("helper_threads");
 
     pthread_t threads[3];
     for (int i = 0; i < 3; i++) pthread_create(&threads[i], NULL, own_regions, argv);
