@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <pthread.h>
+#include <sched.h>
 
 #include "monitor.h"
 #include "recorder.h"
@@ -10,6 +11,8 @@
 #include "trace.h"
 #include "waiting.h"
 #include "watcher.h"
+
+enum { MOST_TURNS = 100000 }; /* so that no job can hang on the lock */
 
 /* The region that this thread is running alone, in place of a team. */
 static THREAD_LOCAL struct region *serialised;
@@ -58,8 +61,12 @@ static void consult_policy(struct team *team) {
         .permission = team->fixed_by ? RESIZE_NEVER : region->permission,
     };
     struct process_memory *process = monitor_try_lock();
+    /* Another thread is deciding. Waiting costs more than an old decision, if there is one. */
+    for (int turn = 0; !process && !region->threads && turn < MOST_TURNS; turn++) {
+        sched_yield();
+        process = monitor_try_lock();
+    }
     if (!process) {
-        /* Another thread is deciding. Waiting for it would cost more than an old decision. */
         int latest = atomic_load_explicit(&region->threads, memory_order_relaxed);
         team->threads = policy_permitted(&request, latest ? latest : team->ceiling);
         return;
