@@ -1,11 +1,14 @@
-"""Builds the C libraries, which are plain C and no Python extensions, with their Makefile."""
+"""Builds the C libraries, which are no Python extensions, and bundles the examples."""
 
+import runpy
+import shutil
 import subprocess
 from pathlib import Path
 
 from setuptools import Extension, setup
 from setuptools.command.bdist_wheel import bdist_wheel
 from setuptools.command.build_ext import build_ext
+from setuptools.command.build_py import build_py
 from setuptools.errors import CompileError
 
 # Each library, with its target in the Makefile beside it.
@@ -14,6 +17,24 @@ LIBRARIES = {
     "hpctune.threads.native.libhpctune_offstage": "offstage",
     "hpctune.app.native.libhpctune": "application",
 }
+BUNDLE = runpy.run_path(str(Path("hpctune/bundled/files.py").resolve()))
+BUNDLED_FILES = BUNDLE["bundled_files"](*BUNDLE["FOLDERS"])
+
+
+class BuildWithBundle(build_py):
+    def get_source_files(self) -> list[str]:
+        """Those of the source archive."""
+        return [*super().get_source_files(), *map(str, BUNDLED_FILES)]
+
+    def run(self) -> None:
+        super().run()
+        if self.editable_mode:
+            return
+        folder = Path(self.build_lib, BUNDLE["PACKAGED"])
+        shutil.rmtree(folder, ignore_errors=True)  # that of an earlier build
+        for path in BUNDLED_FILES:
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(path, folder / path)
 
 
 class BuildLibrary(build_ext):
@@ -38,5 +59,9 @@ class WheelForAnyPython(bdist_wheel):
 setup(
     # Campaigns need no compiler, so a failure here leaves out only what uses the libraries.
     ext_modules=[Extension(name, [], optional=True) for name in LIBRARIES],
-    cmdclass={"build_ext": BuildLibrary, "bdist_wheel": WheelForAnyPython},
+    cmdclass={
+        "build_py": BuildWithBundle,
+        "build_ext": BuildLibrary,
+        "bdist_wheel": WheelForAnyPython,
+    },
 )

@@ -26,11 +26,16 @@ def blame(culprit: str) -> Iterator[None]:
         raise BadInput(f"{culprit}: {error}") from None
 
 
+def likeliest(name: str, known: Iterable[str]) -> str | None:
+    """The known name that `name` may be a misspelling of."""
+    by_lower_case = {choice.lower(): choice for choice in known}
+    close = difflib.get_close_matches(name.lower(), by_lower_case, n=1)
+    return by_lower_case[close[0]] if close else None
+
+
 def unknown(kind: str, name: str, known: Iterable[str]) -> BadInput:
     """The error for a name that does not exist, with the likeliest correction."""
-    by_lower_case = {choice.lower(): choice for choice in sorted(known)}
-    if close := difflib.get_close_matches(name.lower(), by_lower_case, n=1):
-        return BadInput(f"unknown {kind} '{name}'; did you mean '{by_lower_case[close[0]]}'?")
-    return BadInput(
-        f"unknown {kind} '{name}'; known: {', '.join(by_lower_case.values()) or 'none'}"
-    )
+    names = sorted(set(known))
+    if close := likeliest(name, names):
+        return BadInput(f"unknown {kind} '{name}'; did you mean '{close}'?")
+    return BadInput(f"unknown {kind} '{name}'; known: {', '.join(names) or 'none'}")

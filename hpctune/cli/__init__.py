@@ -1,53 +1,51 @@
-"""The command line. Each command is a module, imported only when it is called."""
+"""The command line. A command is a module that only parses, calls and prints."""
 
-import importlib
 import logging
 import sys
 from typing import Any
 
 import click
 
-from hpctune.errors import HpctuneError, unknown
+from hpctune.cli.group import LazyGroup
+from hpctune.cli.streams import Messages, drop_unwritable_output, flushed_output
+from hpctune.errors import HpctuneError
 
 _log = logging.getLogger("hpctune")
-_COMMANDS = (
-    *("init", "campaign", "best", "run", "env", "render", "sbatch"),
-    *("import", "convert", "predict", "learn", "flags", "export", "threads", "doctor", "plugin"),
-)
+# Without commas, at which fish would cut a summary short.
+_COMMANDS = {
+    "init": "Write a campaign file for a command or a bundled example.",
+    "campaign": "Explore a program's knobs.",
+    "best": "Select a configuration from a knowledge base.",
+    "run": "Run a command with the best configuration for its input.",
+    "env": "Print the tuned environment as shell `export` lines.",
+    "render": "Print an input deck with its placeholders filled.",
+    "sbatch": "Submit an existing job script tuned.",
+    "import": "Add measurements from other tools' files.",
+    "convert": "Make a campaign file of a mARGOt or T1 description.",
+    "predict": "Fit models and store what they predict.",
+    "learn": "Learn from what production has recorded.",
+    "flags": "Print the compiler flags for hpctune's C library.",
+    "export": "Print what a knowledge base holds.",
+    "threads": "Check OpenMP regions and learn their team sizes.",
+    "doctor": "Say what works on this machine and how to mend the rest.",
+    "completion": "Print the script with which a shell completes hpctune.",
+}
 
 
-class LazyGroup(click.Group):
-    def __init__(self, *args: Any, modules: dict[str, str], **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self._modules = modules
+class _Root(LazyGroup):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with flushed_output():  # of --help and --version
+            return super().parse_args(ctx, args)
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self._modules)
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in self._modules:
-            if ctx.resilient_parsing or cmd_name.startswith("-"):
-                return None
-            ctx.fail(str(unknown("command", cmd_name, self._modules)))
-        module = importlib.import_module(f"hpctune.cli.{self._modules[cmd_name]}")
-        command: click.Command = module.command
-        return command
-
-
-class _Messages(logging.Handler):
-    """Looks stderr up for each message, since the progress bar stands in for it."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        kind = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
-        try:
-            sys.stderr.write(f"hpctune: {kind}{record.getMessage()}\n")
-        except (OSError, AttributeError):
-            return  # a full or closed log must not fail the job
+    def invoke(self, ctx: click.Context) -> Any:
+        with flushed_output():
+            return super().invoke(ctx)
 
 
 @click.group(
-    cls=LazyGroup,
-    modules={name: name for name in _COMMANDS} | {"import": "importing"},
+    cls=_Root,
+    summaries=_COMMANDS,
+    hidden=["plugin"],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="hpctune")
@@ -63,10 +61,12 @@ def hpctune() -> None:
 
 
 def main() -> None:
-    _log.addHandler(_Messages())
+    _log.addHandler(Messages())
     _log.setLevel(logging.INFO)
     try:
         hpctune(prog_name="hpctune")
     except (HpctuneError, OSError, UnicodeError) as error:
         _log.error("%s", error)
         sys.exit(error.exit_status if isinstance(error, HpctuneError) else 1)
+    finally:
+        drop_unwritable_output()

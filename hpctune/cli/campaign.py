@@ -1,13 +1,16 @@
 import click
 
-from hpctune.cli import LazyGroup
+from hpctune.cli.group import LazyGroup
+
+_COMMANDS = {
+    "check": "Validate a campaign file and show what it would run.",
+    "run": "Explore here or over MPI ranks; resume if run again.",
+    "submit": "Explore on the nodes of a Slurm job.",
+    "status": "Show the progress and the best so far.",
+}
 
 
-@click.group(
-    "campaign",
-    cls=LazyGroup,
-    modules={name: f"campaign_{name}" for name in ("check", "run", "submit", "status")},
-)
+@click.group("campaign", cls=LazyGroup, summaries=_COMMANDS)
 def command() -> None:
     """Explore a program's knobs.
 

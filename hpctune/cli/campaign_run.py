@@ -43,7 +43,9 @@ def explore(
     with closing(open_watcher()) as watcher:
         result = run_campaign(request, watcher)
     if result:
-        conclude(result)
-        # Last of all, since Slurm answers it by ending this process.
-        is_requeued = result.ran_out and result.ran_out.requeue()
+        try:
+            conclude(result)
+        finally:  # even if nobody reads the output
+            # Last of all, since Slurm answers it by ending this process.
+            is_requeued = result.ran_out and result.ran_out.requeue()
         sys.exit(0 if is_requeued else result.exit_status)

@@ -4,7 +4,7 @@ import click
 
 from hpctune.campaign.conversion.converting import convert
 from hpctune.campaign.scaffold import write_new
-from hpctune.cli.options import PATH, pairs_option
+from hpctune.cli.options import PATH, pairs_option, words_argument
 
 
 @click.command("convert")
@@ -13,7 +13,7 @@ from hpctune.cli.options import PATH, pairs_option
 @click.option("--block", metavar="NAME", help="Which block of a mARGOt file.")
 @click.option("--state", metavar="NAME", help="Which of its requirements.  [default: the first]")
 @pairs_option("--input", "fields", "A value for one of its features. May be repeated.")
-@click.argument("words", metavar="[-- COMMAND...]", nargs=-1)
+@words_argument("[-- COMMAND...]")
 def command(
     file: Path,
     output: Path | None,

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from hpctune.cli.options import json_option
+from hpctune.cli.options import WORD, json_option
 from hpctune.cli.printing import print_json, print_rows
 from hpctune.doctor.cluster import check_cluster
 from hpctune.doctor.programs import check_mpi, check_thread_library
@@ -15,6 +15,7 @@ from hpctune.launch.request import Request
 @click.option(
     "--kb",
     "kbs",
+    type=WORD,
     multiple=True,
     metavar="KB",
     help="A knowledge base to check, with its folder.  [default: $HPCTUNE_KB, else this folder]",

@@ -5,7 +5,7 @@ import click
 from msgspec.structs import asdict
 
 from hpctune.app.compiled import compile_knowledge
-from hpctune.cli.options import PATH
+from hpctune.cli.options import PATH, Choice
 from hpctune.knowledge import export
 from hpctune.knowledge.exchange.margot_export import write_margot
 from hpctune.knowledge.history import load_history
@@ -17,13 +17,13 @@ from hpctune.knowledge.verdicts import standing_verdicts
 @click.argument("kb", type=PATH)
 @click.option(
     "--what",
-    type=click.Choice(["observations", "points", "verdicts"]),
+    type=Choice(["observations", "points", "verdicts"]),
     help="[default: observations, or points for mARGOt]",
 )
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["json", "csv", "margot", "c"]),
+    type=Choice(["json", "csv", "margot", "c"]),
     default="json",
     show_default=True,
 )

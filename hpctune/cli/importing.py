@@ -3,7 +3,7 @@ from typing import cast, get_args
 
 import click
 
-from hpctune.cli.options import PATH, json_option, pairs_option
+from hpctune.cli.options import PATH, Choice, json_option, pairs_option
 from hpctune.cli.printing import print_json, print_rows
 from hpctune.knowledge.exchange.formats import FORMATS
 from hpctune.knowledge.exchange.importing import Outcome, Request, import_file
@@ -15,7 +15,7 @@ from hpctune.spec.schema import Comparison
 @click.command("import")
 @click.argument("file", type=PATH)
 @click.option("--kb", type=PATH, required=True, help="The knowledge base, new or not.")
-@click.option("--format", "form", type=click.Choice(FORMATS), help="[default: by the content]")
+@click.option("--format", "form", type=Choice(FORMATS), help="[default: by the content]")
 @click.option("--block", metavar="NAME", help="Which block of a mARGOt file.")
 @pairs_option("--input", "fields", "Add an input field to every row. May be repeated.")
 @click.option(

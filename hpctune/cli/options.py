@@ -6,10 +6,29 @@ from typing import Any, TypeVar
 
 import click
 
+from hpctune.errors import likeliest
+
 _Command = TypeVar("_Command", bound=Callable[..., Any])
 
 # hpctune's own errors about a path say more than click's, and a tuned job must not fail on one.
 PATH = click.Path(path_type=Path, readable=False)
+
+
+class _Word(click.Path):
+    """Any text, which the shell completes as a file's name. The file system is not asked."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        return value
+
+
+WORD = _Word()
+
+
+class Choice(click.Choice[str]):
+    def get_invalid_choice_message(self, value: Any, ctx: click.Context | None) -> str:
+        close = likeliest(value, self.choices)
+        suggestion = f" Did you mean '{close}'?" if close else ""
+        return super().get_invalid_choice_message(value, ctx) + suggestion
 
 
 def _pairs(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[str, str]:
@@ -24,6 +43,11 @@ def _pairs(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[
 
 def pairs_option(flag: str, name: str, help: str) -> Callable[[_Command], _Command]:
     return click.option(flag, name, multiple=True, metavar="K=V", callback=_pairs, help=help)
+
+
+def words_argument(metavar: str, required: bool = False) -> Callable[[_Command], _Command]:
+    """The words of another program."""
+    return click.argument("words", type=WORD, metavar=metavar, nargs=-1, required=required)
 
 
 def together(options: Collection[Callable[[Any], Any]]) -> Callable[[_Command], _Command]:

@@ -28,10 +28,15 @@ class _Collected(logging.Handler):
 
 
 @click.command("plugin", hidden=True)
-@click.option("--timeout", type=float, default=10)
+@click.option("--timeout", type=float, default=10, metavar="SECONDS", help="The time it may take.")
 @click.option("--shell", is_flag=True, help="Print commands for bash, and messages to stderr.")
 def command(timeout: float, shell: bool) -> None:
-    """Tune the job that this runs in, as its options ask."""
+    """Tune the job that this runs in, as its options ask.
+
+    \b
+    Example:
+      eval "$(hpctune plugin --shell)"
+    """
     gc.disable()  # a step is waiting, and collecting would take a tenth of the time
     inherited, messages = dict(os.environ), _Collected()
     if not shell:

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from hpctune.cli.options import PATH
+from hpctune.cli.options import PATH, words_argument
 from hpctune.cli.tuning import tuning_for, tuning_options
 from hpctune.launch.become import become
 from hpctune.spec.commands import Words
@@ -24,7 +24,7 @@ from hpctune.spec.commands import Words
     metavar="SHARE",
     help="With --learn: the most runs that explore, from 0 to 1.  [default: the file's, or 1]",
 )
-@click.argument("words", metavar="-- COMMAND...", nargs=-1)
+@words_argument("-- COMMAND...")
 def command(
     words: tuple[str, ...], file: Path | None, explore_share: float | None, **options: Any
 ) -> None:

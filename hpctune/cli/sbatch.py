@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from hpctune.cli.options import words_argument
 from hpctune.cli.tuning import tuning_options
 from hpctune.launch.request import Request
 from hpctune.launch.wrapper import submit_tuned
@@ -10,7 +11,7 @@ from hpctune.launch.wrapper import submit_tuned
 
 @click.command("sbatch", context_settings={"allow_interspersed_args": False})
 @tuning_options
-@click.argument("words", metavar="-- SBATCH-ARGUMENTS...", nargs=-1)
+@words_argument("-- SBATCH-ARGUMENTS...")
 def command(words: tuple[str, ...], **options: Any) -> None:
     """Submit an existing job script, tuned, with no plugin.
 

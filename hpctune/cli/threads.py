@@ -1,9 +1,14 @@
 import click
 
-from hpctune.cli import LazyGroup
+from hpctune.cli.group import LazyGroup
+
+_COMMANDS = {
+    "check": "Find which OpenMP regions may run with fewer threads.",
+    "train": "Learn team sizes for this node type.",
+}
 
 
-@click.group("threads", cls=LazyGroup, modules={"check": "threads_check", "train": "threads_train"})
+@click.group("threads", cls=LazyGroup, summaries=_COMMANDS)
 def command() -> None:
     """Find out which OpenMP regions may be resized, and learn their sizes.
 

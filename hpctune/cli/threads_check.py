@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from hpctune.cli.options import PATH, input_option, json_option
+from hpctune.cli.options import PATH, WORD, input_option, json_option, words_argument
 from hpctune.cli.printing import print_json, print_table
 from hpctune.cli.tuning import all_knobs_option, default_option
 from hpctune.launch.request import Request
@@ -47,6 +47,7 @@ def _finite(_: click.Context, __: click.Parameter, number: float | None) -> floa
 @click.option(
     "--file",
     "files",
+    type=WORD,
     multiple=True,
     metavar="PATH",
     help="A result file, folder or pattern to compare too. May be repeated.",
@@ -91,7 +92,7 @@ def _finite(_: click.Context, __: click.Parameter, number: float | None) -> floa
 @default_option
 @all_knobs_option
 @json_option
-@click.argument("words", metavar="-- COMMAND...", nargs=-1, required=True)
+@words_argument("-- COMMAND...", required=True)
 def command(
     kb: Path,
     words: tuple[str, ...],

@@ -46,7 +46,8 @@ def command(
 
     \b
     Example:
-      hpctune threads train campaigns/threads.toml --kb site.h5
+      hpctune init --example threads
+      hpctune threads train threads.toml --kb site.h5
       hpctune run --kb site.h5 --kb solver.h5 -- ./solver big.in
     """
     request = TrainingRequest(file, kb, retry_failed=retry_failed)

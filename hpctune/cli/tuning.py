@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from hpctune.cli.options import input_option, pairs_option, together
+from hpctune.cli.options import WORD, Choice, input_option, pairs_option, together
 from hpctune.errors import BadInput
 from hpctune.launch.request import POLICIES, Request
 from hpctune.launch.survey import Survey
@@ -25,6 +25,7 @@ tuning_options = together(
         click.option(
             "--kb",
             "kbs",
+            type=WORD,
             multiple=True,
             metavar="KB",
             help="A knowledge base. May be repeated.  [default: $HPCTUNE_KB]",
@@ -40,7 +41,7 @@ tuning_options = together(
         ),
         click.option(
             "--policy",
-            type=click.Choice(POLICIES),
+            type=Choice(POLICIES),
             help="How OpenMP threads adapt.  [default: auto with no knowledge base or one that "
             "holds thread data, else off]",
         ),

@@ -12,7 +12,10 @@ from hpctune.slurm.backend import Unanswered
 from hpctune.slurm.client import backend, release_of
 from hpctune.slurm.commands import configuration
 
-_REBUILD = "run `make -C spank_plugin` against this Slurm's headers, and install it on every node"
+_REBUILD = (
+    "run `hpctune init --spank-plugin`, then `make -C spank_plugin` against this Slurm's headers, "
+    "and install it on every node"
+)
 _MOST_INCLUDES = 8
 
 

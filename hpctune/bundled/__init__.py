@@ -1,0 +1,1 @@
+"""The examples, job scripts and plugin sources that an installation carries."""

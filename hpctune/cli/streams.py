@@ -1,0 +1,44 @@
+"""Messages on stderr, and a quiet end when a stream's reader has gone."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+class Messages(logging.Handler):
+    """Looks stderr up for each message, since the progress bar stands in for it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        kind = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+        try:
+            sys.stderr.write(f"hpctune: {kind}{record.getMessage()}\n")
+        except (OSError, AttributeError):
+            return  # a full or closed log must not fail the job
+
+
+@contextmanager
+def flushed_output() -> Iterator[None]:
+    """On a closed pipe, ends with the status that a shell gives to a death by SIGPIPE.
+
+    The signal itself stays ignored, or a closed log would end a campaign.
+    """
+    try:
+        try:
+            yield
+        finally:
+            if sys.stdout:
+                sys.stdout.flush()
+    except BrokenPipeError:
+        sys.exit(128 + signal.SIGPIPE)
+
+
+def drop_unwritable_output() -> None:
+    """Or Python would try it again as it exits, complain, and change the exit status."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
