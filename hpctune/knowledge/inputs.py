@@ -16,6 +16,20 @@ _SHOWN = 5
 _FAR_FACTOR = 2
 
 
+class InputNeeded(BadInput):
+    """A field was left out, and the measured inputs differ in it."""
+
+    def __init__(self, name: str, measured: str) -> None:
+        super().__init__(name, measured)
+        self.name, self.measured = name, measured
+
+    def __str__(self) -> str:
+        return self.asking_for(f"--input {self.name}=...")
+
+    def asking_for(self, argument: str) -> str:
+        return f"the choice depends on the input: give {argument}; {self.measured}"
+
+
 @dataclass(frozen=True)
 class FarFeature:
     """A feature of the job's input that lies far outside its measured range."""
@@ -50,9 +64,7 @@ def rows_for_input(
     features = _features(points, inputs)
     for name in (*summary.input_keys, *features):
         if name not in given and len({fields[name] for fields in inputs.values()}) > 1:
-            raise BadInput(
-                f"the choice depends on the input: give --input {name}=...; {_listed(inputs)}"
-            )
+            raise InputNeeded(name, _listed(inputs))
 
     names = [name for name in features if name in given]
     shared = _inputs(points, among & ~points.exact_only) if points.exact_only.any() else inputs
