@@ -21,7 +21,7 @@ def warn_of_doubts(campaign: Campaign) -> None:
 
 def _doubts(campaign: Campaign) -> Iterator[str]:
     file, recipe = campaign.file, campaign.recipe
-    if unused := ", ".join(_unused_knobs(campaign)):
+    if not campaign.is_function and (unused := ", ".join(_unused_knobs(campaign))):
         yield f"no placeholder uses {unused}; the program must read HPCTUNE_KNOB_<name>"
     for key, text in [
         ("command", file.command),

@@ -10,9 +10,10 @@ from hpctune.campaign.lessons import Lessons
 from hpctune.campaign.methods import Methods
 from hpctune.campaign.predicting import Predictor
 from hpctune.campaign.searches import judge_of
+from hpctune.knowledge.history import History
 from hpctune.knowledge.model_records import MetricModel
 from hpctune.knowledge.points import Histories
-from hpctune.knowledge.records import IMPORTED, Models, Summary
+from hpctune.knowledge.records import IMPORTED, Models, Plan
 from hpctune.knowledge.store import Store
 from hpctune.learning.fitting import FOLDS, Fit
 from hpctune.learning.judge import Judge
@@ -35,9 +36,12 @@ class Modeller:
     ) -> None:
         self._store, self._methods, self._settings = store, methods, settings
         self._space_of, self._pulse = space_of, pulse
-        self._plan = store.history.plan
-        self._deciding = _deciding_metrics(self._plan.summary)
         self._fits: dict[object, tuple[int, Fit | None]] = {}  # each with its number of trials
+
+    @property
+    def _plan(self) -> Plan:
+        """A function's plan grows with the metrics that it returns."""
+        return self._store.history.plan
 
     def are_good(self, node_type: str, family: Family) -> bool:
         return self._learn(node_type, family, is_final=False).are_good
@@ -52,9 +56,10 @@ class Modeller:
             if kind == node_type and family.includes(dict(fields))
         }
         lessons, summary = Lessons(self._plan, family, studies), self._plan.summary
+        deciding = _deciding_metrics(self._store.history)
         fits = {
             metric: fit
-            for metric in (summary.metrics if is_final else self._deciding)
+            for metric in (summary.metrics if is_final else deciding)
             if (fit := self._fit((node_type, key_of(family.keys), metric), metric, lessons))
         }
         record = Models(
@@ -66,9 +71,7 @@ class Modeller:
             r2=self._settings.r2,
             mape=self._settings.mape,
             metrics=tuple(
-                MetricModel(
-                    metric=m, weights=f.weights, scores=f.scores, decides=m in self._deciding
-                )
+                MetricModel(metric=m, weights=f.weights, scores=f.scores, decides=m in deciding)
                 for m, f in fits.items()
             ),
         )
@@ -81,9 +84,11 @@ class Modeller:
     def _with_points(
         self, record: Models, predictor: Predictor, family: Family, studies: Mapping[Key, Histories]
     ) -> Models:
+        summary = self._plan.summary
+
         def judge(fields: Input) -> Judge:
             space, histories = self._space_of(fields), studies[key_of(fields)]
-            return judge_of(self._plan.summary, space, fields, histories)
+            return judge_of(summary, space, fields, histories)
 
         # Where nothing has worked, no model can promise that something will.
         working = {
@@ -118,13 +123,11 @@ class Modeller:
         self._store.append(record)
 
 
-def _deciding_metrics(summary: Summary) -> list[str]:
+def _deciding_metrics(history: History) -> list[str]:
     """Not those that nobody asked for: `max_rss` may be all noise, which no model explains."""
-    unasked = () if summary.revision == IMPORTED else (*BUILT_IN_METRICS, NODE_HOURS)
-    is_application = set(MONITORS[2:]) <= set(summary.metrics)
-    asked = summary.goal.plain_names()
-    return [
-        name
-        for name in summary.metrics
-        if name in asked or not (name in unasked or (is_application and name in MONITORS))
-    ]
+    summary = history.plan.summary
+    unasked = set() if summary.revision == IMPORTED else {*BUILT_IN_METRICS, NODE_HOURS}
+    if "step" in history.origins():
+        unasked.update(MONITORS)
+    unasked -= summary.goal.plain_names()
+    return [name for name in summary.metrics if name not in unasked]

@@ -75,6 +75,8 @@ def check_machine(campaign: Campaign, kb: Path | None = None, command_key: str =
             from hpctune.campaign.methods import Methods  # finding plug-ins slows the start
 
             Methods(campaign.file.model, campaign.recipe.folder).check(campaign.spaces)
+        if campaign.is_function:
+            return
         values = sample_values(campaign)
         env = inherited_environment()
         if next(_missing_programs(campaign.recipe, values, env), None):

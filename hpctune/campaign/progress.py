@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from hpctune.campaign.study import Study
-from hpctune.knowledge.records import Observation
-from hpctune.knowledge.winner import Winner, find_winner
+from hpctune.knowledge.history import winner_under
+from hpctune.knowledge.records import Observation, Plan
+from hpctune.knowledge.winner import Winner
 
 
 @dataclass(frozen=True)
@@ -26,9 +27,9 @@ class Watcher(Protocol):
 
 class Tally:
     def __init__(
-        self, earlier: Sequence[Observation], studies: Sequence[Study], workers: int
+        self, plan: Plan, earlier: Sequence[Observation], studies: Sequence[Study], workers: int
     ) -> None:
-        self._studies, self._workers = studies, workers
+        self._plan, self._studies, self._workers = plan, studies, workers
         self._done = len(earlier)
         self._busy_seconds = sum(o.metrics.get("time", 0.0) for o in earlier)
         self._width = sum(len(o.nodes) or 1 for o in earlier) / len(earlier) if earlier else 1.0
@@ -48,7 +49,7 @@ class Tally:
     def find_best(self) -> None:
         if self._best_as_of != self._done:
             points = self._studies[0].points()
-            self._best, self._best_as_of = find_winner(points, points.summary.goal), self._done
+            self._best, self._best_as_of = winner_under(self._plan, points), self._done
 
     def progress(self, running: int, is_confirming: bool, most_seconds: float) -> Progress:
         left = running + sum(study.trials_left for study in self._studies)

@@ -4,7 +4,6 @@ import logging
 import shutil
 
 from hpctune.campaign.revision import Revision
-from hpctune.campaign.sources import named_files
 from hpctune.errors import BadInput
 from hpctune.knowledge.history import History
 from hpctune.knowledge.paths import trials_folder
@@ -46,11 +45,9 @@ def warn_of_changes(
             "the earlier trials ran %d at a time on a node, so their timings may not compare",
             earlier[-1].workers,
         )
-    if campaign.recipe.is_training:  # whose command is hpctune's own
-        return
     # A file that a command names may be its output. Only one changed between runs is an input.
     if isinstance(last := history.campaign_records[-1], Stop) and last.reason == "finished":
-        for path in sorted(named_files(campaign.recipe) - set(revision.files.values())):
+        for path in sorted(revision.untracked):
             if path.stat().st_mtime > last.time:
                 _log.warning(
                     "%s changed since the last run, and the earlier observations still count. If "

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from hpctune.campaign.sources import source_files
+from hpctune.campaign.sources import named_files, source_files
 from hpctune.execution.source_watch import SourceWatch, file_digest
 from hpctune.execution.trial_dir import files_under, matching_paths
 from hpctune.spec.campaign import Campaign
@@ -21,7 +21,12 @@ class Revision:
     is computed would set aside the observations in every existing knowledge base.
     """
 
-    def __init__(self, campaign: Campaign, further_sources: Iterable[Path] = ()) -> None:
+    def __init__(
+        self,
+        campaign: Campaign,
+        further_sources: Iterable[Path] = (),
+        further_digests: Mapping[str, str] = {},
+    ) -> None:
         file, recipe = campaign.file, campaign.recipe
         parts = {
             "command": file.command,
@@ -53,8 +58,10 @@ class Revision:
             else str(path): path
             for path in (*source_files(recipe, file.sources), *further_sources)
         }
+        self.untracked = named_files(recipe) - set(self.files.values())
         self.watch = SourceWatch(self.files)
         self.digests |= {f"file {name}": each for name, each in self.watch.digests.items()}
+        self.digests |= further_digests
         self.id = digest(self.digests)
 
     def changes_since(self, digests: Mapping[str, str]) -> list[str]:

@@ -86,7 +86,8 @@ class Searches:
             if o.knobs.keys() == knobs and o.origin == "campaign":
                 study = known.setdefault((o.revision, o.node_type, key_of(o.input)), {})
                 study.setdefault(key_of(o.knobs), []).append(o)
-        for (node_type, fields), study in self._history.studies().items():
+        has_production = self._history.origins() - {"campaign"}
+        for (node_type, fields), study in self._history.studies().items() if has_production else ():
             if any(o.origin != "campaign" for history in study.values() for o in history):
                 known[self._summary.revision, node_type, fields] = study
         return {

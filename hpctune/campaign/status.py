@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
-from hpctune.knowledge.history import History, load_history
+from hpctune.knowledge.history import History, load_history, winner_under
 from hpctune.knowledge.paths import lease_folder
 from hpctune.knowledge.points import summarise
 from hpctune.knowledge.predictions import with_predictions
@@ -23,7 +23,7 @@ from hpctune.knowledge.records import (
     Summary,
 )
 from hpctune.knowledge.selection import node_type_name
-from hpctune.knowledge.winner import Winner, find_winner
+from hpctune.knowledge.winner import Winner
 from hpctune.lease import Lease, Owner
 from hpctune.spec.values import Input, key_of
 
@@ -110,7 +110,7 @@ def status_of(history: History, kb: Path, running: Owner | None) -> Status:
         for kind, study in measured.items():
             points = summarise(plan.summary, study.values())
             points = with_predictions(points, _only(models, kind, fields), known)
-            winner = None if plan.is_training else find_winner(points, plan.summary.goal)
+            winner = winner_under(plan, points)
             studies.append(StudyStatus(fields, kind, len(study), planned, winner))
         if not measured:
             studies.append(StudyStatus(fields, None, 0, planned, None))

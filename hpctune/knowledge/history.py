@@ -1,6 +1,6 @@
 """All records of a knowledge base, published or not, and what follows from them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from hpctune.errors import BadInput
@@ -15,6 +15,7 @@ from hpctune.knowledge.records import (
     Drift,
     Models,
     Observation,
+    Origin,
     Plan,
     Record,
     Retraction,
@@ -22,7 +23,8 @@ from hpctune.knowledge.records import (
     Stop,
 )
 from hpctune.knowledge.records_file import read_merged, read_records
-from hpctune.knowledge.steps import in_order, sample_of
+from hpctune.knowledge.steps import in_order, observations_in, sample_of
+from hpctune.knowledge.winner import Winner, find_winner
 from hpctune.spec.space import Space
 from hpctune.spec.values import key_of
 
@@ -34,6 +36,7 @@ __all__ = [
     "is_explored",
     "load_history",
     "load_records",
+    "winner_under",
 ]
 
 
@@ -88,6 +91,17 @@ class History:
         """An application's steps that exploited are kept apart, as they may be millions."""
         blocks = (record for record in self.records if isinstance(record, Steps))
         return [block for block in blocks if revision in (None, block.revision)]
+
+    def with_steps(self, set_aside: bool = False) -> Iterator[Observation]:
+        """The observations that count, or all, with an application's steps in between."""
+        ordinary = self.all_observations() if set_aside else self.observations()
+        blocks = self.steps(None if set_aside else self.plan.summary.revision)
+        return in_order(ordinary, *map(observations_in, blocks))
+
+    def origins(self) -> set[Origin]:
+        """Who has measured what counts: a campaign, production runs, or an application's steps."""
+        origins = {observation.origin for observation in self.observations()}
+        return origins | {"step"} if self.steps(self.plan.summary.revision) else origins
 
     def all_observations(self) -> list[Observation]:
         return [record for record in self.records if isinstance(record, Observation)]
@@ -146,6 +160,11 @@ class History:
         studies = {key: study for key, study in studies.items() if is_explored(study)} or studies
         measured = summarise(plan.summary, (h for s in studies.values() for h in s.values()))
         return with_predictions(measured, self.models(plan), studies)
+
+
+def winner_under(plan: Plan, points: Points) -> Winner | None:
+    """By the plan's own goal. Thread training has none: its trials do not compete."""
+    return None if plan.is_training else find_winner(points, plan.summary.goal)
 
 
 def has_unpublished(kb: Path) -> bool:

@@ -1,6 +1,7 @@
 """A campaign file, read and checked."""
 
-from collections.abc import Collection, Mapping
+import re
+from collections.abc import Collection, Iterable, Mapping
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,12 +16,13 @@ from hpctune.spec.listing import Listing, read_listing
 from hpctune.spec.metrics import BUILT_IN_METRICS, MONITORS, NODE_HOURS
 from hpctune.spec.recipe import Recipe, check_recipe, read_recipe
 from hpctune.spec.resources import Room
-from hpctune.spec.schema import MAX_BUDGET, CampaignFile
+from hpctune.spec.schema import FUNCTION, MAX_BUDGET, CampaignFile
 from hpctune.spec.sizes import Fitting, Sizing, size_expression
 from hpctune.spec.space import Space, SpaceDefinition
-from hpctune.spec.values import Configuration, Input, describe, is_number, key_of
+from hpctune.spec.values import NAME, Configuration, Input, describe, is_number, key_of
 
 MAX_KNOBS = 200
+MAX_RETURNED_METRICS = 200
 _RESERVED = ("build_dir", "trial_dir", "launch", "baseline", "true", "false")
 
 
@@ -34,12 +36,30 @@ class Campaign:
     baseline: Configuration | None
     inputs: tuple[Input, ...]  # one without fields if the file gives none
     spaces: tuple[Space, ...]  # one for each input
-    own_metrics: tuple[str, ...] = ()  # that an application's steps record or monitor
+    own_metrics: tuple[str, ...] = ()  # that steps record or monitor, or a function returns
+
+    @property
+    def is_function(self) -> bool:
+        return self.file.command == FUNCTION
 
     @property
     def metrics(self) -> tuple[str, ...]:
-        names = (*_built_in_metrics(self.recipe), *self.recipe.metrics, *self.own_metrics)
-        return tuple(dict.fromkeys(names))
+        names = (*_built_in_metrics(self.file, self.recipe), *self.recipe.metrics)
+        return tuple(dict.fromkeys((*names, *self.own_metrics)))
+
+    def with_metrics(self, returned: Iterable[str]) -> "Campaign":
+        """With those too that its function has returned."""
+        known = set(self.metrics)
+        new = [name for name in dict.fromkeys(returned) if name not in known]
+        with blame("the function's result"):
+            if len(self.own_metrics) + len(new) > MAX_RETURNED_METRICS:
+                raise BadInput(f"a function may return {MAX_RETURNED_METRICS} metrics at most")
+            for name in (name for name in new if not re.fullmatch(NAME, name)):
+                raise BadInput(
+                    f"a metric's name has only letters, digits and _, and no digit first: {name!r}"
+                )
+            _check_distinct_names(self.definition.knobs, self.inputs[0], new, known)
+        return replace(self, own_metrics=(*self.own_metrics, *new))
 
     def within(self, room: Room | None) -> "Campaign":
         """With only the configurations that fit. Raises BadInput if the baseline does not."""
@@ -66,8 +86,8 @@ def load_campaign(path: Path) -> Campaign:
 def campaign_of(
     file: CampaignFile, path: Path, listing: Listing | None = None, is_application: bool = False
 ) -> Campaign:
-    """`listing` stands in for a `configurations` file. In an application, any other name in a goal
-    is a metric that its steps record."""
+    """`listing` stands in for a `configurations` file. Any other name in a goal is a metric that an
+    application's steps record, or that a function returns."""
     path = path.absolute()
     name = path.stem if file.name is None else file.name
     if not name or "/" in name:
@@ -76,7 +96,8 @@ def campaign_of(
     recipe = read_recipe(file, path.parent)
     definition, domains = _definition(file, recipe, listing)
     inputs = _inputs(file)
-    _check_distinct_names(domains, inputs[0], recipe)
+    built_in = _built_in_metrics(file, recipe)
+    _check_distinct_names(domains, inputs[0], recipe.metrics, built_in)
     names = [*domains, *inputs[0]]
     check_recipe(recipe, names)
 
@@ -87,11 +108,11 @@ def campaign_of(
             Expression(text).check_names(names, textual, "knob or input field")
     if recipe.sizing:
         _check_sizes(recipe.sizing, names, textual)
-    measured = [*_built_in_metrics(recipe), *recipe.metrics, *domains]
+    measured = [*built_in, *recipe.metrics, *domains]
     own_metrics = [name for name in MONITORS if is_application and name not in names]
     for state, goal in {"": file.goal, **file.states}.items():
         with blame(f"states.{state}") if state else nullcontext():
-            if is_application:
+            if is_application or file.command == FUNCTION:
                 own_metrics += sorted(goal.plain_names() - {*measured, *names, *own_metrics})
             check_goal(goal, measured + own_metrics, inputs[0], textual, file.baseline is not None)
 
@@ -165,17 +186,21 @@ def _check_sizes(sizing: Sizing, known: Collection[str], textual: Collection[str
                 raise BadInput("this must be a positive whole number")
 
 
-def _built_in_metrics(recipe: Recipe) -> tuple[str, ...]:
+def _built_in_metrics(file: CampaignFile, recipe: Recipe) -> tuple[str, ...]:
+    if file.command == FUNCTION:  # a call has no memory of its own
+        return ("time", "cpu_time")
     return (*BUILT_IN_METRICS, NODE_HOURS) if recipe.sizing else BUILT_IN_METRICS
 
 
-def _check_distinct_names(knobs: Collection[str], fields: Collection[str], recipe: Recipe) -> None:
+def _check_distinct_names(
+    knobs: Collection[str], fields: Collection[str], metrics: Iterable[str], built_in: Iterable[str]
+) -> None:
     taken = dict.fromkeys(_RESERVED, "reserved")
-    taken |= dict.fromkeys(_built_in_metrics(recipe), "a metric")
+    taken |= dict.fromkeys(built_in, "a metric")
     for table, role, names in [
         ("knobs", "a knob", knobs),
         ("inputs", "an input field", fields),
-        ("metrics", "a metric", recipe.metrics),
+        ("metrics", "a metric", metrics),
     ]:
         for name in names:
             if name in taken:

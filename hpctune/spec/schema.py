@@ -11,6 +11,7 @@ from hpctune.spec.values import Name, Scalar, Value
 
 MAX_BUDGET = 1_000_000
 NO_COMMAND = ("(application)",)  # of a file that leaves it out
+FUNCTION = ("(function)",)  # the command of a campaign over a Python function
 
 _Positive: TypeAlias = Annotated[float, Meta(gt=0)]
 _Command: TypeAlias = str | tuple[str, ...]
