@@ -6,9 +6,11 @@ from msgspec.structs import replace
 
 from hpctune.campaign.revision import Revision
 from hpctune.knowledge.paths import builds_folder
-from hpctune.knowledge.records import Plan, Summary
+from hpctune.knowledge.records import Plan, Summary, Usage
 from hpctune.knowledge.store import Store
 from hpctune.spec.campaign import Campaign
+from hpctune.spec.commands import BASH, ShellCommand
+from hpctune.spec.schema import NO_COMMAND
 
 
 def record_plan(store: Store, campaign: Campaign, revision: Revision) -> None:
@@ -53,4 +55,25 @@ def plan_of(campaign: Campaign, revision: Revision, kb: Path) -> Plan:
         aim=campaign.file.search.aim,
         input_factor=campaign.file.learn.input_factor,
         is_training=recipe.is_training,
+        usage=None if recipe.is_training else _usage(campaign),
+    )
+
+
+def _usage(campaign: Campaign) -> Usage | None:
+    file, recipe = campaign.file, campaign.recipe
+    if file.command == NO_COMMAND:
+        return None
+    return Usage(
+        commands=tuple(
+            (*BASH, command.text)
+            if isinstance(command, ShellCommand)
+            else tuple(word.text for word in command.plain_words())
+            for command in filter(None, (recipe.prepare, recipe.command))
+        ),
+        setup=recipe.setup.text if recipe.setup else "",
+        decks=file.trial.templates,
+        deck_names=tuple(
+            sorted({n for deck in recipe.decks.values() for n in deck.template.names})
+        ),
+        launcher=recipe.launcher.text if recipe.launcher else "",
     )

@@ -56,6 +56,16 @@ class Summary(Struct, frozen=True, kw_only=True):
     reaction: int = 8  # steps
 
 
+class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """How a job runs the program, for the report's job script. It is never run."""
+
+    commands: tuple[tuple[str, ...], ...]  # `prepare` and `command`: words with placeholders
+    setup: str = ""
+    decks: dict[str, str] = {}  # each with its template, as the campaign names it
+    deck_names: tuple[str, ...] = ()  # the placeholders in those
+    launcher: str = ""
+
+
 class _Record(Struct, kw_only=True, tag_field="type", omit_defaults=True, gc=False):
     id: str
     time: float  # Unix seconds, and above those of the records that its writer knew
@@ -72,6 +82,7 @@ class Plan(_Record, tag="plan", kw_only=True):
     aim: Aim = "best"
     input_factor: float = 2.0  # within which production inputs are of one kind
     is_training: bool = False  # of thread predictors, which gives no operating points
+    usage: Usage | None = None  # none without a command, and in format 1
 
 
 class Observation(_Record, tag="observation", kw_only=True):

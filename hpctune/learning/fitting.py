@@ -48,6 +48,7 @@ class Fit:
             weights, scaled = _chosen(held_out, self._scale.apply(self._values), folds)
         self.weights = {name: w for name, w in zip(regressors, weights.tolist(), strict=True) if w}
         self._validated = self._unscaled(scaled)
+        self.validation = shuffled, self._validated  # rows, as predicted by models without them
         self.scores = scores_of(self._values, self._validated, self._samples.input_numbers())
 
     def mean(self, wanted: Samples) -> Numbers:

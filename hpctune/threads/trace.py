@@ -2,16 +2,24 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
+from hpctune.errors import BadInput
 from hpctune.knowledge.records import RegionIdentity
 
 
-class Decision(msgspec.Struct, frozen=True, kw_only=True):
+class Line(msgspec.Struct, frozen=True, kw_only=True):
     time: float
+    host: str
+    pid: int
     region: str
     threads: int
+    waiting: str
+
+
+class Decision(Line, frozen=True, kw_only=True):
     ceiling: int
     fixed_by: str | None
     path: str
@@ -28,12 +36,23 @@ class Decision(msgspec.Struct, frozen=True, kw_only=True):
         return self.ceiling > 1 and not self.fixed_by and all(self.identity[:2])
 
 
+_Line = TypeVar("_Line", bound=Line)
+
+
 def read_trace(folder: Path) -> list[Decision]:
-    return sorted(_decisions(folder), key=lambda decision: decision.time)
+    return read_lines(folder, Decision)
 
 
-def _decisions(folder: Path) -> Iterator[Decision]:
+def read_lines(folder: Path, kind: type[_Line]) -> list[_Line]:
+    return sorted(_lines(folder, kind), key=lambda line: line.time)
+
+
+def _lines(folder: Path, kind: type[_Line]) -> Iterator[_Line]:
     for path in folder.glob("*.jsonl"):
         # The last piece is empty, or what a killed process was writing.
-        for line in path.read_text("utf-8", errors="replace").split("\n")[:-1]:
-            yield msgspec.json.decode(line, type=Decision)
+        lines = path.read_text("utf-8", errors="replace").split("\n")[:-1]
+        for number, line in enumerate(lines, 1):
+            try:
+                yield msgspec.json.decode(line, type=kind)
+            except msgspec.DecodeError as error:
+                raise BadInput(f"{path}, line {number}, is no line of a trace: {error}") from None
