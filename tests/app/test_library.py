@@ -4,6 +4,7 @@ import itertools
 import math
 import os
 import random
+import re
 import shlex
 import shutil
 import subprocess
@@ -221,6 +222,25 @@ def test_trouble_is_one_warning_and_the_fallback(driver, learned, tmp_path):
     journal.touch()
     chosen, errors = drive(driver, learned.kb, step)
     assert (chosen, errors.count("\n")) == ([["0", "8"]] * 2, 1)
+
+
+def test_every_kind_of_trouble_is_told_once(driver, tmp_path):
+    runs = [[observation({"mode": "x"}, {"time": 1}, input={"mesh": mesh})] for mesh in "pq"]
+    kb = publish(points_of(runs, input_keys=("mesh",)), tmp_path / "app.h5")
+    (tmp_path / "knowledge").write_bytes(compile_knowledge(kb, "t"))
+    Path(f"{kb}.journal").touch()
+    lines = ["begin", "input absent 1", "text mesh r", "begin", "text mesh p", "state absent"]
+    lines += ["limit time 1", "begin", "knob absent 0", "knob mode 0", "record 1st 0", "end"]
+    warnings = drive(driver, tmp_path / "knowledge", lines + lines[1:])[1].splitlines()
+    assert len(warnings) == len(set(warnings)) == 9
+
+
+def test_the_manual_has_every_public_name():
+    manual = (ROOT / "docs/applications.md").read_text()
+    functions = re.findall(r"(?m)^\w.*?(hpctune_\w+)\(", (NATIVE / "hpctune.h").read_text())
+    members = [name for name in (*dir(hpctune.Tuner), *dir(hpctune.Step)) if name[0] != "_"]
+    assert len(functions) > 10
+    assert not [name for name in functions + members if not re.search(rf"`{name}\b", manual)]
 
 
 def test_a_damaged_export_crashes_nothing(driver, tmp_path):

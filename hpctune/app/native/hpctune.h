@@ -28,7 +28,7 @@ hpctune *hpctune_open(const char *path);
 /* Records what is left. */
 void hpctune_close(hpctune *tuner);
 
-/* A field of the input, for all later steps. */
+/* A field of the input, for all later steps. NaN or a NULL text takes its value away. */
 void hpctune_input(hpctune *tuner, const char *field, double value);
 void hpctune_input_text(hpctune *tuner, const char *field, const char *text);
 

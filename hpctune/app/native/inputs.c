@@ -24,7 +24,7 @@ static bool is_admitted(const struct knowledge *k, int measured, const struct va
  * that another stands for, unless it is the very input. */
 static int list_candidates(const struct knowledge *k, const struct goal *goal,
                            const struct value *input, bool is_choosy, int *list) {
-    int count = 0, unlike[k->input_count];
+    int count = 0, *unlike = list + k->input_count;
     for (int measured = 0; measured < k->input_count; measured++) {
         bool fits = goal->clusters[measured].is_usable;
         bool is_general = !is_choosy || goal->clusters[measured].serves_others;

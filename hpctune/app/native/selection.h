@@ -2,7 +2,7 @@
 #pragma once
 #include "knowledge.h"
 
-/* `scratch` has room for an int for each point. Both return -1 if there is none. */
+/* `scratch` has room for two ints for each point. Both return -1 if there is none. */
 int nearest_input(const struct knowledge *knowledge, const struct goal *goal,
                   const struct value *input, int *scratch);
 /* `ratios` has one for each metric. */
