@@ -34,10 +34,9 @@ static bool read_item(spank_t task, int number, struct item *item) {
 
 /* Where an entry stands in a list that colons separate. */
 static const char *find_entry(const char *list, const char *entry) {
-    for (size_t length;; list += length + 1) {
-        length = strcspn(list, ":");
-        if (length == strlen(entry) && starts_with(list, entry)) return list;
-        if (!list[length]) return NULL;
+    for (size_t length = strlen(entry);; list++) {
+        if (starts_with(list, entry) && (list[length] == ':' || !list[length])) return list;
+        if (!(list = strchr(list, ':'))) return NULL;
     }
 }
 
@@ -94,7 +93,8 @@ void carried_report_replacements(void) {
 
 void carried_undo(void) {
     struct item item;
-    for (int number = 0, count = item_count(NULL); number < count; number++) {
+    /* Backwards, since two items may set one variable. */
+    for (int number = item_count(NULL); number--;) {
         if (!read_item(NULL, number, &item)) continue;
         const char *current = getenv(item.name), *was = getenv(item.was_variable);
         if (!was || !*was || !is_in_force(&item, current)) continue;

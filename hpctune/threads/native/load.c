@@ -64,6 +64,6 @@ static void visit_meminfo(const char *line, void *context) {
         environment->free_pages = 1024.0 * take_number(&field) / getpagesize();
 }
 
-void load_read_memory(struct environment *environment) {
-    for_each_line("/proc/meminfo", visit_meminfo, environment);
+void load_read_memory(const char *meminfo, struct environment *environment) {
+    for_each_line(meminfo, visit_meminfo, environment);
 }

@@ -18,4 +18,5 @@ struct load_reading load_read(const char *stat, const cpu_set_t *cpus);
  * waited for a CPU between them. */
 void load_estimate(struct environment *environment, const struct load_reading *before,
                    const struct load_reading *now, double waiting);
-void load_read_memory(struct environment *environment);
+/* `meminfo` is /proc/meminfo. */
+void load_read_memory(const char *meminfo, struct environment *environment);

@@ -62,9 +62,8 @@ static void read_limits(void) {
     if (!CPU_EQUAL(&before, &sampler.cpus)) sampler.senses.load.time = 0;
     int processors = CPU_COUNT(&sampler.cpus);
     if (!processors || sampler.runtime->binds_threads) processors = sampler.runtime->processors;
-    sampler.senses.quota = cgroup_quota("/proc/self/cgroup", "/sys/fs/cgroup");
-    int paid_for = (int)(sampler.senses.quota + 0.99);
-    sampler.senses.environment.processors = paid_for ? LESSER(processors, paid_for) : processors;
+    double quota = cgroup_quota("/proc/self/cgroup", "/sys/fs/cgroup");
+    senses_note_limits(&sampler.senses, processors, quota);
 }
 
 static void share_node(int demand, double now) {
@@ -111,7 +110,8 @@ static void sample(double now, int watcher_id) {
     senses_note_tick(senses, &tick);
     if (now >= sampler.limits_due || sampler.tasks.count != known_tasks) {
         read_limits();
-        if (settings()->is_observed || policy->needs) load_read_memory(&senses->environment);
+        if (settings()->is_observed || policy->needs)
+            load_read_memory("/proc/meminfo", &senses->environment);
         sampler.limits_due = now + LESSER(50 * sampler.tick, LIMITS_PERIOD);
     }
     if (now >= senses->load_due) {

@@ -39,6 +39,16 @@ bool object_contains(const struct object *object, const void *address) {
     return false;
 }
 
+bool object_can_read(const struct object *object, const void *start, size_t size) {
+    for (int i = 0; i < object->header_count; i++) {
+        const ElfW(Phdr) *header = &object->headers[i];
+        uintptr_t offset = (uintptr_t)start - object->base - header->p_vaddr;
+        if (header->p_type == PT_LOAD && header->p_flags & PF_R && offset < header->p_filesz)
+            return size <= header->p_filesz - offset;
+    }
+    return false;
+}
+
 const ElfW(Phdr) * object_header(const struct object *object, unsigned type) {
     for (int i = 0; i < object->header_count; i++)
         if (object->headers[i].p_type == type) return &object->headers[i];
@@ -48,13 +58,14 @@ const ElfW(Phdr) * object_header(const struct object *object, unsigned type) {
 static bool read_id_note(const char *notes, const ElfW(Phdr) * header, char *id) {
     size_t padding = header->p_align == 8 ? 7 : 3;
     for (size_t at = 0; at + sizeof(ElfW(Nhdr)) <= header->p_memsz;) {
-        const ElfW(Nhdr) *note = (const void *)(notes + at);
-        size_t content = (at + sizeof *note + note->n_namesz + padding) & ~padding;
-        at = (content + note->n_descsz + padding) & ~padding;
-        if (at > header->p_memsz || note->n_type != NT_GNU_BUILD_ID || note->n_namesz != 4 ||
-            memcmp(note + 1, "GNU", 4))
+        ElfW(Nhdr) note;
+        memcpy(&note, notes + at, sizeof note);
+        size_t name = at + sizeof note, content = (name + note.n_namesz + padding) & ~padding;
+        at = (content + note.n_descsz + padding) & ~padding;
+        if (at > header->p_memsz || note.n_type != NT_GNU_BUILD_ID || note.n_namesz != 4 ||
+            memcmp(notes + name, "GNU", 4))
             continue;
-        for (size_t i = 0; i < LESSER(note->n_descsz, BUILD_ID_SIZE / 2); i++)
+        for (size_t i = 0; i < LESSER(note.n_descsz, BUILD_ID_SIZE / 2); i++)
             snprintf(id + 2 * i, 3, "%02x", (unsigned char)notes[content + i]);
         return true;
     }
@@ -82,7 +93,7 @@ void object_build_id(const struct object *object, char id[BUILD_ID_SIZE]) {
     for (int i = 0; i < object->header_count; i++) {
         const ElfW(Phdr) *header = &object->headers[i];
         const char *notes = (const char *)(object->base + header->p_vaddr);
-        if (header->p_type == PT_NOTE && object_contains(object, notes) &&
+        if (header->p_type == PT_NOTE && object_can_read(object, notes, header->p_memsz) &&
             read_id_note(notes, header, id))
             return;
     }

@@ -16,6 +16,9 @@ bool object_at(const void *address, struct object *found);
 /* In the order of loading; 0 is the program. */
 bool object_numbered(int number, struct object *found);
 bool object_contains(const struct object *object, const void *address);
+/* The loader checks neither notes nor unwind tables, and tools that edit binaries can spoil them.
+ */
+bool object_can_read(const struct object *object, const void *start, size_t size);
 const ElfW(Phdr) * object_header(const struct object *object, unsigned type);
 
 /* The linker's build id, or else a hash of the file; empty if there is neither. */

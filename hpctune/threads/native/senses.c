@@ -6,6 +6,12 @@
 
 static const double CLEAR_DELAY = 0.25;
 
+void senses_note_limits(struct senses *senses, int processors, double quota) {
+    int paid_for = (int)(LESSER(quota, processors) + 0.99);
+    senses->quota = quota;
+    senses->environment.processors = paid_for ? paid_for : processors;
+}
+
 void senses_note_tick(struct senses *senses, const struct tick *tick) {
     struct environment *environment = &senses->environment;
     bool was_contended = senses->whole.is_contended;

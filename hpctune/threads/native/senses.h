@@ -25,6 +25,8 @@ struct tick {
     int ceiling, threads;
 };
 
+/* `processors` are those of the affinity. */
+void senses_note_limits(struct senses *senses, int processors, double quota);
 void senses_note_tick(struct senses *senses, const struct tick *tick);
 /* `waiting` is the mean number of own threads that waited for a CPU, and `cpus` is how many CPUs
  * the reading should cover. */

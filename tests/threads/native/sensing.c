@@ -61,6 +61,15 @@ static void the_tightest_quota_counts(void) {
     CHECK(cgroup_quota("missing", "fs") == 0);
 }
 
+static void a_quota_only_takes_processors_away(void) {
+    const double quotas[] = {0, 0.2, 2.5, 1.7e10}, processors[] = {4, 1, 3, 4};
+    for (int i = 0; i < 4; i++) {
+        struct senses senses = {0};
+        senses_note_limits(&senses, 4, quotas[i]);
+        CHECK(senses.environment.processors == processors[i]);
+    }
+}
+
 static cpu_set_t cpus_from(int first, int count) {
     cpu_set_t cpus;
     CPU_ZERO(&cpus);
@@ -144,6 +153,7 @@ int main(void) {
     contention_needs_more_than_a_blip();
     false_room_is_believed_ever_less();
     the_tightest_quota_counts();
+    a_quota_only_takes_processors_away();
     load_is_that_of_the_own_cpus();
     peers_share_and_may_vanish();
 }

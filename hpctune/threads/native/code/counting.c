@@ -15,16 +15,6 @@ enum { MOST_FUNCTIONS = 16, ENOUGH_INSTRUCTIONS = 20000 };
 /* The version of .eh_frame_hdr, and the encodings that every linker gives its fields. */
 static const uint8_t USUAL_INDEX[] = {1, 0x1b, 0x03, 0x3b};
 
-static bool is_readable(const struct object *object, const uint8_t *start, size_t size) {
-    for (int i = 0; i < object->header_count; i++) {
-        const ElfW(Phdr) *header = &object->headers[i];
-        uintptr_t offset = (uintptr_t)start - object->base - header->p_vaddr;
-        if (header->p_type == PT_LOAD && header->p_flags & PF_R && offset < header->p_filesz)
-            return size <= header->p_filesz - offset;
-    }
-    return false;
-}
-
 static int32_t word_at(const uint8_t *address) {
     int32_t word;
     memcpy(&word, address, sizeof word);
@@ -36,7 +26,7 @@ static size_t function_size(const struct object *object, const uint8_t *start) {
     const ElfW(Phdr) *header = object_header(object, PT_GNU_EH_FRAME);
     if (!header || header->p_memsz < 12) return 0;
     const uint8_t *index = (const uint8_t *)(object->base + header->p_vaddr), *entries = index + 12;
-    if (!is_readable(object, index, header->p_memsz) || memcmp(index, USUAL_INDEX, 4)) return 0;
+    if (!object_can_read(object, index, header->p_memsz) || memcmp(index, USUAL_INDEX, 4)) return 0;
     size_t low = 0, high = (uint32_t)word_at(index + 8);
     if (high > (header->p_memsz - 12) / 8) return 0;
     while (low < high) {
@@ -46,9 +36,10 @@ static size_t function_size(const struct object *object, const uint8_t *start) {
         if (function > start) high = middle;
         if (function != start) continue;
         const uint8_t *frame = index + word_at(entries + 8 * middle + 4);
-        if (!is_readable(object, frame, 16) || frame + 8 + word_at(frame + 8) != start) return 0;
+        if (!object_can_read(object, frame, 16) || frame + 8 + word_at(frame + 8) != start)
+            return 0;
         size_t size = (uint32_t)word_at(frame + 12);
-        return is_readable(object, start, size) ? size : 0;
+        return object_can_read(object, start, size) ? size : 0;
     }
     return 0;
 }
