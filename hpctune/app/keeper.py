@@ -11,7 +11,7 @@ from hpctune.app.learner_process import LearnerProcess
 from hpctune.app.source import Knowledge
 from hpctune.knowledge.records import Observation, Steps
 from hpctune.production.agenda import Agenda, Order
-from hpctune.production.desk import Desk
+from hpctune.production.desk import PAUSE_PER_MERGE, Desk
 from hpctune.production.subject import Subject
 from hpctune.spec.values import Input, key_of
 
@@ -118,7 +118,9 @@ class Keeper:
                     rounds, is_open = self._follow()
                 is_shared = self._desk.has_written and not self._desk.problem
                 waited = time.monotonic() - asked_at
-                is_due = waited > _MERGE_SECONDS and waited > 50 * self._learner.seconds
+                is_due = (
+                    waited > _MERGE_SECONDS and waited > PAUSE_PER_MERGE * self._learner.seconds
+                )
                 if is_shared and (is_due or (rounds and (pause > _BRIEF_SECONDS or waited > 1))):
                     self._learner.ask()
                     asked_at = time.monotonic()

@@ -57,10 +57,10 @@ class Overview:
     @cached_property
     def is_spent(self) -> bool:
         limit, revision = self.subject.file.search.max_node_hours, self.plan.summary.revision
-        spent = sum(
-            o.node_seconds for o in self.history.all_observations() if o.revision == revision
-        )
-        return limit is not None and spent >= 3600 * limit
+        if limit is None:
+            return False
+        own = (o for o in self.history.all_observations() if o.revision == revision)
+        return sum(o.node_seconds for o in own) >= 3600 * limit
 
     @cached_property
     def broken(self) -> set[Key]:

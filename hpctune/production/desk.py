@@ -24,6 +24,7 @@ from hpctune.production.subject import Subject
 from hpctune.spec.values import Input
 
 _log = logging.getLogger(__name__)
+PAUSE_PER_MERGE = 50  # once all is explored, merging takes this small a part of the time
 _MOST_HOLDERS = 3  # of a claim, if none of them lived to record it
 _MOST_CHECKED = 8  # claims that others hold; each may take a question to Slurm
 
@@ -136,9 +137,7 @@ class Desk:
                     self.close()
                     self._writer = JournalWriter(self._journal, is_single=True)
             except OSError as error:
-                self._give_up(
-                    f"cannot write the knowledge base {self._subject.kb}: {error.strerror}"
-                )
+                self._give_up_writing(error)
         if learns and isinstance(record, Observation):
             self._add([record])
         if order:
@@ -184,9 +183,7 @@ class Desk:
             for lease in held:
                 lease.release()
             if isinstance(error, OSError) and not isinstance(error, FileNotFoundError):
-                self._give_up(
-                    f"cannot write the knowledge base {self._subject.kb}: {error.strerror}"
-                )
+                self._give_up_writing(error)
             return None
         self._leases[name] = held
         return by_name[name]
@@ -228,6 +225,9 @@ class Desk:
         recorded = (name for o in history.observations(plan) for name in o.metrics)
         metrics = tuple(dict.fromkeys([*plan.summary.metrics, *recorded]))
         return replace(plan, summary=replace(plan.summary, metrics=metrics))
+
+    def _give_up_writing(self, error: OSError) -> None:
+        self._give_up(f"cannot write the knowledge base {self._subject.kb}: {error.strerror}")
 
     def _give_up(self, problem: str) -> None:
         if not self.problem:

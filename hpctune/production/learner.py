@@ -44,7 +44,7 @@ def learn(subject: Subject, retry_failed: bool = False) -> bool:
                 try:
                     lesson = _Lesson(subject, store)
                     if retry_failed:
-                        _forgive(store)
+                        _retract_failures(store)
                     lesson.give()
                 finally:
                     store.publish()
@@ -56,7 +56,8 @@ def learn(subject: Subject, retry_failed: bool = False) -> bool:
     return True
 
 
-def _forgive(store: Store) -> None:
+def _retract_failures(store: Store) -> None:
+    """All of them, unlike a campaign: no run knows of the flag, so the records must change."""
     if ids := tuple(o.id for o in store.history.trials() if o.has_failed):
         store.append(Retraction(**store.stamp(), observations=ids, reason="--retry-failed"))
 
@@ -70,7 +71,8 @@ class _Lesson:
 
     def give(self) -> None:
         store, revision = self._store, self._subject.revision.id
-        for agenda in self._agendas():
+        agendas, known = self._agendas(), len(store.history.records)
+        for agenda in agendas:
             about: dict[str, Any] = {
                 "revision": revision,
                 "node_type": agenda.node_type,
@@ -86,16 +88,16 @@ class _Lesson:
                 changes = ", ".join(f"{name} {x:.2f} times" for name, x in found[1].items())
                 where = f" for {describe(agenda.input)}" if agenda.input else ""
                 _log.info("exploring again%s: runs show %s what was learned", where, changes)
-        agendas = self._agendas()
+        if len(store.history.records) > known:
+            agendas = self._agendas()
         if self._subject.file.search.aim == "model":
             self._restore_predictions(agendas)
         self._note_settled(agendas)
 
     def _with_known_inputs(self) -> Campaign:
         subject = self._subject
-        overview = Overview(subject, self._store.history, subject.plan)
         inputs = {key_of(fields): fields for fields in subject.file.inputs}
-        for (node_type, key), study in overview.studies.items():
+        for (node_type, key), study in self._store.history.studies(subject.plan).items():
             if node_type != ANY_NODE_TYPE and is_explored(study) and self._has_space(dict(key)):
                 inputs.setdefault(key, subject.complete(dict(key)))
         known = tuple(inputs.values()) or subject.campaign.inputs

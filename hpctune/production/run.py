@@ -24,7 +24,7 @@ from hpctune.launch.fit import launch_value, size_here
 from hpctune.machine import inherited_environment
 from hpctune.production.agenda import Order
 from hpctune.production.choosing import choose
-from hpctune.production.desk import Desk
+from hpctune.production.desk import PAUSE_PER_MERGE, Desk
 from hpctune.production.passing import Passage, end_like
 from hpctune.production.subject import Subject
 from hpctune.spec.commands import Words
@@ -37,7 +37,6 @@ from hpctune.spec.schema import NO_COMMAND
 from hpctune.spec.values import Configuration, Input, Value, describe
 
 _log = logging.getLogger(__name__)
-_PAUSE_PER_MERGE = 50  # once all is explored, merging takes this small a part of the time
 _MOST_FAILED_STAGES = 5
 
 
@@ -149,7 +148,7 @@ class LearningRun:
             if own not in done and (own in open_ or not is_full):
                 return None
             age = time.time() - subject.kb.stat().st_mtime
-            self._is_merge_due = age > _PAUSE_PER_MERGE * merge_seconds
+            self._is_merge_due = age > PAUSE_PER_MERGE * merge_seconds
             points = read_points(subject.kb)
         except (BadInput, OSError):
             return None  # the desk tells of it

@@ -16,6 +16,7 @@ from hpctune.campaign.plan import plan_of
 from hpctune.campaign.revision import Revision, digest
 from hpctune.errors import BadInput, blame
 from hpctune.knowledge.kinds import Kinds
+from hpctune.knowledge.naming import kb_path
 from hpctune.knowledge.records import Observation, Plan
 from hpctune.learning.designs import Row
 from hpctune.learning.search import DesignSearch
@@ -40,10 +41,7 @@ def read_file(path: Path) -> CampaignFile:
 
 
 def knowledge_base(named: Path | None, file: CampaignFile, path: Path) -> Path:
-    kb = named or Path(f"{file.name or path.stem}.h5")
-    if not kb.name or kb.is_dir():
-        raise BadInput(f"the knowledge base must be a file, and {kb} is a folder")
-    return kb.resolve()
+    return kb_path(named, file.name or path.stem).resolve()
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
+from hpctune.spec.metrics import printed_number
+
 # Fortran writes 1.0D+03.
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?)")
 _SHOWN_CHARACTERS = 100
@@ -53,15 +55,13 @@ class Rules:
         texts = zip(first[::2], second[::2], strict=True)
         numbers = zip(first[1::2], second[1::2], strict=True)
         return all(a.split() == b.split() for a, b in texts) and all(
-            a == b or self._are_near(_value(a), _value(b)) for a, b in numbers
+            a == b or self._are_near(printed_number(a), printed_number(b)) for a, b in numbers
         )
 
-    def _are_near(self, a: float, b: float) -> bool:
+    def _are_near(self, a: float | None, b: float | None) -> bool:
+        if a is None or b is None:
+            return False
         return math.isfinite(a) and math.isclose(a, b, rel_tol=self.relative, abs_tol=self.absolute)
-
-
-def _value(number: str) -> float:
-    return float(number.lower().replace("d", "e"))
 
 
 def _is_binary(path: Path) -> bool:

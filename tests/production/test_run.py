@@ -136,10 +136,10 @@ def test_builds_templates_and_a_build_that_fails(project):
     assert [o["status"] for o in project.observations()] == ["failed", "ok"]
 
 
-def test_a_settled_run_reads_no_journal_and_imports_nothing_heavy(project):
+def test_a_settled_run_reads_no_records_and_imports_nothing_heavy(project):
     project.explore(bowl())
     project(*LEARN)
-    (project.folder / "app.h5.journal/newer.jsonl").write_text('{"hpctune_journal":99}\n')
+    (project.folder / "app.h5.journal/damaged.jsonl").write_text('{"hpctune_journal":1}\nx\n')
     done = project(*LEARN, launcher=[sys.executable, "-X", "importtime"])
     before_command = done.stderr.partition("applied a=3 b=2")
     assert before_command[1]
@@ -148,3 +148,5 @@ def test_a_settled_run_reads_no_journal_and_imports_nothing_heavy(project):
         for word in ("sklearn", "scipy", "mpi4py", "warning:")
         if f" {word}" in before_command[0]
     ]
+    # Whoever reads it first does tell: this run's merge, if one was due.
+    assert "skipped 1 damaged" in before_command[2] + project("export", "app.h5").stderr
