@@ -1,6 +1,5 @@
 import logging
 from pathlib import Path
-from statistics import geometric_mean
 
 import click
 import msgspec
@@ -105,28 +104,10 @@ def _fields(experts: Experts) -> dict[str, object]:
 
 
 def _print_validation(validation: Validation) -> None:
-    rows = list(validation.speed_ups.values())
-    means = {policy: geometric_mean(row[policy] for row in rows) for policy in rows[0]}
-    best = list(means.values())[-1]
     click.echo(
         "\nSpeed-up over the default, by models that never saw the program (replayed from the "
         "trials):\n"
     )
-    print_table(
-        [
-            ["program", *means],
-            *(
-                [name, *(f"{value:.2f}" for value in row.values())]
-                for name, row in [*validation.speed_ups.items(), ("geometric mean", means)]
-            ),
-            ["of the best fixed", *(f"{mean / best:.0%}" for mean in means.values())],
-        ]
-    )
-    impact = sorted(validation.impact.items(), key=lambda item: -item[1])
+    print_table(validation.table())
     click.echo()
-    print_rows(
-        [
-            ("accuracy", ", ".join(f"{name} {x:.0%}" for name, x in validation.accuracy.items())),
-            ("impact", ", ".join(f"{name} {x:.0%}" for name, x in impact if x >= 0.005)),
-        ]
-    )
+    print_rows(validation.shares())

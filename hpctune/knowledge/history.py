@@ -154,8 +154,9 @@ class History:
         plan = next((plan for plan in plans if plan.summary.revision in working), self.plan)
         return self.points_of(plan)
 
-    def points_of(self, plan: Plan) -> Points:
-        studies = self.studies(plan)
+    def points_of(self, plan: Plan, studies: dict[StudyKey, Histories] | None = None) -> Points:
+        """`studies` are the plan's, for a caller that has them already."""
+        studies = self.studies(plan) if studies is None else studies
         # An input that has only been served from others' points must not hide them.
         studies = {key: study for key, study in studies.items() if is_explored(study)} or studies
         measured = summarise(plan.summary, (h for s in studies.values() for h in s.values()))

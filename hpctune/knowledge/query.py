@@ -67,6 +67,10 @@ def select(kb: Path, query: Query) -> Answer:
         _log.warning("the journal has newer results, which `hpctune campaign status` shows")
     if not len(points):
         raise HpctuneError(f"{kb} has no successful trial yet; see `hpctune campaign status`")
+    return select_among(points, query)
+
+
+def select_among(points: Points, query: Query) -> Answer:
     summary, goal = points.summary, query.goal(points.summary.goal)
     textual = [name for name, knob in points.knobs.items() if is_textual(knob.values)]
     measured = [*summary.metrics, *summary.knobs]

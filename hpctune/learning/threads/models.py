@@ -1,5 +1,6 @@
 """The trained models. `threads/native/policies/models.h` has the same shapes and arithmetic."""
 
+from statistics import geometric_mean
 from typing import ClassVar, TypeAlias
 
 import numpy as np
@@ -80,6 +81,28 @@ class Validation(Struct, frozen=True, kw_only=True):
     speed_ups: dict[str, dict[str, float]]  # over the default, by program and then by policy
     accuracy: dict[str, float]  # of the network of `offline`, a tree and an SVM
     impact: dict[str, float]  # each feature's share of the accuracy that is lost without one
+
+    def table(self) -> list[list[str]]:
+        """The speed-ups, under a row of headings."""
+        rows = list(self.speed_ups.values())
+        means = {policy: geometric_mean(row[policy] for row in rows) for policy in rows[0]}
+        best = list(means.values())[-1]
+        return [
+            ["program", *means],
+            *(
+                [name, *(f"{value:.2f}" for value in row.values())]
+                for name, row in [*self.speed_ups.items(), ("geometric mean", means)]
+            ),
+            ["of the best fixed", *(f"{mean / best:.0%}" for mean in means.values())],
+        ]
+
+    def shares(self) -> list[tuple[str, str]]:
+        """The accuracy and the impact, each as a line."""
+        impact = sorted(self.impact.items(), key=lambda item: -item[1])
+        return [
+            ("accuracy", ", ".join(f"{name} {x:.0%}" for name, x in self.accuracy.items())),
+            ("impact", ", ".join(f"{name} {x:.0%}" for name, x in impact if x >= 0.005)),
+        ]
 
 
 def linear(weights: ArrayLike, inputs: Numbers) -> Numbers:

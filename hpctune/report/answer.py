@@ -1,0 +1,135 @@
+"""What a reader wants first: the winner, its gain, its price, and how to use it."""
+
+import math
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from hpctune.knowledge.records import IMPORTED
+from hpctune.knowledge.selection import node_type_name
+from hpctune.knowledge.winner import Winner
+from hpctune.knowledge.wording import doubts, gain_text, number, origin_text, quantity
+from hpctune.learning.comparison import CONFIDENCE
+from hpctune.report.blocks import Block, Card, Cards, Code, Heading, Table, Text, counted, sentence
+from hpctune.report.job_script import job_script
+from hpctune.report.payback import Payback, Paybacks
+from hpctune.report.results import Results
+from hpctune.spec.goal import Goal
+from hpctune.spec.values import as_text, describe
+
+
+class Answer:
+    def __init__(self, results: Results, winner: Winner | None) -> None:
+        self._results, self._winner = results, winner
+        self._payback = winner and Paybacks(winner, results.node_hours).of(winner)
+
+    def fields(self) -> dict[str, Any]:
+        results, winner = self._results, self._winner
+        return {
+            "best": winner and winner.fields(results.kb),
+            "node_hours": results.node_hours,
+            "payback": msgspec.to_builtins(self._payback),
+            "job_script": winner and job_script(results.kb, results.plan, winner),
+        }
+
+    def blocks(self) -> Iterator[Block]:
+        results, winner = self._results, self._winner
+        if not winner or not self._payback:
+            yield Text("There is no winner: no trial has succeeded.", "lead")
+            yield Cards([self._spent()])
+            return
+        points, row = winner.points, winner.choice.row
+        lead = "Keep the baseline" if winner.is_baseline else "The winner"
+        yield Text(f"{lead}: {describe(points.configuration(row))}", "lead")
+        where = [describe(points.input[row]), f"node type {node_type_name(points.node_type[row])}"]
+        yield Text(f"For {', '.join(filter(None, where))}. Goal: {_goal(winner.goal)}.", "note")
+        yield Cards([gain_card(winner), self._spent(), _payback_card(self._payback)])
+        for _, doubt in doubts(winner):
+            yield Text(sentence(doubt), "caution")
+        if gain := gain_text(winner):
+            yield Text(f"Gain: {gain}.")
+        yield from self._usage(winner)
+        yield Heading("Against the baseline" if winner.baseline_row is not None else "In detail")
+        yield _comparison(winner)
+        yield Text(f"The winner's metrics: {origin_text(winner)}.", "note")
+
+    def _spent(self) -> Card:
+        results = self._results
+        kinds = Counter(o.revision == IMPORTED for o in results.observations)
+        steps = sum(len(block.rows()) for block in results.history.steps(results.summary.revision))
+        remarks = [f"over {counted(kinds[False], 'trial')}"]
+        remarks += [f"{kinds[True]:,} more were imported"] * bool(kinds[True])
+        remarks += [f"{counted(steps, 'step')} have exploited them"] * bool(steps)
+        return Card("Node-hours spent", f"{_rounded(results.node_hours)}", "; ".join(remarks))
+
+    def _usage(self, winner: Winner) -> Iterator[Block]:
+        results = self._results
+        if any(observation.origin == "step" for observation in results.observations):
+            yield Heading("In the application")
+            yield Text(f"A Tuner that opens {results.kb} uses this winner by itself.")
+            return
+        yield Heading("In the job script")
+        yield Code(job_script(results.kb, results.plan, winner), "job-script")
+        if not results.plan.usage:
+            yield Text("Each knob also reaches the program as HPCTUNE_KNOB_<name>.", "note")
+        elif results.plan.usage.decks:
+            yield Text("Paths start at the campaign file's folder.", "note")
+
+
+def gain_card(winner: Winner) -> Card:
+    label, gain = "Gain over the baseline", winner.gain()
+    if gain is None:
+        has_one = winner.points.summary.baseline is not None
+        return Card(label, "unknown", "the baseline has no result" if has_one else "none was named")
+    if winner.is_baseline:
+        return Card(label, "none", "nothing better was found")
+    style = ".1%" if gain.is_fraction else ".3g"
+    if gain.margin is None:
+        doubt = "predicted, not measured" if winner.is_gain_predicted else "not confirmed"
+        return Card(label, f"{gain.amount:{style}}", doubt)
+    remark = "within the noise" if gain.within_noise else f"at {CONFIDENCE:.0%} confidence"
+    return Card(label, f"{gain.amount:{style}} ± {gain.margin:{style}}", remark)
+
+
+def _payback_card(payback: Payback) -> Card:
+    label = "Runs that repay them"
+    if payback.runs is None or payback.node_seconds_saved is None:
+        return Card(label, "none", payback.doubt)
+    saved = payback.node_seconds_saved
+    amount = f"{saved / 3600:.3g} node-hours" if saved > 360 else f"{saved:.3g} node-seconds"
+    remark = f"each saves {amount}"
+    if payback.most is None:
+        remark += ", if the gain holds"
+    elif payback.most != payback.fewest:
+        remark = f"{payback.fewest:,} to {payback.most:,}; {remark}"
+    return Card(label, f"{payback.runs:,}", remark)
+
+
+def _comparison(winner: Winner) -> Table:
+    points, row, baseline = winner.points, winner.choice.row, winner.baseline_row
+    rows = [row] if baseline is None or winner.is_baseline else [row, baseline]
+    knobs = [[name, *(as_text(knob[at]) for at in rows)] for name, knob in points.knobs.items()]
+    metrics = [
+        [name, *(_metric(name, **points.metrics(at)[name]) for at in rows)]
+        for name in winner.metrics()
+    ]
+    return Table(
+        ["Knob or metric", "Winner", "Baseline"][: len(rows) + 1],
+        [*knobs, *metrics, ["runs", *(f"{points.runs[at]:,}" for at in rows)]],
+        frozenset(at for at, cells in enumerate(knobs) if cells[1] != cells[-1]),
+    )
+
+
+def _metric(name: str, mean: float, std: float) -> str:
+    return "" if math.isnan(mean) else quantity(name, mean, std)
+
+
+def _goal(goal: Goal) -> str:
+    text = f"{'maximize' if goal.maximize else 'minimize'} {goal.objective}"
+    return f"{text}, subject to {' and '.join(goal.subject_to)}" if goal.subject_to else text
+
+
+def _rounded(node_hours: float) -> str:
+    return number(float(f"{node_hours:.3g}"))

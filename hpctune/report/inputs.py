@@ -1,0 +1,50 @@
+"""The best configuration for each input and node type."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from hpctune.knowledge.selection import node_type_name
+from hpctune.knowledge.wording import doubts, quantity
+from hpctune.report.answer import gain_card
+from hpctune.report.blocks import Block, Table, Text
+from hpctune.report.payback import Paybacks
+from hpctune.report.results import Results, Study
+from hpctune.spec.values import describe
+
+_MOST_ROWS = 100
+
+
+def inputs(results: Results, study: Study) -> Iterator[Block]:
+    points, goal, ranking = results.points, results.summary.goal, results.ranking
+    numbers = np.unique(points.study[ranking.has_objective]).tolist()
+    own = int(points.study[study.winner.choice.row])
+    shown = sorted({own, *numbers[: _MOST_ROWS - 1]})
+    paybacks, rows = Paybacks(study.winner, results.node_hours), []
+    for winner in filter(None, (results.winner(points.study == number) for number in shown)):
+        row, gain, runs = winner.choice.row, gain_card(winner), paybacks.of(winner).runs
+        remarks = [gain.remark, *(doubt for _, doubt in doubts(winner))]
+        rows.append(
+            {
+                "Input": describe(points.input[row]) or "any",
+                "Node type": node_type_name(points.node_type[row]),
+                "Configuration": describe(points.configuration(row)),
+                "": quantity(goal.objective, goal.sign * ranking.cost[row], ranking.cost_std[row]),
+                "Gain": gain.value,
+                "Runs to repay": "" if runs is None else f"{runs:,}",
+                "Remarks": "; ".join(remarks),
+            }
+        )
+    columns = [name for name in rows[0] if name != "Node type" or len(points.node_type.values) > 1]
+    yield Table(
+        [name or goal.objective for name in columns],
+        [[row[name] for name in columns] for row in rows],
+        frozenset({shown.index(own)} if len(rows) > 1 else ()),
+        len(numbers),
+    )
+    if len(rows) > 1:
+        yield Text(
+            "The rest of this page is about the marked row; --input and --node-type choose another. "
+            "Runs to repay are those that would win back the whole campaign by themselves.",
+            "note",
+        )

@@ -1,0 +1,139 @@
+"""One HTML page about a knowledge base, which loads nothing from elsewhere."""
+
+import re
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from hpctune.errors import BadInput, HpctuneError
+from hpctune.knowledge.experts import standing_experts
+from hpctune.knowledge.history import History, load_history
+from hpctune.knowledge.records import Stop
+from hpctune.knowledge.verdicts import standing_verdicts
+from hpctune.report import charts, threads, traces
+from hpctune.report.answer import Answer
+from hpctune.report.blocks import Block, Section, Text
+from hpctune.report.failures import failures
+from hpctune.report.inputs import inputs
+from hpctune.report.knobs import knobs
+from hpctune.report.predictions import predictions
+from hpctune.report.progress import progress
+from hpctune.report.results import Results, Study
+from hpctune.report.surface import Surface
+from hpctune.report.tradeoffs import tradeoffs
+
+# Control characters, and bytes of a path that are no text.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_Part = tuple[str, str, Iterable[Block]]
+
+
+class Page:
+    def __init__(
+        self,
+        kb: Path | None,
+        fields: Mapping[str, str] | None = None,
+        node_type: str | None = None,
+        trace: Path | None = None,
+    ) -> None:
+        self._lines = traces.read(trace) if trace else []
+        self._history = load_history(kb) if kb else History()
+        self._kb, plan = kb and kb.absolute(), self._history.latest_plan
+        self._name = plan.summary.name if plan else (kb or trace or Path()).absolute().stem
+        self._results: Results | None = None
+        self._study: Study | None = None
+        if self._kb and plan and not plan.is_training:
+            self._results = Results(self._kb, self._history)
+            self._study = self._results.study(fields or {}, node_type)
+        elif fields or node_type:
+            raise BadInput("--input and --node-type go with the knowledge base of a campaign")
+        self._answer = self._results and Answer(self._results, self._study and self._study.winner)
+
+    def fields(self) -> dict[str, Any]:
+        return self._answer.fields() if self._answer else {}
+
+    def html(self) -> str:
+        with charts.drawing():
+            sections = [Section(id, title, list(blocks)) for id, title, blocks in self._parts()]
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("hpctune.report"),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        records = self._history.records or self._lines
+        page = environment.get_template("page.html").render(
+            name=self._name,
+            kb=self._kb,
+            latest=time.strftime("%Y-%m-%d %H:%M %Z", time.localtime(records[-1].time))
+            if records
+            else "",
+            version=version("hpctune"),
+            sections=[section for section in sections if section.blocks],
+            kind=lambda block: type(block).__name__,
+        )
+        return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", page)
+
+    def write(self, output: Path) -> None:
+        text = self.html()
+        try:
+            output.write_text(text, "utf-8")
+        except OSError as error:
+            raise HpctuneError(f"cannot write {output}: {error.strerror}") from None
+
+    def _parts(self) -> Iterator[_Part]:
+        history, results, study = self._history, self._results, self._study
+        standing = standing_verdicts(history.records)
+        taught = list(standing_experts(history.records).values())
+        if self._answer:
+            yield "answer", "The answer", [*self._state(), *self._answer.blocks()]
+        elif self._kb:
+            answer = threads.thread_answer(self._kb, standing, taught)
+            yield "answer", "The answer", [*self._state(), *answer]
+        if results and study:
+            surface, objective = Surface.of(study), results.summary.goal.objective
+            yield "progress", "Progress", progress(study)
+            yield "knobs", "Which knobs matter", knobs(study, surface)
+            yield "trade-offs", "Trade-offs", tradeoffs(study)
+            validation = predictions(objective, surface, history.models())
+            yield "predictions", "Predicted against measured", validation
+            yield "inputs", "The best for each input", inputs(results, study)
+        yield "verdicts", "Regions", threads.verdicts(standing)
+        observations = history.observations() if history.latest_plan else []
+        if observations and not results:
+            yield "scaling", "Scaling", threads.scaling(observations)
+        yield "experts", "Experts", threads.validation(taught)
+        if self._lines:
+            yield "trace", "Team sizes over time", traces.team_sizes(self._lines)
+        if observations:
+            yield "failures", "Failures", failures(observations)
+
+    def _state(self) -> Iterator[Block]:
+        records = self._history.campaign_records
+        last = records[-1] if records else None
+        is_production = self._results and any(
+            observation.origin != "campaign" for observation in self._results.observations
+        )
+        if (
+            last
+            and not is_production
+            and not (isinstance(last, Stop) and last.reason == "finished")
+        ):
+            yield Text("The campaign has not finished, so this is its state so far.", "caution")
+
+
+def write_report(kb: Path, output: Path) -> None:
+    check_output(output)
+    Page(kb).write(output)
+
+
+def check_output(output: Path) -> None:
+    """A slip of the hand must not cost a knowledge base or a campaign file."""
+    if output.is_dir():
+        raise BadInput(f"{output} is a folder; name a file such as {output / 'report.html'}")
+    if output.is_file() and output.suffix.lower() not in (".html", ".htm"):
+        raise BadInput(f"{output} exists, and only an .html file is replaced")

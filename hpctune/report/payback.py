@@ -1,0 +1,51 @@
+"""After how many tuned runs the node-hours of tuning are won back."""
+
+import math
+from dataclasses import dataclass
+
+from hpctune.knowledge.selection import Ranking
+from hpctune.knowledge.winner import Winner
+from hpctune.spec.goal import Goal
+from hpctune.spec.metrics import NODE_HOURS
+
+
+@dataclass(frozen=True)
+class Payback:
+    runs: int | None  # None unless there is a saving to count on; `doubt` then says why
+    doubt: str = ""
+    node_seconds_saved: float | None = None  # by one run
+    fewest: int | None = None  # within the saving's margin, if it has one
+    most: int | None = None
+
+
+class Paybacks:
+    def __init__(self, winner: Winner, node_hours: float) -> None:
+        """For this winner, and others among the same points."""
+        self._spent, points = 3600 * node_hours, winner.points
+        metric = NODE_HOURS if NODE_HOURS in points.mean else "time"
+        self._seconds = 3600 if metric == NODE_HOURS else 1
+        self._goal = Goal(minimize=metric)
+        self._ranking = Ranking(points, self._goal) if metric in points.mean else None
+
+    def of(self, winner: Winner) -> Payback:
+        if winner.is_baseline:
+            return Payback(None, "the baseline wins, so nothing is saved")
+        if not self._ranking or not self._ranking.has_objective[winner.choice.row]:
+            return Payback(None, "the winner's time is not known")
+        by_cost = Winner(winner.points, self._goal, self._ranking, winner.choice)
+        if (gain := by_cost.gain()) is None or (baseline := by_cost.baseline_row) is None:
+            return Payback(None, "there is no baseline to compare with")
+        if gain.amount <= 0:
+            return Payback(None, "the winner takes no fewer node-hours than the baseline")
+        before = self._seconds * by_cost.estimate(baseline).mean
+        saved = gain.amount * before
+        if gain.margin is None:
+            return Payback(self._runs(saved), node_seconds_saved=saved)
+        if gain.within_noise:
+            return Payback(None, "the saving in node-hours is within the noise", saved)
+        most, least = saved + gain.margin * before, saved - gain.margin * before
+        return Payback(self._runs(saved), "", saved, self._runs(most), self._runs(least))
+
+    def _runs(self, saved: float) -> int | None:
+        runs = self._spent / saved if saved > 0 else math.inf
+        return math.ceil(runs) if math.isfinite(runs) else None

@@ -1,0 +1,115 @@
+"""A campaign's results, and the one input and node type whose details a report shows."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from hpctune.knowledge.history import History
+from hpctune.knowledge.points import Points
+from hpctune.knowledge.query import Query, select_among
+from hpctune.knowledge.records import Observation, Summary
+from hpctune.knowledge.selection import Ranking, rows_for_node_type
+from hpctune.knowledge.winner import Winner
+from hpctune.spec.columns import Column, Mask, Numbers, column_of
+from hpctune.spec.expressions import Expression
+from hpctune.spec.goal import shortfall
+from hpctune.spec.values import as_text, key_of
+
+_log = logging.getLogger(__name__)
+
+
+class Results:
+    def __init__(self, kb: Path, history: History) -> None:
+        self.kb, self.history, self.plan = kb, history, history.plan
+        self.summary, self.observations = self.plan.summary, history.observations()
+        self.node_hours = history.node_seconds() / 3600
+        self._studies = history.studies()
+        self.points = history.points_of(self.plan, self._studies)
+        self.ranking = Ranking(self.points, self.summary.goal)
+
+    def winner(self, among: Mask) -> Winner | None:
+        choice = self.ranking.best(among & self.ranking.has_objective)
+        return choice and Winner(self.points, self.summary.goal, self.ranking, choice)
+
+    def study(self, fields: Mapping[str, str], node_type: str | None) -> "Study | None":
+        """Of the winner that `best` gives. Without fields, for the first input."""
+        points = self.points
+        among = self.ranking.has_objective
+        if not among.any():
+            return None
+        if not fields:
+            among = among & rows_for_node_type(points, node_type) if node_type else among
+            present = [points.input.values[code] for code in np.unique(points.input.codes[among])]
+            first = next((each for each in (*self.plan.inputs, *present) if each in present), {})
+            fields = {name: as_text(value) for name, value in first.items()}
+        answer = select_among(points, Query(input=fields, node_type=node_type))
+        for feature in answer.far:
+            _log.warning("%s", feature)
+        winner = answer.winner
+        row = winner.choice.row
+        histories = self._studies.get((points.node_type[row], key_of(points.input[row])), {})
+        trials = sorted((o for each in histories.values() for o in each), key=lambda o: o.time)
+        return Study(winner, trials)
+
+
+@dataclass(frozen=True)
+class Study:
+    winner: Winner
+    trials: Sequence[Observation]  # in the order they finished
+
+    @property
+    def points(self) -> Points:
+        return self.winner.points
+
+    @property
+    def summary(self) -> Summary:
+        return self.points.summary
+
+    @cached_property
+    def rows(self) -> Mask:
+        rows: Mask = self.points.study == self.points.study[self.winner.choice.row]
+        return rows & self.winner.ranking.has_objective
+
+    @cached_property
+    def statuses(self) -> Column:
+        return np.array([trial.status for trial in self.trials])
+
+    @cached_property
+    def objective(self) -> Numbers:
+        """Of each trial. That of a pruned one is what it had reached."""
+        return self.trial_values(self.summary.goal.objective)
+
+    @cached_property
+    def meets_constraints(self) -> Mask:
+        """Of each trial, taken alone."""
+        meets = np.ones(len(self.trials), dtype=bool)
+        for constraint in map(Expression, self.summary.goal.subject_to):
+            meets &= shortfall(constraint, self._columns(constraint.names), {}, 0) == 0
+        return meets
+
+    def trial_values(self, text: str) -> Numbers:
+        expression = Expression(text)
+        values = expression.numbers(self._columns(expression.names))
+        return np.broadcast_to(np.where(np.isfinite(values), values, np.nan), len(self.trials))
+
+    def point_values(self, text: str) -> Numbers:
+        """Of all points, of any study."""
+        expression = Expression(text)
+        values = expression.numbers(self.points.columns(expression.names))
+        return np.broadcast_to(np.where(np.isfinite(values), values, np.nan), len(self.points))
+
+    def _columns(self, names: Iterable[str]) -> dict[str, Column]:
+        return {name: self._column(name) for name in names}
+
+    def _column(self, name: str) -> Column:
+        if name in self.summary.metrics:
+            return np.array([trial.metrics.get(name, np.nan) for trial in self.trials])
+        if name in self.summary.knobs:
+            return column_of([trial.knobs[name] for trial in self.trials])
+        # Input fields and the baseline are the same for all.
+        column = np.broadcast_to(self.points.columns([name])[name], len(self.points))
+        return column[[self.winner.choice.row]]

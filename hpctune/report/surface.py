@@ -1,0 +1,109 @@
+"""A model of one study, from which the report tells what each knob does."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from hpctune.learning.fitting import Fit
+from hpctune.learning.regressors import REGRESSORS
+from hpctune.learning.samples import Axes, Samples
+from hpctune.learning.scale import bounded
+from hpctune.report.results import Study
+from hpctune.spec.columns import Indices, Mask, Numbers
+from hpctune.spec.knobs import Choices, Domain
+from hpctune.spec.values import Value, as_text, is_number, key_of
+
+FEWEST, MOST = 8, 1500  # configurations
+_MOST_FOR_A_PROCESS = 300
+_MOST_CELLS = 12_000  # configurations times knobs, which the trees' time grows with
+_BACKGROUND, _MOST_VALUES = 200, 12
+
+
+@dataclass(frozen=True)
+class Surface:
+    """Measured configurations, with pruned ones at what they had reached."""
+
+    samples: Samples
+    values: Numbers
+    is_pruned: Mask
+    total: int  # configurations, of which these may be a sample
+
+    @classmethod
+    def of(cls, study: Study) -> "Surface":
+        points, objective = study.points, study.point_values(study.summary.goal.objective)
+        rows = np.flatnonzero(study.rows & points.measured & ~np.isnan(objective))
+        ended = np.flatnonzero((study.statuses == "pruned") & ~np.isnan(study.objective))
+        total, generator = len(rows) + len(ended), np.random.default_rng(0)
+        most = min(MOST, max(_MOST_CELLS // len(points.knobs), _MOST_FOR_A_PROCESS))
+        chosen = np.sort(generator.permutation(total)[:most])
+        rows, ended = (
+            rows[chosen[chosen < len(rows)]],
+            ended[chosen[chosen >= len(rows)] - len(rows)],
+        )
+        known = {key_of(study.trials[at].knobs): (study.objective[at], True) for at in ended}
+        known |= {key_of(points.configuration(row)): (objective[row], False) for row in rows}
+        configurations = list(map(dict, known))
+        domains: dict[str, Domain] = {
+            name: Choices(sorted({each[name] for each in configurations}, key=_order))
+            for name in points.knobs
+        }
+        indices = [[domains[n].index(each[n]) for n in domains] for each in configurations]
+        samples = Samples(Axes(domains, {}), np.array(indices, dtype=np.int64))
+        values, is_pruned = np.array(list(known.values()), dtype=float).reshape(-1, 2).T
+        return cls(samples, bounded(values), is_pruned > 0, total)
+
+    @property
+    def has_model(self) -> bool:
+        return len(self.values) >= FEWEST and bool(np.ptp(self.values))
+
+    @cached_property
+    def fit(self) -> Fit:
+        names = ["ridge", "extra_trees"]
+        names += ["gaussian_process"] * (len(self.values) <= _MOST_FOR_A_PROCESS)
+        return Fit(self.samples, self.values, {name: REGRESSORS[name] for name in names}, seed=0)
+
+    @cached_property
+    def shares(self) -> dict[str, float]:
+        """Of the change in the model's result when one knob is drawn again, the largest first."""
+        generator, background = np.random.default_rng(0), self._background
+        tables = [background]
+        for at in range(background.shape[1]):
+            tables.append(background.copy())
+            tables[-1][:, at] = generator.permutation(background[:, at])
+        before, *after = self._predicted(tables)
+        changes = ((np.array(after) - before) ** 2).mean(axis=1)
+        shares = zip(
+            self.samples.axes.domains, (changes / (changes.sum() or 1)).tolist(), strict=True
+        )
+        return dict(sorted(shares, key=lambda pair: -pair[1]))
+
+    def effect(self, knob: str) -> tuple[Indices, Numbers]:
+        """Some of its values' indices, and the mean result with each and the others as measured."""
+        domains = self.samples.axes.domains
+        size, at = domains[knob].size, list(domains).index(knob)
+        indices = np.unique(np.linspace(0, size - 1, _MOST_VALUES).round()).astype(np.int64)
+        tables = [self._background.copy() for _ in indices]
+        for table, index in zip(tables, indices, strict=True):
+            table[:, at] = index
+        means: Numbers = self._predicted(tables).mean(axis=1)
+        return indices, np.exp(means) if self._is_relative else means
+
+    @property
+    def _is_relative(self) -> bool:
+        return bool((self.values > 0).all())
+
+    @cached_property
+    def _background(self) -> Indices:
+        order = np.random.default_rng(1).permutation(len(self.values))
+        return self.samples.rows[np.resize(order, _BACKGROUND)]
+
+    def _predicted(self, tables: list[Indices]) -> Numbers:
+        means = self.fit.mean(Samples(self.samples.axes, np.vstack(tables))).reshape(
+            len(tables), -1
+        )
+        return np.log(means) if self._is_relative else means
+
+
+def _order(value: Value) -> tuple[bool, float, str]:
+    return not is_number(value), value if is_number(value) else 0, as_text(value)
