@@ -35,7 +35,7 @@ class Answer:
         }
 
     def blocks(self) -> Iterator[Block]:
-        results, winner = self._results, self._winner
+        winner = self._winner
         if not winner or not self._payback:
             yield Text("There is no winner: no trial has succeeded.", "lead")
             yield Cards([self._spent()])

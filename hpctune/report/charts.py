@@ -50,11 +50,11 @@ _STYLE: dict[str, Any] = {
 
 @contextmanager
 def drawing() -> Iterator[None]:
-    """Without the user's own settings, and without complaints about glyphs: the browser has more."""
-    with matplotlib.style.context(["default", _STYLE]), np.errstate(all="ignore"):
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-            yield
+    """Without the user's own settings. Missing glyphs do not matter: the browser has its own."""
+    style = matplotlib.style.context(["default", _STYLE])
+    with style, np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        yield
 
 
 def panels(count: int, columns: int = 1, height: float = 3.2, **shared: Any) -> list[Axes]:

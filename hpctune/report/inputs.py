@@ -44,7 +44,7 @@ def inputs(results: Results, study: Study) -> Iterator[Block]:
     )
     if len(rows) > 1:
         yield Text(
-            "The rest of this page is about the marked row; --input and --node-type choose another. "
+            "This page is about the marked row; --input and --node-type choose another. "
             "Runs to repay are those that would win back the whole campaign by themselves.",
             "note",
         )

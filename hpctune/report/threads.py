@@ -1,4 +1,4 @@
-"""Thread data: verdicts on regions, how the training programs scale, and the experts' validation."""
+"""Verdicts on regions, how the training programs scale, and the experts' validation."""
 
 import shlex
 from collections.abc import Iterator, Sequence
