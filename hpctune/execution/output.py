@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from mmap import mmap
 from pathlib import Path
 
-from hpctune.execution.process import Processes, mapped
+from hpctune.execution.process import Processes, mapped, size_of
+from hpctune.spec.limits import MAX_METRIC_FILE_BYTES, MAX_OUTPUT_BYTES, over
 from hpctune.spec.metrics import Pattern, Unreadable
 from hpctune.spec.recipe import Recipe
 from hpctune.spec.values import Value
@@ -45,11 +46,15 @@ class TrialOutput:
 
     def _outputs(self, pattern: Pattern, processes: Processes) -> list[bytes | mmap]:
         if not pattern.file:
+            if processes.has_too_much_output():  # of a production run, which is never ended for it
+                raise Unreadable(f"the output is {over(MAX_OUTPUT_BYTES)}")
             return [mapped(processes.stdout), mapped(processes.stderr)]
         path = self._paths[pattern.file]
         if _stamp(path) in (None, self._before[pattern.file]):
             raise Unreadable(f"the trial did not write {pattern.file}")
         with path.open("rb") as file:
+            if size_of(file) > MAX_METRIC_FILE_BYTES:
+                raise Unreadable(f"{pattern.file} is {over(MAX_METRIC_FILE_BYTES)}")
             return [mapped(file)]
 
 

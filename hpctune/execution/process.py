@@ -5,6 +5,7 @@ import marshal
 import math
 import mmap
 import os
+import select
 import signal
 import struct
 import subprocess
@@ -12,15 +13,19 @@ import sys
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 from hpctune.errors import HpctuneError
+from hpctune.execution.supervisor import GRACE_SECONDS, descendants
 from hpctune.execution.trial import Interrupted
 from hpctune.machine import host_name
+from hpctune.spec.limits import MAX_OUTPUT_BYTES, over
 
 LOG_BYTES = 2000  # kept of each stream when a command fails
+KEPT_BYTES = 16 * 2**20  # of each stream of a command that had to be ended
+_WATCH_SECONDS = 0.25
 
 
 @dataclass(frozen=True)
@@ -31,8 +36,11 @@ class Ended:
     peak_bytes: int
     timed_out: bool
     signal: int | None
+    printed_too_much: bool = False
 
     def __str__(self) -> str:
+        if self.printed_too_much:
+            return f"printed {over(MAX_OUTPUT_BYTES)}; have it print less, or into a file"
         if self.signal:
             return f"was ended by signal {self.signal} ({signal.strsignal(self.signal)})"
         return f"exited with status {self.exit_status}"
@@ -84,6 +92,7 @@ class Processes:
         try:
             self._requests.write(marshal.dumps(request))
             self._requests.flush()
+            self._await_reply()
             reply = marshal.load(self._replies)
         except (EOFError, OSError, ValueError):
             if not self.interrupted:
@@ -96,9 +105,29 @@ class Processes:
         code = os.waitstatus_to_exitcode(reply[0])
         _, seconds, cpu_seconds, peak_bytes, timed_out = reply
         killer = -code if code < 0 else None
-        return Ended(
-            128 + killer if killer else code, seconds, cpu_seconds, peak_bytes, timed_out, killer
-        )
+        status = 128 + killer if killer else code
+        ended = Ended(status, seconds, cpu_seconds, peak_bytes, timed_out, killer)
+        if self.has_too_much_output():
+            ended = replace(ended, exit_status=status or 1, timed_out=False, printed_too_much=True)
+        if ended.timed_out or ended.printed_too_much:  # each failed trial's folder gets a copy
+            for stream in (self.stdout, self.stderr):
+                _keep_end(stream)
+        return ended
+
+    def _await_reply(self) -> None:
+        """Meanwhile, a command that prints without end must not fill the disk."""
+        replies = select.poll()
+        replies.register(self._replies, select.POLLIN)
+        number, seconds = signal.SIGTERM, _WATCH_SECONDS
+        while not replies.poll(1000 * seconds):
+            if self.has_too_much_output():
+                for pid in descendants(self._supervisor.pid):
+                    with suppress(OSError):
+                        os.kill(pid, number)
+                number, seconds = signal.SIGKILL, GRACE_SECONDS
+
+    def has_too_much_output(self) -> bool:
+        return size_of(self.stdout) + size_of(self.stderr) > MAX_OUTPUT_BYTES
 
     def reset_cutoff(self) -> None:
         self._write_cutoff(math.inf)
@@ -129,7 +158,18 @@ class Processes:
             file.close()
 
 
+def size_of(file: IO[bytes]) -> int:
+    return os.fstat(file.fileno()).st_size
+
+
+def _keep_end(stream: IO[bytes]) -> None:
+    if size_of(stream) > KEPT_BYTES:
+        end = mapped(stream)[-KEPT_BYTES:]
+        stream.truncate(0)
+        stream.write(end)
+
+
 def mapped(file: IO[bytes]) -> bytes | mmap.mmap:
     """A file's content, without loading it."""
-    size = os.fstat(file.fileno()).st_size
+    size = size_of(file)
     return mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ) if size else b""

@@ -1,6 +1,5 @@
 """Observations, operating points and verdicts as JSON and CSV."""
 
-import csv
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import IO, Any
 
@@ -9,11 +8,9 @@ import msgspec
 from hpctune.knowledge.points import Points
 from hpctune.knowledge.records import Observation, Verdict
 from hpctune.knowledge.selection import node_type_name
-from hpctune.spec.cells import to_cell
+from hpctune.spec.cells import to_cell, write_rows
+from hpctune.spec.table import OBSERVATION_COLUMNS, POINT_COLUMNS
 from hpctune.spec.values import Value
-
-OBSERVATION_COLUMNS = ("status", "host", "node_type", "phase", "exit_status", "reason", "revision")
-POINT_COLUMNS = ("measured", "confirmed", "runs", "failures", "reliable", "node_type")
 
 
 def observation_fields(observation: Observation) -> dict[str, Any]:
@@ -77,12 +74,14 @@ def _write_csv(
 ) -> None:
     prefixes = {"knobs": "", "input": "feature:", "metrics": "metric:", "std": "std:"}
     columns = [(group, name) for group in names for name in names[group]]
-    writer = csv.writer(output, lineterminator="\n")
     header = [prefixes[group] + name for group, name in columns]
-    writer.writerow(header + [f"trial:{name}" if name in header else name for name in others])
-    for row in rows:
-        cells = [_cell(row[group].get(name), group == "metrics") for group, name in columns]
-        writer.writerow(cells + [_cell(None if row[name] == "" else row[name]) for name in others])
+    write_rows([header + [f"trial:{name}" if name in header else name for name in others]], output)
+
+    def cells(row: Mapping[str, Any]) -> list[str]:
+        named = [_cell(row[group].get(name), group == "metrics") for group, name in columns]
+        return named + [_cell(None if row[name] == "" else row[name]) for name in others]
+
+    write_rows(map(cells, rows), output)
 
 
 def _cell(value: Value | None, is_metric: bool = False) -> str:

@@ -15,6 +15,7 @@ from hpctune.machine import host_name
 SINGLE_SUFFIX = ".single.jsonl"
 
 _STEPS = b'{"type":"steps"'
+_DAMAGE = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
 _log = logging.getLogger(__name__)
 _decoder: msgspec.json.Decoder[Record] = msgspec.json.Decoder(Record)
 _encoder = msgspec.json.Encoder()
@@ -77,6 +78,14 @@ def journal_sizes(folder: Path) -> dict[str, int]:
     return sizes
 
 
+def check_journal(folder: Path) -> None:
+    """Raises NewerFormat if a later release has written any of its files."""
+    for path in folder.glob("*.jsonl"):
+        # A file may have been gathered meanwhile, and damage is for its reader to tell of.
+        with suppress(OSError, *_DAMAGE), path.open("rb") as file:
+            _check_header(path, file.readline())
+
+
 def read_journal(
     folder: Path, merged: Mapping[str, int], with_steps: bool = True
 ) -> tuple[list[Record], dict[str, int]]:
@@ -97,9 +106,13 @@ def read_journal(
 def read_whole(path: Path, size: int) -> list[Record]:
     """A file's records, or none unless it has this size and no damage."""
     content = path.read_bytes()
-    with suppress(msgspec.DecodeError, UnicodeDecodeError):
+    with suppress(*_DAMAGE):
         return _decoder.decode_lines(content.partition(b"\n")[2]) if len(content) == size else []
     return []
+
+
+def _check_header(path: Path, line: bytes) -> None:
+    check_version(path, msgspec.json.decode(line, type=_Header).hpctune_journal)
 
 
 def _read_file(path: Path, start: int, records: list[Record], with_steps: bool) -> int:
@@ -112,10 +125,10 @@ def _read_file(path: Path, start: int, records: list[Record], with_steps: bool) 
                 break
             try:
                 if not offset:
-                    check_version(path, msgspec.json.decode(line, type=_Header).hpctune_journal)
+                    _check_header(path, line)
                 elif with_steps or not line.startswith(_STEPS):
                     records.append(_decoder.decode(line))
-            except (msgspec.DecodeError, UnicodeDecodeError):
+            except _DAMAGE:
                 damaged += 1
             offset += len(line)
     if damaged:

@@ -19,6 +19,7 @@ from hpctune.knowledge.arrays import (
 )
 from hpctune.knowledge.points import Coded
 from hpctune.knowledge.records import Observation, Record, Settled, Steps
+from hpctune.knowledge.versions import check_format
 
 _FIELDS = [field for field in msgspec.structs.fields(Observation) if field.name != "metrics"]
 # From older files. Any other missing column is damage.
@@ -55,6 +56,7 @@ def read_merged(path: Path) -> dict[str, int]:
 
 def read_settled(path: Path) -> tuple[Settled | None, float]:
     """And about how many seconds it takes to publish the file again."""
+    check_format(path)  # a run that finds all settled records itself without reading the journal
     with open_published(path) as file:
         seconds = 2e-4 * len(file["observations/time"]) + 2e-8 * len(file.get("steps", ()))
         return read_json(file, "settled", Settled) if "settled" in file else None, seconds

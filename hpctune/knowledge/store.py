@@ -32,6 +32,7 @@ from hpctune.knowledge.points_file import read_points_if_any, write_points
 from hpctune.knowledge.records import FORMAT_VERSION, Observation, Record, Steps
 from hpctune.knowledge.records_file import read_records, write_records
 from hpctune.knowledge.verdicts import read_verdicts, write_verdicts
+from hpctune.knowledge.versions import check_format
 from hpctune.lease import EXPIRY_SECONDS, Lease
 
 _MOST_SINGLE_FILES = 200
@@ -60,8 +61,7 @@ class Store:
         self.is_published = False
 
     def __enter__(self) -> Self:
-        if self.kb.exists() and not journal_sizes(self._journal):
-            read_points_if_any(self.kb)  # leave no trace beside a file that is not ours
+        check_format(self.kb)
         with self._writing():
             if owner := self._lease.acquire():
                 raise Busy(

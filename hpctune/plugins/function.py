@@ -1,6 +1,7 @@
 """A plug-in that is a Python function, named by an entry point and called in this process."""
 
 import ctypes
+import io
 import os
 import sys
 import threading
@@ -8,9 +9,9 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from importlib.metadata import EntryPoint
-from typing import IO
+from typing import IO, Any
 
-from hpctune.plugins.plugin import Plugin
+from hpctune.plugins.plugin import Plugin, check_printed
 from hpctune.plugins.tables import Fault, Table, as_table
 
 _DIVERTING = threading.RLock()  # all threads share the descriptors
@@ -31,6 +32,14 @@ class Function(Plugin):
                 function = self._entry_point.load()
             with _as_fault("raised"):
                 return as_table(function(copies))
+
+
+class _Limited(io.FileIO):
+    """A function cannot be ended from outside, but its `print` can raise."""
+
+    def write(self, content: Any, /) -> int:
+        check_printed(self.fileno())
+        return super().write(content)
 
 
 @contextmanager
@@ -58,7 +67,9 @@ def _output_to(log: IO[bytes]) -> Iterator[None]:
             undo.callback(os.dup2, saved, descriptor)
             os.dup2(log.fileno(), descriptor)
         # Never closed: a logging handler that the plug-in makes now keeps it for later calls.
-        stream = open(2, "w", 1, "utf-8", "replace", closefd=False)  # noqa: SIM115
+        stream = io.TextIOWrapper(
+            _Limited(2, "w", closefd=False), "utf-8", "replace", write_through=True
+        )
         undo.enter_context(redirect_stdout(stream))
         undo.enter_context(redirect_stderr(stream))
         undo.callback(_flush)

@@ -10,6 +10,7 @@ from typing import IO
 
 from hpctune.errors import HpctuneError
 from hpctune.plugins.tables import Fault, Table
+from hpctune.spec.limits import MAX_OUTPUT_BYTES, over
 from hpctune.spec.values import Value
 
 _TAIL_BYTES = 16_384
@@ -37,6 +38,11 @@ class Plugin(ABC):
     @abstractmethod
     def _run(self, tables: Mapping[str, Table], log: IO[bytes]) -> Table:
         """Its table, or a Fault. All that it prints goes to `log`."""
+
+
+def check_printed(descriptor: int) -> None:
+    if os.fstat(descriptor).st_size > MAX_OUTPUT_BYTES:
+        raise Fault(f"printed {over(MAX_OUTPUT_BYTES)}")
 
 
 def _end_of(log: IO[bytes]) -> str:

@@ -14,9 +14,10 @@ from pathlib import Path
 from typing import IO
 
 from hpctune.errors import BadInput, blame
-from hpctune.plugins.plugin import Plugin
+from hpctune.plugins.plugin import Plugin, check_printed
 from hpctune.plugins.tables import Fault, Table, read_table, write_table
 from hpctune.spec.commands import shell_syntax
+from hpctune.spec.limits import MAX_IMPORT_BYTES, over
 from hpctune.spec.schema import Executable
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
@@ -40,12 +41,13 @@ class Program(Plugin):
         ):
             for name, table in tables.items():
                 write_table(Path(exchange, f"{name}.csv"), table)
-            status = self._wait(self._start(exchange, log), received)
+            result = Path(exchange, "result.csv")
+            status = self._wait(self._start(exchange, log), received, log, result)
             if status < 0:
                 raise Fault(f"was killed by signal {-status} ({signal.strsignal(-status)})")
             if status:
                 raise Fault(f"exited with status {status}")
-            return read_table(Path(exchange, "result.csv"))
+            return read_table(result)
 
     def _start(self, exchange: str, log: IO[bytes]) -> subprocess.Popen[bytes]:
         try:
@@ -60,12 +62,18 @@ class Program(Plugin):
         except OSError as error:
             raise Fault(f"could not start: {error.strerror}; check its #! line") from None
 
-    def _wait(self, process: subprocess.Popen[bytes], received: list[int]) -> int:
+    def _wait(
+        self, process: subprocess.Popen[bytes], received: list[int], log: IO[bytes], result: Path
+    ) -> int:
         deadline = time.monotonic() + self._timeout
         try:
             while not received:
                 with suppress(subprocess.TimeoutExpired):
                     return process.wait(_POLL_SECONDS)
+                check_printed(log.fileno())
+                with suppress(OSError):
+                    if result.stat().st_size > MAX_IMPORT_BYTES:
+                        raise Fault(f"wrote a {result.name} {over(MAX_IMPORT_BYTES)}")
                 if time.monotonic() > deadline:
                     raise Fault(f"was ended at its timeout of {self._timeout:g} s")
             raise Fault(f"was interrupted by {signal.Signals(received[0]).name}")

@@ -1,16 +1,21 @@
 """The tables that plug-ins exchange, in memory and as CSV files."""
 
 import csv
+import io
 import reprlib
 import sys
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias, cast
 
 import numpy as np
 
-from hpctune.spec.cells import from_cell, to_cell
+from hpctune.errors import BadInput
+from hpctune.spec.cells import from_cell, to_cell, write_rows
 from hpctune.spec.columns import Numbers
+from hpctune.spec.files import read_text
+from hpctune.spec.limits import MAX_IMPORT_BYTES
 from hpctune.spec.values import Scalar, Value, is_number
 
 Table: TypeAlias = dict[str, list[Value]]
@@ -22,23 +27,21 @@ class Fault(Exception):
 
 def write_table(path: Path, table: Table) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        # The default, CR LF, would leave a CR in the last field of awk and of `read`.
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(table)
-        writer.writerows(zip(*(map(to_cell, cells) for cells in table.values()), strict=True))
+        write_rows([table], file)
+        write_rows(zip(*(map(to_cell, cells) for cells in table.values()), strict=True), file)
 
 
 def read_table(path: Path) -> Table:
+    if not path.exists():
+        raise Fault(f"wrote no {path.name} into the folder given as its last argument")
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            header, *rows = [cells for cells in csv.reader(file, strict=True) if cells] or [[]]
-    except FileNotFoundError:
-        raise Fault(f"wrote no {path.name} into the folder given as its last argument") from None
-    except (OSError, UnicodeError, csv.Error) as error:
+        lines = io.StringIO(read_text(path, MAX_IMPORT_BYTES), newline="")
+        header, *rows = [cells for cells in csv.reader(lines, strict=True) if cells] or [[]]
+    except (BadInput, csv.Error) as error:
         raise Fault(f"wrote a {path.name} that cannot be read: {error}") from None
     names = [name.strip() for name in header]
-    for name in names:
-        if names.count(name) > 1:
+    for name, count in Counter(names).items():
+        if count > 1:
             raise Fault(f"returned the column {name!r} twice")
     for number, cells in enumerate(rows, 1):
         if len(cells) != len(names):

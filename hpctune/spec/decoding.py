@@ -19,6 +19,7 @@ _ONLY_AT_THE_TOP = (
     *("baseline", "configurations", "restrictions"),
     *("input_keys", "input_comparisons", "input_distance"),
 )
+_FROM_A_WORD_PROCESSOR = "[\r\xa0\u2000-\u202f\u2212\ufeff]"  # odd spaces, dashes and quotes
 _TOML_TERMS = {
     "object": "table",
     "array": "list",
@@ -37,9 +38,11 @@ def decode(text: str, root: type[_Table], **defaults: object) -> _Table:
         found = re.search(r"at line (\d+)", str(error))
         number = min(int(found[1]), len(lines)) if found else len(lines)
         hint = "; put a regex in 'single quotes'" if "'\\'" in str(error) else ""
-        raise BadInput(
-            f"line {number} is not valid TOML: {error}{hint}\n    {lines[number - 1][:200]}"
-        ) from None
+        line = lines[number - 1].removesuffix("\r")[:200]
+        if stray := re.search(_FROM_A_WORD_PROCESSOR, line):
+            hint += f"; the line has the character {stray[0]!a}, so retype it in a text editor"
+        line = line.partition("\r")[0]
+        raise BadInput(f"line {number} is not valid TOML: {error}{hint}\n    {line}") from None
     return _table(defaults | table, root, "", root)
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from fractions import Fraction
+from functools import cached_property
 from math import lcm
 from typing import TypeAlias
 
@@ -43,7 +44,11 @@ class Choices:
 
     def spelled(self, text: str) -> Value | None:
         """The value that fills a placeholder with this text."""
-        return next((value for value in self._values if as_text(value) == text), None)
+        return self._spellings.get(text)
+
+    @cached_property
+    def _spellings(self) -> dict[str, Value]:
+        return {as_text(value): value for value in reversed(self._values)}
 
     def column(self, indices: Indices) -> Column:
         return self._column[indices]

@@ -29,7 +29,8 @@ def read_listing(
         name = cell.strip()
         # In a table of measurements, the knobs come first.
         is_past_knobs |= name.lower().startswith(("metric:", "feature:"))
-        if (is_past_knobs and name.lower() not in known) or table.is_blank(position):
+        is_other = (is_past_knobs and name.lower() not in known) or position in table.export_columns
+        if is_other or table.is_blank(position):
             continue
         if not re.fullmatch(NAME, name):
             raise BadInput(
@@ -48,7 +49,7 @@ def read_listing(
         columns[name] = table.column(position, name, partial(_value, table, declared.get(name)))
         if name not in declared:
             remedy = "list the column's values under [knobs]"
-            table.check_gaps(position, name, columns[name], remedy)
+            table.check_texts(position, name, columns[name], remedy)
     return columns
 
 

@@ -3,6 +3,8 @@
 import math
 import re
 import statistics
+import sys
+import warnings
 from collections import deque
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -12,6 +14,7 @@ from typing import Annotated, Literal
 import msgspec
 
 from hpctune.errors import BadInput
+from hpctune.spec.limits import MAX_MATCHES
 
 BUILT_IN_METRICS = ("time", "cpu_time", "max_rss")
 NODE_HOURS = "node_hours"  # measured too, in a campaign with sizes
@@ -26,6 +29,8 @@ _REDUCERS: dict[str, Callable[[Sequence[float]], float]] = {
 }
 # Fortran writes 1.0D+03, and drops the letter from a three-digit exponent: 1.0-100.
 _FORTRAN_EXPONENT = re.compile(r"(\.[0-9]*(?=[+-][0-9]{3}$)|[0-9.](?=[dD]))[dD]?")
+_EXPONENT = re.compile(rb"[dDeE][+-][0-9]+")
+_ESCAPE_CLASS_OR_END = re.compile(r"\\.|\[\^?+\]?+(?:\\.|[^\]\\])*+\]|\$", re.DOTALL)
 
 
 class Unreadable(Exception):
@@ -39,8 +44,11 @@ class Pattern(msgspec.Struct, frozen=True, kw_only=True):
     def compile(self) -> re.Pattern[bytes]:
         """A pattern over bytes, so that output of any size and encoding can be searched."""
         try:
-            return re.compile(self.regex.encode(), re.MULTILINE)
-        except (re.error, OverflowError, RecursionError) as error:
+            with warnings.catch_warnings(action="ignore"):
+                re.compile(self.regex.encode())  # as written, for the position in its error
+                regex = _ESCAPE_CLASS_OR_END.sub(_before_any_line_end, self.regex)
+                return re.compile(regex.encode(), re.MULTILINE)
+        except (re.error, ValueError, OverflowError, RecursionError) as error:
             raise BadInput(f"bad regex: {error}") from None
 
 
@@ -50,22 +58,38 @@ class Metric(Pattern, frozen=True, kw_only=True):
 
     def read(self, output: bytes | mmap) -> float | None:
         """The metric's value, or None if the regex matches too seldom."""
-        pattern = self.compile()
-        matches = islice(pattern.finditer(output), self.skip, None)
-        texts = (match[pattern.groups] or b"" for match in matches)
+        matches = islice(self.compile().finditer(output), min(self.skip, sys.maxsize), None)
         if self.reduce in _REDUCERS:
-            numbers = [_number(text) for text in texts]
+            numbers = [_number(match) for match in islice(matches, MAX_MATCHES + 1)]
+            if len(numbers) > MAX_MATCHES:
+                raise Unreadable(f"its matches are over the limit of {MAX_MATCHES:,}")
             return _finite(_REDUCERS[self.reduce](numbers)) if numbers else None
-        chosen = list(islice(texts, 1)) if self.reduce == "first" else deque(texts, maxlen=1)
+        chosen = list(islice(matches, 1)) if self.reduce == "first" else deque(matches, maxlen=1)
         return _number(chosen[0]) if chosen else None
 
 
-def _number(matched: bytes) -> float:
-    text = matched.decode(errors="replace").strip()
+def printed_number(text: str) -> float | None:
+    """As C, Python or Fortran prints one, be it NaN or infinite."""
     try:
-        return _finite(float(_FORTRAN_EXPONENT.sub(r"\1e", text)))
+        return float(_FORTRAN_EXPONENT.sub(r"\1e", text.strip()))
     except ValueError:
-        raise Unreadable(f"{text[:40]!r} is not a number") from None
+        return None
+
+
+def _before_any_line_end(token: re.Match[str]) -> str:
+    """Output that passed through a terminal, as with `ssh -t`, has CR LF."""
+    return r"(?=\r?$)" if token[0] == "$" else token[0]
+
+
+def _number(match: re.Match[bytes]) -> float:
+    matched, end = match[match.re.groups] or b"", match.end(match.re.groups)
+    # Or ([0-9.]+) would take 1.0D+03 for 1.
+    if end == match.end() and (exponent := _EXPONENT.match(match.string, end)):
+        matched += exponent[0]
+    text = matched.decode(errors="replace").strip()
+    if (number := printed_number(text)) is None:
+        raise Unreadable(f"{text[:40]!r} is not a number")
+    return _finite(number)
 
 
 def _finite(number: float) -> float:

@@ -1,12 +1,14 @@
 """Text with `{name}` placeholders."""
 
 import re
+from codecs import BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Collection, Mapping, Sequence
 
 from hpctune.errors import BadInput, unknown
 from hpctune.spec.values import NAME, Value, as_text, as_words
 
 _BRACED_NAME = re.compile(rf"(?<!\{{)(\{{+)({NAME})(\}}+)")
+_WIDE_NAME = re.compile(r"\{\x00(\w\x00)+\}")
 
 
 class Template:
@@ -38,7 +40,10 @@ class Template:
     @classmethod
     def from_bytes(cls, content: bytes) -> "Template":
         """An input deck, in whatever encoding and with whatever line ends it has."""
-        return cls(content.decode(errors="surrogateescape"))
+        text = content.decode(errors="surrogateescape")
+        if _WIDE_NAME.search(text) and content.startswith((BOM_UTF16_LE, BOM_UTF16_BE)):
+            raise BadInput("placeholders cannot be filled in UTF-16; save the template as UTF-8")
+        return cls(text)
 
     def fill(self, values: Mapping[str, Value]) -> str:
         return self.join([as_text(values[name]) for name in self.slots])

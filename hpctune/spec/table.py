@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from collections.abc import Callable
 from functools import cached_property
@@ -10,8 +11,14 @@ from typing import TypeVar
 from hpctune.errors import BadInput
 from hpctune.spec.cells import from_cell
 from hpctune.spec.knobs import Domain
+from hpctune.spec.limits import MAX_COLUMNS
 from hpctune.spec.values import NAME, Value, is_number
 
+# The columns that hpctune's own exports end with.
+OBSERVATION_COLUMNS = ("status", "host", "node_type", "phase", "exit_status", "reason", "revision")
+POINT_COLUMNS = ("measured", "confirmed", "runs", "failures", "reliable", "node_type")
+
+_log = logging.getLogger(__name__)
 _HEADER_WITHIN = 30  # lines
 _PREFIX = r"[ \"]*(?:metric|feature) *:"
 _PREFIXED_HEADER = re.compile(rf"([,;\t]){_PREFIX}|^{_PREFIX}[^,;\t]*([,;\t])", re.IGNORECASE)
@@ -29,6 +36,11 @@ class Table:
     def __init__(self, text: str) -> None:
         self.delimiter, lines = _split(text)
         (self.header_line, self.header), *below = lines
+        if sum(map(bool, self.header)) > MAX_COLUMNS:
+            raise BadInput(f"the columns are over the limit of {MAX_COLUMNS:,}")
+        self.export_columns = _export_columns(self.header)
+        # In our own export, 2,2 and n/a are text beyond doubt.
+        self._is_literal = bool(self.export_columns) and self.delimiter == ","
         rows = [(number, cells) for number, cells in below if cells != self.header]
         self.lines = [number for number, _ in rows]
         self._rows = [cells for _, cells in rows]
@@ -58,9 +70,10 @@ class Table:
 
     def value(self, cell: str, domain: Domain | None = None) -> Value:
         text, value = cell.strip(), from_cell(cell)
-        if domain and (spelled := domain.spelled(text)) is not None:
+        is_exact = self._is_literal and domain and domain.index(value) is not None
+        if domain and not is_exact and (spelled := domain.spelled(text)) is not None:
             return spelled
-        if self.delimiter != ";" and not isinstance(value, str):
+        if self._is_literal or (self.delimiter != ";" and not isinstance(value, str)):
             return value
         mark = decimal[1] if (decimal := _DECIMAL.fullmatch(text)) else None
         if _MAYBE_THOUSANDS.fullmatch(text) and {mark} != self._decimal_marks:
@@ -72,18 +85,23 @@ class Table:
             raise BadInput(f"{text} is ambiguous; use a decimal point, or put ' before text")
         return from_cell(text.replace(",", ".")) if mark == "," else value
 
-    def check_gaps(self, position: int, name: str, column: list[Value], remedy: str) -> None:
-        """Among numbers, a cell such as N/A is a missing value rather than a text."""
-        distinct = dict.fromkeys(column)
-        if not any(map(is_number, distinct)):
+    def check_texts(self, position: int, name: str, column: list[Value], remedy: str) -> None:
+        """Among numbers, N/A is a missing value, and other text may be a mistyped number."""
+        if self._is_literal or not any(map(is_number, column)):
             return
-        for gap in (v for v in distinct if isinstance(v, str) and _NO_VALUE.fullmatch(v)):
-            row = column.index(gap)
-            if not self._rows[row][position].startswith("'"):
-                raise BadInput(
-                    f"line {self.lines[row]}: column {name} has {gap!r} among its numbers; "
-                    f"if that is a value, {remedy}"
-                )
+        texts: dict[str, int] = {}
+        for value, cells, line in zip(column, self._rows, self.lines, strict=True):
+            if isinstance(value, str) and not cells[position].startswith("'"):
+                texts.setdefault(value, line)
+        for gap in filter(_NO_VALUE.fullmatch, texts):
+            raise BadInput(
+                f"line {texts[gap]}: column {name} has {gap!r} among its numbers; "
+                f"if that is a value, {remedy}"
+            )
+        if texts:
+            text = next(iter(texts))
+            problem = f"line {texts[text]}: {name} has the text {text!r} among its numbers"
+            _log.warning("%s; if that is meant, %s", problem, remedy)
 
     @cached_property
     def _decimal_marks(self) -> set[str]:
@@ -93,10 +111,18 @@ class Table:
         return {decimal[1] for decimal in decimals if not _MAYBE_THOUSANDS.fullmatch(decimal[0])}
 
 
+def _export_columns(header: list[str]) -> range:
+    """The positions of the columns that an export ends with."""
+    names = [cell.strip().removeprefix("trial:") for cell in header]
+    for own in (OBSERVATION_COLUMNS, POINT_COLUMNS):
+        for at in reversed(range(len(names))):
+            if tuple(names[at : at + len(own)]) == own:
+                return range(at, at + len(own))
+    return range(0)
+
+
 def _split(text: str) -> tuple[str, list[_Line]]:
     """The delimiter, and the lines that hold cells, from the header on."""
-    if "\0" in text:
-        raise BadInput("the file is not UTF-8 text; save it as CSV in UTF-8")
     top = re.split(r"\r\n?|\n", text, maxsplit=_HEADER_WITHIN)[:_HEADER_WITHIN]
     prefixed = next(filter(None, map(_PREFIXED_HEADER.search, top)), None)
     header = prefixed or next(filter(None, map(_PLAIN_HEADER.search, top[:9])), None)

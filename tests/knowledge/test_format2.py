@@ -14,9 +14,16 @@ from knowledge.test_format1 import known_fields
 STORED = Path(__file__).with_name("format2")
 
 
-def is_exported_as_stored(project, what):
-    expected = json.loads((STORED / f"{what}.json").read_text())
-    return known_fields(project.observations("--what", what), expected) == expected
+def rounded(text):
+    """Predictions are scaled with exp and log, whose last digit depends on the processor."""
+    return json.loads(text, parse_float=lambda number: f"{float(number):.12e}")
+
+
+def is_exported_as_stored(project, what, name=None):
+    text = (STORED / f"{name or what}.json").read_text()
+    read = rounded if what == "points" else json.loads
+    exported = read(json.dumps(project.observations("--what", what)))
+    return known_fields(exported, read(text)) == read(text)
 
 
 @pytest.mark.parametrize("without", ["app.h5", "app.h5.journal"])
@@ -39,9 +46,8 @@ def test_what_production_has_learned_opens_whole(project, without):
     ignore = shutil.ignore_patterns(without)
     shutil.copytree(STORED, project.folder, ignore=ignore, dirs_exist_ok=True)
     project.kb = project.folder / "steps.h5"
-    for name, what in (("steps", "observations"), ("steps-points", "points")):
-        expected = json.loads((STORED / f"{name}.json").read_text())
-        assert known_fields(project.observations("--what", what), expected) == expected
+    assert is_exported_as_stored(project, "observations", "steps")
+    assert is_exported_as_stored(project, "points", "steps-points")
     kinds = {type(record).__name__ for record in load_history(project.kb).records}
     assert kinds >= {"Steps", "Round", "Drift", "Settled"}
 

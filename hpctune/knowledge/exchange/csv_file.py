@@ -1,7 +1,6 @@
 """Measurements as CSV: knobs, then `metric:`, `feature:` and `std:` columns."""
 
 import logging
-import math
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
@@ -9,18 +8,16 @@ from functools import partial
 from typing import Any, get_args
 
 from hpctune.errors import BadInput, blame, unknown
-from hpctune.knowledge.exchange.measurements import Measurements, Row, settled
+from hpctune.knowledge.exchange.measurements import Measurements, Row, measured_number, settled
 from hpctune.knowledge.exchange.names import FIELD, KNOB, METRIC, Names
-from hpctune.knowledge.export import OBSERVATION_COLUMNS, POINT_COLUMNS
 from hpctune.knowledge.records import Status
 from hpctune.spec.cells import from_cell
 from hpctune.spec.knobs import Domain
-from hpctune.spec.table import Table
+from hpctune.spec.table import OBSERVATION_COLUMNS, POINT_COLUMNS, Table
 from hpctune.spec.values import Value, as_text, is_number
 
 _log = logging.getLogger(__name__)
 _PREFIXED = re.compile(r"(metric|feature|std|trial) *:(.*)", re.IGNORECASE | re.DOTALL)
-_NO_NUMBER = re.compile(r"|[+-]?(nan|inf|infinity)|#?n/?a|null|none", re.IGNORECASE)
 
 
 @dataclass
@@ -33,16 +30,13 @@ class _Layout:
     stds: dict[str, int] = field(default_factory=dict)
     remarks: dict[str, int] = field(default_factory=dict)  # the columns that `export` ends with
 
-    @property
-    def is_export(self) -> bool:
-        return any(self.remarks.keys() >= set(own) for own in (OBSERVATION_COLUMNS, POINT_COLUMNS))
-
 
 def read_csv(text: str, names: Names, domains: Mapping[str, Domain]) -> Measurements:
     table = Table(text)
     with blame(f"line {table.header_line}"):
         layout = _layout(table, names)
     table.check_widths()
+    _find_early_status(table, layout, names)
 
     def by_row(columns: Mapping[str, list[Any]]) -> list[dict[str, Any]]:
         if not columns:
@@ -51,17 +45,10 @@ def read_csv(text: str, names: Names, domains: Mapping[str, Domain]) -> Measurem
         return [dict(zip(columns, cells, strict=False)) for cells in rows]
 
     def values(name: str, at: int) -> list[Value]:
-        # In our own export, 2,2 is text beyond doubt.
-        if layout.is_export and table.delimiter == ",":
-            return table.column(at, name, from_cell)
-        column = table.column(at, name, partial(table.value, domain=domains.get(name)))
-        distinct, domain = dict.fromkeys(column), domains.get(name)
-        others = [value for value in distinct if not domain or domain.index(value) is None]
-        if texts := [value for value in others if isinstance(value, str)]:
-            table.check_gaps(at, name, column, "put ' before it")
-            if any(map(is_number, distinct)):
-                line = table.lines[column.index(texts[0])]
-                _log.warning("line %d: %s has the text %r among its numbers", line, name, texts[0])
+        domain = domains.get(name)
+        column = table.column(at, name, partial(table.value, domain=domain))
+        if any(isinstance(v, str) and (not domain or domain.index(v) is None) for v in set(column)):
+            table.check_texts(at, name, column, "put ' before it")
         return column
 
     def numbers(prefix: str, name: str, at: int) -> list[float]:
@@ -104,8 +91,8 @@ def _layout(table: Table, names: Names) -> _Layout:
     texts = [match[2].strip() if match else header[at] for at, match in enumerate(matches)]
     if "metric" in prefixes:
         first_metric = prefixes.index("metric")
-    elif tuple(texts[-len(OBSERVATION_COLUMNS) :]) == OBSERVATION_COLUMNS:
-        first_metric = len(texts) - len(OBSERVATION_COLUMNS)  # an export of failures only
+    elif table.export_columns:
+        first_metric = table.export_columns.start  # an export of failures only
     else:
         raise BadInput("the header has no metric; name the columns of results like metric:time")
     knobs_lead = any(texts[at] and not prefixes[at] for at in range(first_metric))
@@ -138,10 +125,18 @@ def _layout(table: Table, names: Names) -> _Layout:
     return layout
 
 
+def _find_early_status(table: Table, layout: _Layout, names: Names) -> None:
+    """Taken for a knob, a status before the metrics would let a failed run win."""
+    name = next((name for name in layout.knobs if name.lower() == "status"), None)
+    if name and "status" not in layout.remarks and not names.known(KNOB, name):
+        words = set(table.column(layout.knobs[name], name, lambda cell: cell.strip().lower()))
+        if words - {""} and words <= {"", *get_args(Status)}:
+            layout.remarks["status"] = layout.knobs.pop(name)
+
+
 def _number(table: Table, is_deviation: bool, cell: str) -> float:
-    if not is_number(number := table.value(cell)):
-        if _NO_NUMBER.fullmatch(cell.strip()):
-            return math.nan
+    value = table.value(cell)
+    if (number := value if is_number(value) else measured_number(cell)) is None:
         raise BadInput(f"{cell.strip()!r} is not a number; leave the cell empty for a failure")
     if is_deviation and number < 0:
         raise BadInput("a standard deviation cannot be negative")

@@ -1,6 +1,7 @@
 """Files that other tools wrote: perhaps gzipped, and often JSON."""
 
 import gzip
+import io
 import json
 import math
 import zlib
@@ -10,32 +11,25 @@ from typing import Any, TypeVar
 import msgspec
 
 from hpctune.errors import BadInput
-from hpctune.spec.values import Scalar, Value, from_text, is_number
+from hpctune.knowledge.exchange.measurements import measured_number
+from hpctune.spec.files import read_bytes, read_stream, text_of
+from hpctune.spec.limits import MAX_IMPORT_BYTES
+from hpctune.spec.values import Scalar, Value, is_number
 
-MAX_BYTES = 2**30
 _GZIP = b"\x1f\x8b"
 
 _T = TypeVar("_T")
 
 
 def read_document(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            source = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP) else file
-            content = bytearray()
-            while len(content) <= MAX_BYTES and (chunk := source.read(2**24)):
-                content += chunk
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise BadInput(f"the gzip file is damaged: {error}") from None
-    except OSError as error:
-        raise BadInput(f"cannot read it: {error.strerror}") from None
-    if len(content) > MAX_BYTES:
-        raise BadInput(f"the file holds more than the limit of {MAX_BYTES // 2**30} GiB")
-    try:
-        return content.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
-        raise BadInput(f"line {line} is not UTF-8 text; save the file as UTF-8") from None
+    content = read_bytes(path, MAX_IMPORT_BYTES)
+    if content.startswith(_GZIP):
+        try:
+            with gzip.GzipFile(fileobj=io.BytesIO(content)) as packed:
+                content = read_stream(packed, MAX_IMPORT_BYTES, "unpacked, the file")
+        except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+            raise BadInput(f"the gzip file is damaged: {error}") from None
+    return text_of(content)
 
 
 def parse_json(text: str) -> Any:
@@ -77,11 +71,11 @@ def _as_scalar(content: object, field: str) -> Scalar:
 
 def as_number(content: object, field: str) -> float:
     """NaN where the file says that there is none."""
-    number = from_text(content.strip()) if isinstance(content, str) else content
+    if content is None:
+        return math.nan
+    number = measured_number(content) if isinstance(content, str) else content
     if is_number(number):
         return float(number) if abs(number) < 1e308 else math.inf
-    if content is None or str(content).strip(" +-").lower() in ("", "nan", "inf", "infinity"):
-        return math.nan
     raise BadInput(f"{field}: {_shown(content)} is not a number")
 
 

@@ -15,7 +15,8 @@ from hpctune.spec.knobs import Domain
 
 FORMATS = ("csv", "margot", "t4", "json")
 
-_JSON = re.compile(r"\s*(\{|\[\s*[{\]])")
+# JSON below a comment is refused as JSON, rather than as a table with an odd header.
+_JSON = re.compile(r"(\s*+(//|/\*|#|```).*+)*+\s*+(\{|\[\s*[{\]])")
 
 
 def read_measurements(

@@ -1,14 +1,18 @@
 """What a file says was measured, whatever its format."""
 
 import math
+import re
 from collections import Counter
 from dataclasses import dataclass, field
 
 from msgspec import Struct
 
 from hpctune.knowledge.records import Status
+from hpctune.spec.metrics import printed_number
 from hpctune.spec.schema import Distance
 from hpctune.spec.values import Configuration, Input
+
+_NO_NUMBER = re.compile(r"|#?n/?a|null|none", re.IGNORECASE)
 
 
 class Row(Struct, gc=False):
@@ -35,6 +39,11 @@ class Measurements:
     are_points: bool = False  # means, rather than single runs
     distance: Distance = "log"
     skipped: Counter[str] = field(default_factory=Counter)  # by why they are no measurements
+
+
+def measured_number(text: str) -> float | None:
+    """NaN where the text says that there is no number, and None if it says something else."""
+    return math.nan if _NO_NUMBER.fullmatch(text.strip()) else printed_number(text)
 
 
 def settled(row: Row, is_vouched_for: bool = False) -> Row:

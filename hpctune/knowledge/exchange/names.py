@@ -8,6 +8,7 @@ from collections.abc import Collection, Mapping
 
 from hpctune.errors import BadInput
 from hpctune.knowledge.records import Summary
+from hpctune.spec.limits import MAX_COLUMNS
 from hpctune.spec.metrics import BUILT_IN_METRICS
 from hpctune.spec.values import NAME
 
@@ -48,6 +49,8 @@ class Names:
         return next((name for name in names if name.lower() in spellings), None)
 
     def add(self, role: str, text: str, reserved: Collection[str] = ()) -> str:
+        if len(self._taken) == MAX_COLUMNS:
+            raise BadInput(f"the knobs, fields and metrics are over the limit of {MAX_COLUMNS:,}")
         text = text.strip()
         name = self.known(role, text) or identifier(text, reserved)
         name = self.known(role, name) or name

@@ -1,0 +1,23 @@
+"""Keeps writers away from a knowledge base that is not theirs to change."""
+
+from pathlib import Path
+
+from hpctune.knowledge.arrays import Damaged, open_published
+from hpctune.knowledge.journal import check_journal, journal_sizes
+from hpctune.knowledge.paths import journal_folder
+
+
+def check_format(kb: Path) -> None:
+    """Raises BadInput for a newer format, or for a file that is no knowledge base.
+
+    It only reads, so call it before anything is created beside the file.
+    """
+    journal = journal_folder(kb)
+    check_journal(journal)
+    try:
+        if kb.exists():
+            with open_published(kb):
+                pass
+    except Damaged:
+        if not journal_sizes(journal):  # from which it could be rebuilt
+            raise
