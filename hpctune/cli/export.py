@@ -18,7 +18,7 @@ from hpctune.knowledge.verdicts import standing_verdicts
 @click.option(
     "--what",
     type=Choice(["observations", "points", "verdicts"]),
-    help="[default: observations, or points for mARGOt]",
+    help="What to print.  [default: observations, or points for mARGOt and C]",
 )
 @click.option(
     "--format",
@@ -26,6 +26,7 @@ from hpctune.knowledge.verdicts import standing_verdicts
     type=Choice(["json", "csv", "margot", "c"]),
     default="json",
     show_default=True,
+    help="Also mARGOt's operating points, or the C library's file.",
 )
 @click.option("--json", "form", flag_value="json", help="The same as --format json.")
 @click.option(

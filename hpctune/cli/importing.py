@@ -15,7 +15,7 @@ from hpctune.spec.schema import Comparison
 @click.command("import")
 @click.argument("file", type=PATH)
 @click.option("--kb", type=PATH, required=True, help="The knowledge base, new or not.")
-@click.option("--format", "form", type=Choice(FORMATS), help="[default: by the content]")
+@click.option("--format", "form", type=Choice(FORMATS), help="FILE's.  [default: by content]")
 @click.option("--block", metavar="NAME", help="Which block of a mARGOt file.")
 @pairs_option("--input", "fields", "Add an input field to every row. May be repeated.")
 @click.option(

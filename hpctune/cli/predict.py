@@ -3,7 +3,6 @@ from pathlib import Path
 import click
 
 from hpctune.campaign.status import model_fields
-from hpctune.campaign.stored_data import drop_predictions, predict
 from hpctune.cli.model_printing import print_models
 from hpctune.cli.options import PATH, json_option
 from hpctune.cli.printing import print_json
@@ -24,6 +23,9 @@ def command(kb: Path, file: Path | None, drop: bool, as_json: bool) -> None:
       hpctune import runs.csv --kb solver.h5
       hpctune predict solver.h5
     """
+    # scikit-learn takes a second to import, which --help and completion need not wait for.
+    from hpctune.campaign.stored_data import drop_predictions, predict
+
     if drop:
         drop_predictions(kb)
         return
