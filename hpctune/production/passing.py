@@ -14,9 +14,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import IO, NoReturn
 
-from hpctune.execution.process import Ended
+from hpctune.execution.process import Ended, size_of
 from hpctune.execution.supervisor import GRACE_SECONDS, descendants, may_be_cancelled
 from hpctune.launch.become import cannot_run
+from hpctune.spec.limits import MAX_OUTPUT_BYTES
 
 TIMED_OUT = 124  # as from `timeout`
 # After SIGCONT, it has been suspended, or Slurm is about to end it.
@@ -101,7 +102,8 @@ class Passage:
                     if not (chunk := os.read(stream.fileno(), 1 << 20)):
                         return
                     with suppress(OSError):  # a full /tmp costs the metrics, and not the output
-                        copy.write(chunk)
+                        if size_of(copy) <= MAX_OUTPUT_BYTES:
+                            copy.write(chunk)
                     while chunk:
                         select.select([], [target], [])
                         chunk = chunk[os.write(target, chunk) :]

@@ -1,8 +1,17 @@
+import csv
 import gzip
+import io
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
+from hpctune.knowledge.exchange.csv_file import read_csv
+from hpctune.knowledge.exchange.names import Names
+from hpctune.knowledge.export import write_observations_csv
 from hpctune.spec.cells import to_cell
+
+from knowledge.builders import observation
 
 CLEAN = "tile,mode,metric:time,feature:n\n4,a,1.5,10\n8,007,1.125,10\n16,a,,10\n"
 ROWS = [
@@ -142,3 +151,33 @@ def test_predicted_rows_are_no_measurements(user):
     report = user.imports("a,metric:time,std:time,measured\n1,2,0.1,true\n2,1,0.3,FALSE\n")
     assert (report["added"], report["skipped"]) == (1, {"predicted": 1})
     assert user.best()["metrics"] == {"time": {"mean": 2, "std": 0.1}}
+
+
+def test_a_status_before_the_metrics_keeps_a_failed_run_from_winning(user):
+    assert user.imports("a,Status,metric:time\n1,ok,2\n2,failed,0.1\n")["knobs"] == ["a"]
+    assert user.best()["knobs"] == {"a": 1}
+
+
+def test_a_metric_may_be_written_as_fortran_prints_it(user):
+    user.imports("a,metric:time\n1,1.5D+03\n2,0.25-100\n")
+    assert user.observations("metrics") == [({"time": 1500},), ({"time": 0.25e-100},)]
+
+
+def test_json_below_a_comment_is_refused_as_json(user):
+    user.is_refused('// from Ann\n{"solve": []}', "line 1, column 1: not valid JSON")
+
+
+TEXTS = st.text("=+-@'\" \t\r\n,;.1a[]#") | st.sampled_from(["n/a", "1,250", "TRUE", "a", "é"])
+
+
+@settings(max_examples=200)
+@given(st.lists(TEXTS | st.integers(-9999, 9999), min_size=1, max_size=3), TEXTS)
+def test_any_text_is_exported_as_no_formula_and_comes_back(values, reason):
+    rows = [observation({"a": v}, {"time": 1.5}, input={"f": v}, reason=reason) for v in values]
+    exported = io.StringIO()
+    write_observations_csv(rows, ["a"], exported)
+    cells = {c for row in csv.reader(io.StringIO(exported.getvalue(), newline="")) for c in row}
+    numbers = {str(value) for value in values if isinstance(value, int)}
+    assert [cell for cell in cells - numbers if cell.lstrip().startswith(tuple("=+-@"))] == []
+    back = read_csv(exported.getvalue(), Names(None), {}).rows
+    assert [(row.knobs["a"], row.input["f"]) for row in back] == [(v, v) for v in values]

@@ -126,6 +126,22 @@ def test_a_failing_program(script, text, cause):
     assert cause in message and message.endswith("19999\n  20000") and len(message) < 400
 
 
+@pytest.mark.parametrize(
+    ("file", "cause"),
+    [
+        ("/dev/stdout", "printed over the limit of 2 GiB"),
+        ('"$1/result.csv"', "wrote a result.csv over the limit of 1 GiB"),
+    ],
+)
+def test_a_program_that_writes_without_end_is_ended(script, file, cause):
+    assert cause in failure(script("clustering", f"truncate -s 3G {file}; sleep 600"))
+
+
+def test_a_function_that_prints_without_end_is_ended(function):
+    message = failure(function("clustering", "os.ftruncate(1, 3 << 30)\nprint('more')"))
+    assert "printed over the limit of 2 GiB" in message
+
+
 def test_a_program_in_python_shows_its_error_without_the_traceback(project):
     method = Executable(command=(sys.executable, "-Sc", "{}['key']"))
     message = failure(find_plugin("clustering", method, project.folder, ()))

@@ -31,6 +31,9 @@ FROM_THE_LOADER = [
     (KNOBS, ["command is missing"]),
     (KNOBS + COMMAND, ["under [knobs]"]),
     (COMMAND, ["nothing to tune"]),
+    (COMMAND + "name = \u201capp\u201d\n" + KNOBS, ["line 2", r"'\u201c'", "retype"]),
+    (COMMAND + "[knobs]\na =\xa0[1]", ["line 3", r"'\xa0'", "retype"]),
+    ((COMMAND + KNOBS).replace("\n", "\r"), ["line 1", r"'\r'"]),
     (COMMAND + "budget = 5\n" + KNOBS, ["budget = 5", "under [search]"]),
     (COMMAND + KNOBS + "baseline = { a = 1 }", ["baseline", "top of the file"]),
     (COMMAND + KNOBS + 'restrictions = ["a > 1"]', ["restrictions", "top of the file"]),
@@ -105,5 +108,7 @@ def test_names_the_key_and_the_value(project, text, parts):
 
 def test_a_file_saved_on_windows_is_not_bad(project):
     path = project.folder / "app.toml"
-    path.write_bytes(b"\xef\xbb\xbf" + (COMMAND + KNOBS).replace("\n", "\r\n").encode())
-    assert load_campaign(path).spaces[0].size == 2
+    text = COMMAND + 'setup = """\nmodule purge\nmodule load gcc\n"""\n' + KNOBS
+    path.write_bytes(b"\xef\xbb\xbf" + text.replace("\n", "\r\n").encode())
+    campaign = load_campaign(path)
+    assert (campaign.spaces[0].size, campaign.file.setup) == (2, "module purge\nmodule load gcc\n")

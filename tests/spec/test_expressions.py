@@ -78,3 +78,29 @@ def test_columns_agree_with_python(text, rows):
     columns = {"a": column_of([a for a, _ in rows]), "b": column_of([b for _, b in rows])}
     computed = np.broadcast_to(Expression(text).numbers(columns), len(rows))
     assert computed.tolist() == [eval(text, {"a": a, "b": b}) for a, b in rows]
+
+
+def _connect(parts):
+    forms = st.sampled_from(["({} and {})", "({} or {})", "(not {} and {})", "({} if a else {})"])
+    return st.builds(str.format, forms, parts, parts)
+
+
+_TERMS = st.sampled_from(
+    ["a", "b", "2", "a // 2", "b % 3", "abs(a)", "min(a, b)", "a & 6", "b / 4"]
+)
+_COMPARISONS = st.builds(
+    str.format,
+    st.sampled_from(["{} < {}", "{} <= {} < {}", "{} != {} == {}", "{} not in [{}, {}]"]),
+    *[_TERMS] * 3,
+)
+
+
+@given(st.recursive(_COMPARISONS, _connect, max_leaves=5))
+def test_a_condition_agrees_with_python_and_with_its_conjuncts(text):
+    rows = [{"a": a, "b": b} for a in range(-3, 4) for b in range(-3, 4)]
+    columns = {name: column_of([row[name] for row in rows]) for name in "ab"}
+    condition, code = Expression(text), compile(text, "", "eval")
+    expected = [eval(code, dict(row)) for row in rows]
+    assert np.broadcast_to(condition.holds(columns), 49).tolist() == expected
+    parts = [np.broadcast_to(part.holds(columns), 49) for part in condition.conjuncts()]
+    assert np.all(parts, axis=0).tolist() == expected

@@ -26,6 +26,10 @@ def configurations(project, content, more=""):
         b' Tile , OMEGA, "mode"\n\n4 , 1.5, a \n,,\n8,0.25,007\n',
         b"Valid settings,,\n\ntile,omega,mode,\n4,1.5,a,\n8,0.25,007,\n",
         b"tile,omega,mode,metric:time,status\n4,1.5,a,1,x\n8,0.25,007,,x\n4,1.5,a,2,y\n",
+        b"tile,omega,mode\r4,1.5,a\r8,0.25,007\r",
+        b"sep=;\ntile;omega;mode\n4;1,5;a\ntile;omega;mode\n8;0,25;007\n",
+        b"tile,omega,mode,status,host,node_type,phase,exit_status,reason,revision\n"
+        b"4,1.5,a,failed,h,t,explore,1,,r\n8,0.25,007,failed,h,t,explore,1,,r\n",
     ],
 )
 def test_a_file_as_people_save_it_reads_like_a_clean_one(project, content):
@@ -43,11 +47,19 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(project, content):
         (b"4,1.5,a\n8,1,b\n", "line 1 must name the knobs"),
         (b"tile,omega,mode\n", "no configuration"),
         (b"tile,omega,mode\n4,1,caf\xe9\n", "line 2 is not UTF-8"),
+        (b"\xef\xbb\xbftile,omega,mode\n\xe9,1,a\n", "line 2 is not UTF-8"),
+        ("tile,omega,mode\n4,1,a\n".encode("utf-16-le"), "line 1 is not UTF-8"),
     ],
 )
 def test_what_is_ambiguous_is_named(project, content, message):
     with pytest.raises(BadInput, match=message):
         configurations(project, content)
+
+
+def test_a_mistyped_number_is_pointed_out(project, caplog):
+    rows = configurations(project, b"tile,omega,mode\n4,1,a\n1O,1,a\n")
+    assert [row["tile"] for row in rows] == [4, "1O"]
+    assert "line 3: tile has the text '1O' among its numbers" in caplog.text
 
 
 def test_rows_take_declared_values_and_are_crossed_with_other_knobs(project):

@@ -41,3 +41,24 @@ def test_fortran_numbers(text, number):
 def test_what_is_no_finite_number_is_refused(text):
     with pytest.raises(Unreadable):
         Metric(regex=r"\S+").read(text.encode())
+
+
+@pytest.mark.parametrize(
+    ("regex", "output", "number"),
+    [
+        (r"t = ([0-9.]+)", b"t = 1.5D+03 s", 1500),
+        (r"t = ([0-9.]+)", b"t = 2.5e-01", 0.25),
+        (r"t = (\d+)e-3", b"t = 2e-3", 2),
+        (r"^t = (\d+)$", b"t = 7\r\nend\r\n", 7),
+        (r"[$](\d+) \$$", b"$3 $\r\n$4 $ more\n", 3),
+        (r"t = (\d+)", b"\x00\xff\xfe t = 5 \x80", 5),
+    ],
+)
+def test_a_number_is_read_whole_from_any_output(regex, output, number):
+    assert Metric(regex=regex).read(output) == number
+
+
+@pytest.mark.parametrize("reduce", ["last", "mean", "median", "min", "max", "sum"])
+def test_a_nan_among_numbers_is_not_passed_over(reduce):
+    with pytest.raises(Unreadable):
+        Metric(regex=r"\S+", reduce=reduce).read(b"1 2 NaN")

@@ -31,6 +31,31 @@ def test_a_deck_keeps_its_bytes():
     assert Template.from_bytes(deck).fill_bytes({"n": "é"}) == deck.replace(b"{n}", "é".encode())
 
 
+def test_a_deck_in_utf_16_is_refused_rather_than_left_unfilled():
+    with pytest.raises(BadInput, match="save the template as UTF-8"):
+        Template.from_bytes("size = {n}\r\n".encode("utf-16"))
+    plain = "size = 4\r\n".encode("utf-16")
+    assert Template.from_bytes(plain).fill_bytes({}) == plain
+
+
+_PIECES = {b"{n}": b"{m}", b"{{n}}": b"{n}", b"${n}": b"${n}", b"{ n }": b"{ n }", b"{}": b"{}"}
+_FILLER = st.binary().map(lambda content: content.translate(None, b"{}$\0"))
+
+
+@given(st.lists(st.tuples(_FILLER, st.sampled_from(sorted(_PIECES)))), _FILLER)
+def test_any_bytes_around_placeholders_stay_and_a_value_is_not_filled_again(parts, end):
+    deck = b"".join(filler + piece for filler, piece in parts) + end
+    filled = b"".join(filler + _PIECES[piece] for filler, piece in parts) + end
+    assert Template.from_bytes(deck).fill_bytes({"n": "{m}", "m": 1}) == filled
+
+
+@given(st.text(), st.lists(st.text()).map(tuple))
+def test_a_value_is_one_word_and_a_list_one_for_each_item(text, items):
+    command = parse_command("run {text} '-x {text}' {items} end", False)
+    words = command.arguments({"text": text, "items": items})
+    assert words == ["run", text, f"-x {text}", *items, "end"]
+
+
 def output_of(command, values, folder):
     return subprocess.run(
         command.arguments(values), cwd=folder, capture_output=True, check=True

@@ -40,6 +40,31 @@ def test_ranges(knob, values):
     assert domain.index(0.15) is None
 
 
+@given(st.integers(-999, 999), st.integers(1, 99), st.integers(0, 999), st.integers(1, 9))
+def test_a_decimal_range_has_exactly_the_values_that_one_would_type(low, step, span, places):
+    def typed(digits):
+        return float(f"{digits}e-{places}")
+
+    domain = domain_of(Range(min=typed(low), max=typed(low + span), step=typed(step)))
+    values = list(map(typed, range(low, low + span + 1, step)))
+    assert domain.column(np.arange(domain.size)).tolist() == values
+    assert [domain.index(value) for value in values] == list(range(len(values)))
+    assert domain.index(typed(low - step)) is domain.index(typed(low + span + step)) is None
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.integers(0, 3)), min_size=1), st.integers(0, 9))
+def test_listed_rows_are_crossed_with_other_knobs_and_restricted(listed, most):
+    definition = SpaceDefinition(
+        knobs=dict.fromkeys("abc", Range(min=0, max=3)),
+        restrictions=(f"b + c <= {most + 3}",),
+        listed={"a": [a for a, _ in listed], "b": [b for _, b in listed]},
+    )
+    space = Space(definition, {})
+    found = [tuple(space.configuration(row).values()) for row in space.everything().tolist()]
+    valid = {(a, b, c) for a, b in listed for c in range(4) if b + c <= most + 3}
+    assert (sorted(found), space.size) == (sorted(valid), len(valid))
+
+
 RULES = [
     "a < b",
     "a * c <= n",
