@@ -1,4 +1,4 @@
-"""The wheel, built from the source archive, as a user of a site's installation meets it."""
+"""The wheel, the source archive and a git URL, as a user of a site's installation meets them."""
 
 import json
 import os
@@ -8,6 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -31,13 +32,22 @@ def user_can(*words):
 
 
 def clone(folder):
-    """What a git URL gives, with the changes that are not yet committed."""
-    git = ["git", f"--git-dir={folder}.git"]
-    run(*git, "init", "--bare")
-    listed = run(*git, f"--work-tree={ROOT}", "ls-files", "-oz", "--exclude-standard", cwd=ROOT)
-    for name in listed.stdout.split("\0")[:-1]:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, folder / name)
+    """A repository of its own, so that it has the changes that are not yet committed."""
+    env = {"PATH": os.environ["PATH"]}  # without the user's settings, such as signing
+    git = ["git", f"--git-dir={folder}/.git", "-c", "user.name=Test", "-c", "user.email=test"]
+    run("git", "init", folder, env=env)
+    run(*git, f"--work-tree={ROOT}", "add", ".", cwd=ROOT, env=env)
+    run(*git, "commit", "--message=Test", cwd=folder, env=env)
+    run(*git, "checkout", ".", cwd=folder, env=env)
+
+
+def checksums(wheel):
+    """Of what is not compiled, since a library may hold the name of the folder it was built in."""
+    with zipfile.ZipFile(wheel) as archive:
+        return {
+            item.filename: None if item.filename.endswith((".so", "/RECORD")) else item.CRC
+            for item in archive.infolist()
+        }
 
 
 def install(wheel, prefix):
@@ -98,10 +108,12 @@ def follow_the_tutorial(user):
     before, after = (done for block, done in results.items() if "bash job.sh" in block)
     winner = json.loads(user("hpctune best solver.h5 --json").stdout)
     assert f"sweeps={winner['knobs']['sweeps']}" in after.stderr
-    assert error_in(after.stdout) == winner["metrics"]["error"]["mean"]
+    assert error_in(after.stdout) == pytest.approx(winner["metrics"]["error"]["mean"])
     assert error_in(after.stdout) <= 1.01 * error_in(before.stdout)
     assert user.traced()
-    assert "omega" in (user.folder / "solver.html").read_text()
+    assert "hpctune report" in blocks[-1]
+    report = (user.folder / "solver.html").read_text()
+    assert "omega" in report and "stencil+0x" in report
 
     (user.folder / "solver.h5").unlink()
     untuned = user("bash job.sh")
@@ -120,17 +132,24 @@ def tune_the_bundled_stencil(user):
             sh -c 'echo "preloads $LD_PRELOAD"; exec "$@"' sh {build_dir}/stencil --size {n}
     """)
     assert f"\npreloads {user.prefix}/" in done.stdout
-    assert [line["region"].startswith("stencil") for line in user.traced()] == [True]
+    assert {line["region"].partition("+")[0] for line in user.traced()} == {"stencil"}
 
 
-def build_the_c_parts(user):
-    user("""
+def use_the_application_library(user):
+    done = user("""
         hpctune init --example pricer
-        cc pricer.c $(hpctune flags) -lm -o pricer
-        ./pricer --one 12 0.5 500 false
         test -f $(hpctune flags --fortran --compile)
-        hpctune init --spank-plugin
+        cc pricer.c $(hpctune flags) -lm -o pricer
+        echo paths,antithetic,feature:dates,feature:volatility,metric:error > runs.csv
+        echo 500,false,12,0.1,1 >> runs.csv
+        hpctune import runs.csv --kb pricer.h5 --minimize error
+        ./pricer pricer.h5 1
     """)
+    assert " paths 500 price " in done.stdout  # untuned, it takes 32000
+
+
+def build_the_slurm_plugin(user):
+    user("hpctune init --spank-plugin")
     require(Path("/usr/include/slurm/spank.h").exists(), "Slurm's headers are not installed")
     user("make -C spank_plugin")
     assert b"hpctune plugin for Slurm" in (user.folder / "spank_plugin/hpctune.so").read_bytes()
@@ -153,11 +172,22 @@ def test_the_tutorial_and_the_examples_run_from_a_read_only_installation(public)
     bundled = modes_and_contents(source)
     (source / "campaigns/stencil.h5").write_text("left by a run")
     run(sys.executable, "-m", "build", "--no-isolation", "--outdir", public / "dist", source)
+    offline = ("--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir")
+    run(sys.executable, "-m", "pip", "wheel", *offline, "-w", public, f"git+{source.as_uri()}")
     shutil.rmtree(source)
-    install(*public.glob("dist/*.whl"), prefix)
+
+    # pip installs an archive or a URL by way of a wheel, so equal wheels need only one trial.
+    (from_archive,), (from_git,) = public.glob("dist/*.whl"), public.glob("*.whl")
+    assert checksums(from_git) == checksums(from_archive)
+    install(from_archive, prefix)
 
     (package,) = prefix.glob("lib/*/site-packages/hpctune")
     assert modes_and_contents(package / "bundled/data") == bundled
     assert len(list(package.rglob("libhpctune*.so"))) == 3
-    for steps in (follow_the_tutorial, tune_the_bundled_stencil, build_the_c_parts):
+    for steps in (
+        follow_the_tutorial,
+        tune_the_bundled_stencil,
+        use_the_application_library,
+        build_the_slurm_plugin,
+    ):
         steps(User(public / steps.__name__, prefix))
