@@ -5,7 +5,8 @@ from typing import Any
 import click
 
 from hpctune.cli.options import PATH, input_option, json_option, pairs_option
-from hpctune.cli.printing import print_json, print_rows, winner_rows
+from hpctune.cli.printing import print_json, print_rows
+from hpctune.cli.winner_printing import winner_rows
 from hpctune.errors import BadInput, HpctuneError
 from hpctune.knowledge.query import Query, select
 from hpctune.spec.values import describe

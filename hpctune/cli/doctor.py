@@ -3,7 +3,7 @@ from pathlib import Path
 
 import click
 
-from hpctune.cli.options import WORD, json_option
+from hpctune.cli.options import json_option, kbs_option
 from hpctune.cli.printing import print_json, print_rows
 from hpctune.doctor.cluster import check_cluster
 from hpctune.doctor.programs import check_mpi, check_thread_library
@@ -12,14 +12,7 @@ from hpctune.launch.request import Request
 
 
 @click.command("doctor")
-@click.option(
-    "--kb",
-    "kbs",
-    type=WORD,
-    multiple=True,
-    metavar="KB",
-    help="A knowledge base to check, with its folder.  [default: $HPCTUNE_KB, else this folder]",
-)
+@kbs_option("A knowledge base to check, with its folder.  [default: $HPCTUNE_KB, else this folder]")
 @json_option
 def command(kbs: tuple[str, ...], as_json: bool) -> None:
     """Say what works on this machine, and how to mend what does not.

@@ -9,7 +9,6 @@ from hpctune.cli.options import PATH, Choice
 from hpctune.knowledge import export
 from hpctune.knowledge.exchange.margot_export import write_margot
 from hpctune.knowledge.history import load_history
-from hpctune.knowledge.steps import in_order, observations_in
 from hpctune.knowledge.verdicts import standing_verdicts
 
 
@@ -30,7 +29,7 @@ from hpctune.knowledge.verdicts import standing_verdicts
 )
 @click.option("--json", "form", flag_value="json", help="The same as --format json.")
 @click.option(
-    "--all", "everything", is_flag=True, help="Include the observations that were set aside."
+    "--all", "set_aside", is_flag=True, help="Include the observations that were set aside."
 )
 @click.option("--block", metavar="NAME", help="For mARGOt.  [default: the campaign's name]")
 @click.option("--node-type", metavar="TYPE", help="For mARGOt and C: only this node type's points.")
@@ -38,7 +37,7 @@ def command(
     kb: Path,
     what: str | None,
     form: str,
-    everything: bool,
+    set_aside: bool,
     block: str | None,
     node_type: str | None,
 ) -> None:
@@ -52,9 +51,11 @@ def command(
     what = what or ("points" if form in ("margot", "c") else "observations")
     if form in ("margot", "c") and what != "points":
         raise click.UsageError(f"--format {form} goes with --what points")
-    if form != "margot" and (block is not None or (node_type is not None and form != "c")):
-        raise click.UsageError("--block and --node-type go with --format margot")
-    if everything and what != "observations":
+    if block is not None and form != "margot":
+        raise click.UsageError("--block goes with --format margot")
+    if node_type is not None and form not in ("margot", "c"):
+        raise click.UsageError("--node-type goes with --format margot or c")
+    if set_aside and what != "observations":
         raise click.UsageError("--all goes with --what observations")
     if form == "c":
         sys.stdout.buffer.write(compile_knowledge(kb, node_type))
@@ -72,13 +73,10 @@ def command(
     elif what == "points":
         export.write_json(export.point_rows(history.points()), sys.stdout)
     else:
-        ordinary = history.all_observations() if everything else history.observations()
-        blocks = history.steps(None if everything else history.plan.summary.revision)
-        observations = in_order(ordinary, *map(observations_in, blocks))
+        observations = history.with_steps(set_aside)
         if form == "csv":
             export.write_observations_csv(
                 list(observations), history.plan.summary.knobs, sys.stdout
             )
         else:
             export.write_json(map(export.observation_fields, observations), sys.stdout)
-    sys.stdout.flush()

@@ -15,13 +15,15 @@ from hpctune.spec.schema import Comparison
 @click.command("import")
 @click.argument("file", type=PATH)
 @click.option("--kb", type=PATH, required=True, help="The knowledge base, new or not.")
-@click.option("--format", "form", type=Choice(FORMATS), help="FILE's.  [default: by content]")
+@click.option(
+    "--format", "form", type=Choice(FORMATS), help="The file's format.  [default: by its content]"
+)
 @click.option("--block", metavar="NAME", help="Which block of a mARGOt file.")
 @pairs_option("--input", "fields", "Add an input field to every row. May be repeated.")
 @click.option(
     "--input-key", "keys", multiple=True, metavar="NAME", help="A field that must match exactly."
 )
-@pairs_option("--compare", "comparisons", "NAME=le or NAME=ge, as for mARGOt's features.")
+@pairs_option("--compare", "comparisons", "FEATURE=le or FEATURE=ge, as for mARGOt.")
 @click.option("--minimize", metavar="EXPRESSION", help="The goal.  [default: the first metric]")
 @click.option("--maximize", metavar="EXPRESSION", help="Instead of --minimize.")
 @json_option

@@ -4,6 +4,7 @@ import click
 
 from hpctune.bundled.examples import examples, spank_plugin
 from hpctune.cli.options import PATH, Choice, words_argument
+from hpctune.cli.printing import table
 
 _EXAMPLES = examples()
 
@@ -60,5 +61,4 @@ def command(
 
 
 def _listing() -> str:
-    width = max(map(len, _EXAMPLES), default=0)
-    return "\n".join(f"{name:<{width}}  {each.summary}" for name, each in _EXAMPLES.items())
+    return table([(name, example.summary) for name, example in _EXAMPLES.items()])

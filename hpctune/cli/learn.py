@@ -3,8 +3,8 @@ from pathlib import Path
 import click
 
 from hpctune.campaign.status import read_status
-from hpctune.cli.campaign_status import print_status
 from hpctune.cli.options import PATH, json_option, kb_option, retry_option
+from hpctune.cli.status_printing import print_status
 from hpctune.errors import HpctuneError
 from hpctune.knowledge.history import load_history
 from hpctune.production.learner import learn

@@ -1,9 +1,14 @@
 """Models and their scores, for people."""
 
-from hpctune.cli.printing import print_rows, quantity
+from collections.abc import Sequence
+
+import click
+
+from hpctune.cli.printing import print_rows
 from hpctune.knowledge.model_records import MetricModel
 from hpctune.knowledge.records import Models
 from hpctune.knowledge.selection import node_type_name
+from hpctune.knowledge.wording import quantity
 from hpctune.spec.values import describe
 
 _WHY_NOT = {
@@ -13,7 +18,15 @@ _WHY_NOT = {
 }
 
 
-def print_models(record: Models, names_node_type: bool, state: str) -> None:
+def print_models(records: Sequence[Models], state: str) -> None:
+    names_node_type = len({record.node_type for record in records}) > 1
+    for number, record in enumerate(records):
+        if number:
+            click.echo()
+        _print_record(record, names_node_type, state)
+
+
+def _print_record(record: Models, names_node_type: bool, state: str) -> None:
     targets = f"R² ≥ {record.r2:g} and MAPE ≤ {100 * record.mape:g}%"
     if record.are_good:
         verdict = f"{targets} are met"

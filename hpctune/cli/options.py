@@ -45,6 +45,10 @@ def pairs_option(flag: str, name: str, help: str) -> Callable[[_Command], _Comma
     return click.option(flag, name, multiple=True, metavar="K=V", callback=_pairs, help=help)
 
 
+def kbs_option(help: str) -> Callable[[_Command], _Command]:
+    return click.option("--kb", "kbs", type=WORD, multiple=True, metavar="KB", help=help)
+
+
 def words_argument(metavar: str, required: bool = False) -> Callable[[_Command], _Command]:
     """The words of another program."""
     return click.argument("words", type=WORD, metavar=metavar, nargs=-1, required=required)

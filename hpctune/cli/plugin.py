@@ -7,6 +7,7 @@ import shlex
 
 import click
 
+from hpctune.cli.streams import message_line
 from hpctune.errors import BadInput
 from hpctune.launch.request import job_request
 from hpctune.launch.whole_job import items_for
@@ -23,8 +24,7 @@ class _Collected(logging.Handler):
         self.lines: list[str] = []
 
     def emit(self, record: logging.LogRecord) -> None:
-        kind = "warning: " if record.levelno > logging.INFO else ""
-        self.lines.append(f"#hpctune: {kind}{record.getMessage()[:4000]}".replace("\0", " "))
+        self.lines.append(f"#{message_line(record)[:4000]}".replace("\0", " "))
 
 
 @click.command("plugin", hidden=True)

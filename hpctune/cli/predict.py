@@ -32,6 +32,5 @@ def command(kb: Path, file: Path | None, drop: bool, as_json: bool) -> None:
     records = predict(kb, file)
     if as_json:
         print_json(list(map(model_fields, records)))
-        return
-    for record in records:
-        print_models(record, len({each.node_type for each in records}) > 1, "predicted")
+    else:
+        print_models(records, "predicted")

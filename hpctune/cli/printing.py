@@ -5,11 +5,6 @@ from collections.abc import Iterable, Sequence
 import click
 import msgspec
 
-from hpctune.knowledge.winner import Winner
-from hpctune.knowledge.wording import doubts, gain_text, origin_text
-from hpctune.knowledge.wording import quantity as quantity
-from hpctune.spec.values import describe
-
 _LABEL_WIDTH = 10
 
 
@@ -24,17 +19,7 @@ def print_rows(rows: Iterable[tuple[str, str]]) -> None:
             click.echo(f"{label:<{_LABEL_WIDTH}} {text}")
 
 
-def print_table(rows: Sequence[Sequence[str]]) -> None:
+def table(rows: Sequence[Sequence[str]]) -> str:
+    """A line for each row, however narrow the terminal, so that it suits grep and logs."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
-
-
-def winner_rows(winner: Winner) -> list[tuple[str, str]]:
-    metrics = ", ".join(f"{name} {quantity(name, **m)}" for name, m in winner.metrics().items())
-    return [
-        ("best", describe(winner.points.configuration(winner.choice.row))),
-        ("metrics", f"{metrics} ({origin_text(winner)})"),
-        ("gain", gain_text(winner)),
-        *doubts(winner),
-    ]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)

@@ -44,7 +44,7 @@ def command(
     if explore_share is not None:
         raise click.UsageError("--explore-share goes with --learn")
     if not words:
-        raise click.UsageError("Missing argument '-- COMMAND...'.")
+        raise click.MissingParameter(param_type="argument", param_hint="'-- COMMAND...'")
     template = Words(words)
     tuning = tuning_for(template.names, **options)
     become(template.arguments(tuning.values), tuning.env)

@@ -8,13 +8,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 
+def message_line(record: logging.LogRecord) -> str:
+    kind = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
+    return f"hpctune: {kind}{record.getMessage()}"
+
+
 class Messages(logging.Handler):
     """Looks stderr up for each message, since the progress bar stands in for it."""
 
     def emit(self, record: logging.LogRecord) -> None:
-        kind = f"{record.levelname.lower()}: " if record.levelno > logging.INFO else ""
         try:
-            sys.stderr.write(f"hpctune: {kind}{record.getMessage()}\n")
+            sys.stderr.write(f"{message_line(record)}\n")
         except (OSError, AttributeError):
             return  # a full or closed log must not fail the job
 

@@ -2,25 +2,21 @@ import math
 import re
 import signal
 import sys
-from collections import Counter
 from pathlib import Path
 from typing import Any
 
 import click
 
 from hpctune.cli.options import PATH, WORD, input_option, json_option, words_argument
-from hpctune.cli.printing import print_json, print_table
 from hpctune.cli.tuning import all_knobs_option, default_option
+from hpctune.cli.verdict_printing import print_verdicts
 from hpctune.launch.request import Request
 from hpctune.launch.tuning import tune_for_check
 from hpctune.machine import inherited_environment
 from hpctune.spec.commands import Words
 from hpctune.threads.comparison import Rules
-from hpctune.threads.recording import Report, check_program
+from hpctune.threads.recording import check_program
 from hpctune.threads.runs import Program
-
-_VERDICTS = {True: "permitted", False: "refused", None: "unchecked"}
-_TOLERANCE = click.FloatRange(0)
 
 
 def _patterns(
@@ -69,7 +65,7 @@ def _finite(_: click.Context, __: click.Parameter, number: float | None) -> floa
 )
 @click.option(
     "--abs-tolerance",
-    type=_TOLERANCE,
+    type=click.FloatRange(0),
     default=0.0,
     metavar="AMOUNT",
     callback=_finite,
@@ -124,42 +120,4 @@ def command(
         stdin = Path("/dev/stdin").resolve()
     program = Program(template.arguments(tuning.values), env, stdin, files)
     report = check_program(kb, program, Rules(ignore, tolerance, abs_tolerance), timeout, replace)
-    if as_json:
-        print_json({"runs": report.runs, "regions": _rows(report)})
-    else:
-        _print_table(report, kb)
-
-
-def _rows(report: Report) -> list[dict[str, Any]]:
-    return [
-        {
-            "region": finding.region.region,
-            "source": source,
-            "threads": finding.region.ceiling,
-            "verdict": _VERDICTS[finding.permitted],
-            "reason": finding.reason,
-            "build_id": finding.region.build_id,
-        }
-        for finding, source in report.rows
-    ]
-
-
-def _print_table(report: Report, kb: Path) -> None:
-    rows = _rows(report)
-    columns = [
-        c for c in ("region", "source", "threads", "verdict", "reason") if any(r[c] for r in rows)
-    ]
-    print_table([columns, *([str(row[column]) for column in columns] for row in rows)])
-    counts = Counter(row["verdict"] for row in rows)
-    summary = ", ".join(f"{counts[name]} {name}" for name in _VERDICTS.values() if counts[name])
-    click.echo(f"\n{summary}, after {report.runs} runs; recorded in {kb}.")
-    if any(" became " in row["reason"] for row in rows):
-        click.echo(
-            "If a refusal quotes only a timing or rounding, check again with --replace and "
-            "--ignore or --tolerance."
-        )
-    if any(row["verdict"] == "permitted" and row["threads"] == 2 for row in rows):
-        click.echo(
-            "A region checked with two threads will get one thread or all. "
-            "Check with more to permit the sizes between."
-        )
+    print_verdicts(report, kb, as_json)

@@ -6,10 +6,10 @@ import msgspec
 
 from hpctune.campaign.failures import explain
 from hpctune.campaign.start import Result
-from hpctune.cli.campaign_run import explore
-from hpctune.cli.campaign_status import print_status
+from hpctune.cli.exploring import explore
 from hpctune.cli.options import PATH, all_nodes_option, json_option, kb_option, retry_option
-from hpctune.cli.printing import print_json, print_rows, print_table
+from hpctune.cli.printing import print_json, print_rows, table
+from hpctune.cli.status_printing import print_status
 from hpctune.knowledge.records import Experts
 from hpctune.learning.threads.models import Validation
 from hpctune.threads.training.request import TrainingRequest
@@ -108,6 +108,6 @@ def _print_validation(validation: Validation) -> None:
         "\nSpeed-up over the default, by models that never saw the program (replayed from the "
         "trials):\n"
     )
-    print_table(validation.table())
+    click.echo(table(validation.table()))
     click.echo()
     print_rows(validation.shares())

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from hpctune.cli.options import WORD, Choice, input_option, pairs_option, together
+from hpctune.cli.options import Choice, input_option, kbs_option, pairs_option, together
 from hpctune.errors import BadInput
 from hpctune.launch.request import POLICIES, Request
 from hpctune.launch.survey import Survey
@@ -22,14 +22,7 @@ all_knobs_option = click.option(
 )
 tuning_options = together(
     [
-        click.option(
-            "--kb",
-            "kbs",
-            type=WORD,
-            multiple=True,
-            metavar="KB",
-            help="A knowledge base. May be repeated.  [default: $HPCTUNE_KB]",
-        ),
+        kbs_option("A knowledge base. May be repeated.  [default: $HPCTUNE_KB]"),
         input_option,
         default_option,
         all_knobs_option,
