@@ -44,6 +44,7 @@ _SLURM_VARIABLES = (
 
 def campaign(data: bytes) -> None:
     if not re.search(rb"""["']/|\.\./""", data):  # it reads the files that it names
+        _saved(b"size = {{n}}\n", "deck.in")
         load_campaign(_saved(data))
 
 
@@ -59,9 +60,10 @@ def placeholders(data: bytes) -> None:
     filled = deck.fill_bytes({name: f"{{{name}}}" for name in deck.names})
     assert filled.translate(None, b"{}") == data.translate(None, b"{}")
     for shell in (True, False):
-        command = parse_command(_argument(data), shell)
-        for value in (4, ("-O3", "-g"), "a 'b'\n$(c)"):
-            command.arguments(dict.fromkeys(command.names, value))
+        with suppress(HpctuneError):
+            command = parse_command(_argument(data), shell)
+            for value in (4, ("-O3", "-g"), "a 'b'\n$(c)"):
+                command.arguments(dict.fromkeys(command.names, value))
 
 
 def listing(data: bytes) -> None:

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from hpctune.errors import BadInput
 from hpctune.knowledge.arrays import Damaged
+from hpctune.knowledge.consistency import fitting, models_fit
 from hpctune.knowledge.journal import journal_sizes, read_journal
 from hpctune.knowledge.kinds import by_kind
 from hpctune.knowledge.paths import journal_folder
@@ -72,16 +73,8 @@ class History:
     def observations(self, plan: Plan | None = None) -> list[Observation]:
         """Those that count for a plan, by default the current one: its trials, and imports."""
         summary = (plan or self.plan).summary
-        knobs, fields = set(summary.knobs), set(summary.input_fields)
-        return [
-            o
-            for o in self.unretracted()
-            if (
-                o.knobs.keys() == knobs and o.input.keys() == fields
-                if o.revision == IMPORTED
-                else o.revision == summary.revision
-            )
-        ]
+        revisions = (IMPORTED, summary.revision)
+        return list(fitting((o for o in self.unretracted() if o.revision in revisions), summary))
 
     def trials(self) -> list[Observation]:
         """What the current campaign has measured itself."""
@@ -114,6 +107,7 @@ class History:
         """The latest for each node type and value of the `input_keys`."""
         plan = plan or self.plan
         own = (r for r in self.records if isinstance(r, Models) and r.plan == plan.id)
+        own = (record for record in own if models_fit(record, plan.summary))
         return list({(record.node_type, key_of(record.keys)): record for record in own}.values())
 
     def node_seconds(self) -> float:
@@ -130,7 +124,8 @@ class History:
         studies: dict[StudyKey, Histories] = {}
         revision = plan.summary.revision
         drifts = [r for r in self.records if isinstance(r, Drift) and r.revision == revision]
-        observations = in_order(self.observations(plan), sample_of(self.steps(revision)))
+        steps = fitting(sample_of(self.steps(revision)), plan.summary)
+        observations = in_order(self.observations(plan), steps)
         for observation in by_kind(list(observations), plan, drifts):
             study = studies.setdefault((observation.node_type, key_of(observation.input)), {})
             study.setdefault(key_of(observation.knobs), []).append(observation)

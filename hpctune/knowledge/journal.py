@@ -9,7 +9,8 @@ from pathlib import Path
 
 import msgspec
 
-from hpctune.knowledge.records import FORMAT_VERSION, Record, check_version
+from hpctune.knowledge.consistency import is_sound
+from hpctune.knowledge.records import FORMAT_VERSION, Plan, Record, check_version
 from hpctune.machine import host_name
 
 SINGLE_SUFFIX = ".single.jsonl"
@@ -115,6 +116,13 @@ def _check_header(path: Path, line: bytes) -> None:
     check_version(path, msgspec.json.decode(line, type=_Header).hpctune_journal)
 
 
+def _record(line: bytes) -> Record:
+    record = _decoder.decode(line)
+    if isinstance(record, Plan) and not is_sound(record):
+        raise msgspec.ValidationError("the parts of a plan do not match")
+    return record
+
+
 def _read_file(path: Path, start: int, records: list[Record], with_steps: bool) -> int:
     with path.open("rb") as file:
         offset = file.seek(start if start <= os.fstat(file.fileno()).st_size else 0)
@@ -127,7 +135,7 @@ def _read_file(path: Path, start: int, records: list[Record], with_steps: bool) 
                 if not offset:
                     _check_header(path, line)
                 elif with_steps or not line.startswith(_STEPS):
-                    records.append(_decoder.decode(line))
+                    records.append(_record(line))
             except _DAMAGE:
                 damaged += 1
             offset += len(line)

@@ -62,6 +62,12 @@ def test_columns(project):
         import_file(Request(path, project.kb))
 
 
+def test_a_cell():
+    assert Table("a\n" + "x" * 131_072).lines == [2]
+    with pytest.raises(BadInput, match=r"line 2: field larger than field limit \(131072\)"):
+        Table("a\n" + "x" * 131_073)
+
+
 def test_knobs(project):
     most = CAMPAIGN % "" + "".join(f"k{number} = [1, 2]\n" for number in range(199))
     assert len(load_campaign(project.write(most)).definition.knobs) == 200
