@@ -113,6 +113,7 @@ def test_the_objective_of_t4_is_its_goal(user):
         ({"solve": [point(rate="fast")]}, r'solve\[0\].metrics.rate: "fast" is not a number'),
         ({"solve": [point(rate=[1, -1])]}, "cannot be negative"),
         ({"solve": [point(None, rate=1)]}, r"solve\[0\].knobs.threads: null"),
+        ({"solve": [point("a\0", rate=1)]}, r"solve\[0\].knobs.threads: .* NUL"),
         ({"solve": [point("\ud800", rate=1)]}, r"solve\[0\].knobs.threads"),
         ({"solve": [point(a=1), point(a=1) | {"features": {}}]}, r"\[1\].features: 'size' is miss"),
         ({"solve": [point(a=1, b=1), point(a=1)]}, r"solve\[1\].metrics: 'b' is missing"),

@@ -62,6 +62,8 @@ def as_value(content: object, field: str) -> Value:
 
 def _as_scalar(content: object, field: str) -> Scalar:
     if isinstance(content, str):
+        if "\0" in content:  # no command or CSV file can hold it
+            raise BadInput(f"{field}: text cannot contain the NUL character")
         if content.isascii() or content.encode(errors="replace").decode() == content:
             return content
     elif isinstance(content, int | float) and abs(content) < 1e308:
