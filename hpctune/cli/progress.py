@@ -7,8 +7,8 @@ import time
 from datetime import timedelta
 
 from hpctune.campaign.progress import Progress
-from hpctune.cli.printing import quantity
 from hpctune.knowledge.records import Observation
+from hpctune.knowledge.wording import quantity
 from hpctune.spec.values import describe
 
 _log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ class Lines:
         if progress.done > self._shown and now >= self._due:
             # Ever rarer, down to one a minute, so that the log of a long campaign stays short.
             self._shown, self._due = progress.done, now + min(1 + (now - self._began) / 10, 60)
-            _log.info("%s", ", ".join(filter(None, _parts(progress))))
+            _log.info("%s", _described(progress))
 
     def close(self) -> None:
         """Lines need no ending."""
@@ -60,7 +60,7 @@ class Bar(Lines):
         self._text = ""
 
     def show(self, progress: Progress) -> None:
-        text = ", ".join(filter(None, _parts(progress)))
+        text = _described(progress)
         if text != self._text:
             self._text = text
             self._bar.update(
@@ -78,7 +78,7 @@ def open_watcher() -> Lines:
     return Bar() if sys.stderr.isatty() and os.environ.get("TERM") != "dumb" else Lines()
 
 
-def _parts(progress: Progress) -> list[str]:
+def _described(progress: Progress) -> str:
     parts = [f"{progress.done}/{progress.total} trials", "confirming" * progress.is_confirming]
     if progress.seconds_left is not None:
         parts.append(f"{timedelta(seconds=round(progress.seconds_left))} left")
@@ -88,4 +88,4 @@ def _parts(progress: Progress) -> list[str]:
         setting = describe(best.points.configuration(row) | best.points.input[row])
         missing = " (misses a constraint)" if best.choice.relaxed else ""
         parts.append(f"best {objective} {value}{missing} at {setting}")
-    return parts
+    return ", ".join(filter(None, parts))
