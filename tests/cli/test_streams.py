@@ -11,8 +11,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from hpctune.campaign.watchers import open_watcher
 from hpctune.cli import main
-from hpctune.cli.progress import open_watcher
 
 from support import ROOT
 
