@@ -77,8 +77,11 @@ def _candidates(nodes: int, library: str) -> Iterator[list[str]]:
 
 def _mpiexecs() -> list[str]:
     folders = [str(Path(sys.executable).parent), *os.get_exec_path()]
-    found = (shutil.which("mpiexec", path=folder) for folder in folders)
-    return list({os.path.realpath(path): path for path in found if path}.values())
+    distinct: dict[str, str] = {}
+    # Under its first name: started as /bin/mpiexec, Open MPI takes / for its prefix and refuses.
+    for path in filter(None, (shutil.which("mpiexec", path=folder) for folder in folders)):
+        distinct.setdefault(os.path.realpath(path), path)
+    return list(distinct.values())
 
 
 def _complaint(command: list[str]) -> str | None:

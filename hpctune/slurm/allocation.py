@@ -16,6 +16,7 @@ TASK_VARIABLES = re.compile(
     r"SLURM_(NTASKS.*|NPROCS|CPUS_PER_.*|TRES_PER_TASK|GPUS|GPUS_PER_.*|EXACT|EXCLUSIVE)"
     r"|SRUN_CPUS_PER_TASK"
 )
+_COUNT = "[0-9]{1,18}"
 _LAST_NUMBERED_STEP = 0xFFFFFFF0  # higher ids stand for the batch, extern and interactive steps
 
 
@@ -30,13 +31,13 @@ def current_job() -> Job | None:
     if not (job := os.environ.get("SLURM_JOB_ID")):
         return None
     step = os.environ.get("SLURM_STEP_ID", "")
-    numbered = step.isdigit() and int(step) <= _LAST_NUMBERED_STEP
-    return Job(job, step if numbered else None, int(os.environ.get("SLURM_RESTART_COUNT", 0)))
+    numbered = re.fullmatch(_COUNT, step) and int(step) <= _LAST_NUMBERED_STEP
+    return Job(job, step if numbered else None, _number("SLURM_RESTART_COUNT"))
 
 
 def allocated_nodes() -> int:
     """1 outside a job."""
-    return int(os.environ.get("SLURM_JOB_NUM_NODES", 1))
+    return _number("SLURM_JOB_NUM_NODES") or 1
 
 
 def is_on_allocated_node() -> bool:
@@ -48,15 +49,17 @@ def step_tasks() -> int:
     """How many copies of this process srun started. Under `srun --pty` only one has a terminal."""
     if "SLURM_PTY_PORT" in os.environ:
         return 1
-    return int(os.environ.get("SLURM_STEP_NUM_TASKS", 1))
+    return _number("SLURM_STEP_NUM_TASKS") or 1
 
 
 def allocated_room() -> Room | None:
     """None outside a job."""
     if not (current_job() and (listed := os.environ.get("SLURM_JOB_CPUS_PER_NODE"))):
         return None
-    runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", listed)  # as in 24(x2),8
+    runs = re.findall(r"\b(\d{1,6})\b(?:\(x(\d{1,6})\))?", listed)  # as in 24(x2),8
     cpus = tuple(int(count) for count, times in runs for _ in range(int(times or 1)))
+    if not cpus:
+        return None
     memory = _mebibytes("SLURM_MEM_PER_NODE") or _mebibytes("SLURM_MEM_PER_CPU") * min(cpus)
     return Room(cpus, _gpus_per_node(len(cpus)), memory or None)
 
@@ -77,11 +80,11 @@ def allocated_size() -> Size:
 def _number(variable: str) -> int:
     """The sum of the counts in a value such as `4` or `a100:2,v100:1`."""
     counts = (item.rpartition(":")[2] for item in os.environ.get(variable, "").split(","))
-    return sum(int(count) for count in counts if count.isdigit())
+    return sum(int(count) for count in counts if re.fullmatch(_COUNT, count))
 
 
 def _mebibytes(variable: str) -> float:
-    written = re.fullmatch(r"(\d+)([KMGT]?)", os.environ.get(variable, ""))
+    written = re.fullmatch(f"({_COUNT})([KMGT]?)", os.environ.get(variable, ""))
     return int(written[1]) * mebibytes_per(written[2] or "M") if written else 0
 
 
