@@ -1,5 +1,7 @@
+import io
 import sys
 from pathlib import Path
+from typing import cast
 
 import click
 from msgspec.structs import asdict
@@ -61,6 +63,7 @@ def command(
         sys.stdout.buffer.write(compile_knowledge(kb, node_type))
         return
     history = load_history(kb)
+    cast("io.TextIOWrapper", sys.stdout).reconfigure(encoding="utf-8")  # whatever the locale
     if form == "margot":
         stated = {name for observation in history.observations() for name in observation.std}
         write_margot(history.points(), stated, block, node_type, sys.stdout)

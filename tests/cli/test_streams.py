@@ -83,3 +83,10 @@ def test_no_color(no_color, has_colour, monkeypatch):
         shown += os.read(screen, 65536)
     os.close(screen)
     assert bool(re.search(rb"\x1b\[[\d;]*m", shown)) == has_colour
+
+
+def test_an_export_is_utf8_in_any_locale(project):
+    project.write("size,metric:time\nGroß,2.5\n", "runs.csv")
+    project("import", "runs.csv", "--kb", "app.h5")
+    done = project("export", "app.h5", "--format", "csv", env={"PYTHONIOENCODING": "ascii"})
+    assert "Groß" in done.stdout
