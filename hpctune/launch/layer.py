@@ -102,7 +102,7 @@ def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
     for name in sorted(job.input.keys() - {*summary.input_fields, *used}) if missing else ():
         doubts.append(f"{kb}: {unknown('input field', name, summary.input_fields)}")
     # An earlier command of the job may have passed on what this one does not.
-    held = [name for name in held if knobs[name] == (summary.baseline or {})[name]]
+    held = [name for name in held if name in remembered.held]
     return Layer(
         kb=kb,
         knobs=knobs,

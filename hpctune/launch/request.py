@@ -43,12 +43,12 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
         return Request(**merged)
 
     def in_this_job(self) -> "Request":
-        """A command inherits its job's request, unless it names other knowledge."""
-        job = job_request()
-        own = {Path(kb).absolute() for kb in self.kbs}
-        if not job or not (own <= set(map(Path, job.kbs))):
+        """A command inherits its job's request; if it names other knowledge, only the policy."""
+        if not (job := _users_request()):
             return self.with_default_knowledge()
-        return self.over(job).with_default_knowledge()
+        if not {Path(kb).absolute() for kb in self.kbs} <= set(map(Path, job.kbs)):
+            job = Request(policy=job.policy)
+        return _over_the_sites(self.over(job).with_default_knowledge())
 
     def with_default_knowledge(self) -> "Request":
         return self.over(Request(kbs=_paths(os.environ.get("HPCTUNE_KB", ""))))
@@ -56,20 +56,30 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
 
 def job_request() -> Request | None:
     """None if the job is not tuned as a whole."""
+    request = _users_request()
+    return request and _over_the_sites(request)
+
+
+def _users_request() -> Request | None:
     given = {n.removeprefix(PREFIX): v for n, v in os.environ.items() if n.startswith(PREFIX)}
     if not given or "OFF" in given:
         return None
     wrapped = msgspec.json.decode(given.get("WRAPPER", "{}"), type=Request)
     folders = [Path(given.get("FOLDER", "")), Path()]
-    own = Request(
+    return Request(
         kbs=tuple(_located(kb, folders) for kb in _paths(given.get("KB", ""))),
         fields=_fields(given.get("INPUT", "")),
         all_knobs="ALL_KNOBS" in given,
         policy=given.get("POLICY"),
         resize="RESIZE" in given,
     ).over(wrapped)
-    kbs = (*own.kbs, *_paths(given.get("SITE_KB", "")))
-    policy = own.policy or given.get("SITE_POLICY")
+
+
+def _over_the_sites(own: Request) -> Request:
+    named = {Path(kb).absolute() for kb in own.kbs}
+    sites = _paths(os.environ.get(f"{PREFIX}SITE_KB", ""))
+    kbs = (*own.kbs, *(kb for kb in sites if Path(kb) not in named))
+    policy = own.policy or os.environ.get(f"{PREFIX}SITE_POLICY")
     if policy and policy not in POLICIES:
         raise unknown("policy", policy, POLICIES)
     return msgspec.structs.replace(own, kbs=kbs, policy=policy)

@@ -218,6 +218,32 @@ def test_the_commands_of_one_job_share_one_configuration(project, kb):
     assert "OMP_NUM_THREADS=4" in project("env", "--kb", kb, env=homeless).stdout
 
 
+def test_a_baseline_value_that_an_earlier_command_passed_on_is_not_called_assumed(project):
+    project.explore(
+        'command = "true {x}"\nbaseline = { x = 1 }\n[knobs]\nx = [1, 2]\n[goal]\nminimize = "x"'
+    )
+    job = {"SLURM_JOB_ID": "7"}
+    project("run", "--kb", "app.h5", "--", "echo", "{x}", env=job)
+    assert "applied x=1" in project("env", "--kb", "app.h5", env=job).stderr
+    assert "assumed the baseline's x=1" in project("env", "--kb", "app.h5").stderr
+
+
+@pytest.mark.parametrize("variable", ["SLURM_HPCTUNE_POLICY", "SLURM_HPCTUNE_SITE_POLICY"])
+def test_a_command_with_its_own_knowledge_keeps_the_jobs_policy(project, kb, variable):
+    job = {variable: "static", "SLURM_HPCTUNE_RESIZE": "1"}
+    said = project("env", "--kb", kb, env=job).stderr
+    assert "thread policy static, resizing no region" in said
+    assert "thread policy" not in project("env", "--kb", kb, "--policy=off", env=job).stderr
+
+
+def test_the_sites_knowledge_lies_under_a_commands_own(project, kb):
+    project.explore('command = "true"\n[knobs]\nx = [5]\n[env]\nSITE = "{x}"')
+    site = {"SLURM_HPCTUNE_SITE_KB": str(project.kb)}
+    for options, env in [(["--kb", kb], site), ([], site | {"HPCTUNE_KB": str(kb)})]:
+        exports = project("env", *options, env=env).stdout
+        assert ("OMP_NUM_THREADS=2" in exports, "SITE=5" in exports) == (True, True)
+
+
 def test_a_misspelt_input_field_is_a_warning(project, kb):
     result = project("env", "--kb", kb, "--input", "N=3", "--strict", status=1)
     assert "did you mean 'n'" in result.stderr
