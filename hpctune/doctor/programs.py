@@ -38,8 +38,9 @@ def check_mpi() -> Finding:
     try:
         launcher = find_launcher(nodes) if nodes > 1 else find_local_launcher()
     except HpctuneError as error:
+        detail = f"{library}: {error}".replace(f" {NO_MPI}.", "")
         # Outside a job, srun may yet work.
-        return Finding("mpi", "failed" if nodes > 1 else "warning", f"{library}: {error}", NO_MPI)
+        return Finding("mpi", "failed" if nodes > 1 else "warning", detail, NO_MPI)
     detail = f"{library} starts with {shlex.join(launcher)}"
     has_more = nodes == 1 and shutil.which("salloc")
     return Finding(
