@@ -61,7 +61,7 @@ def plan_of(campaign: Campaign, revision: Revision, kb: Path) -> Plan:
 
 def _usage(campaign: Campaign) -> Usage | None:
     file, recipe = campaign.file, campaign.recipe
-    if file.command == NO_COMMAND:
+    if file.command == NO_COMMAND or campaign.is_function:
         return None
     return Usage(
         commands=tuple(

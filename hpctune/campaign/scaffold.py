@@ -63,14 +63,21 @@ def scaffold(words: Sequence[str]) -> str:
     """Each placeholder becomes a knob. With none, the knob is the number of OpenMP threads."""
     names = sorted(Words(words).names - {"trial_dir", "launch"})
     knobs = [f"{name} = [1, 2, 4]   # replace with the values to try" for name in names]
-    program = words[0].split()[0] if _is_line(words) else words[0]
     return _TEMPLATE.format(
-        name=toml_value(campaign_name(Path(program).stem)),
+        name=toml_value(name_for_command(words)),
         command=command_lines(words),
         baseline=", ".join(f"{name} = 1" for name in names or ["threads"]),
         knobs="\n".join(knobs or ["threads = { min = 1, max = 8, factor = 2 }"]),
         env=("# " if names else "") + 'OMP_NUM_THREADS = "{threads}"',
     )
+
+
+def name_for_command(words: Sequence[str]) -> str:
+    """After its program."""
+    plain = [
+        word for word in (words[0].split() if _is_line(words) else words) if word != "{launch}"
+    ]
+    return campaign_name(Path(plain[0]).stem if plain else "")
 
 
 def campaign_name(text: str) -> str:

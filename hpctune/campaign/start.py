@@ -53,17 +53,23 @@ class Request:
         """The arguments of hpctune that make this request, but for --kb and --retry-failed."""
         return ["campaign", "run", str(self.file.absolute()), f"--workers={self.workers}"]
 
+    def load(self) -> Campaign:
+        return load_campaign(self.file)
+
+    def revision(self, campaign: Campaign) -> Revision:
+        return Revision(campaign)
+
     def uses_steps(self) -> bool:
-        return bool(allocated_room() and load_campaign(self.file).recipe.launches)
+        return bool(allocated_room() and self.load().recipe.launches)
 
     def prepare(self) -> tuple[Campaign, Path, Revision]:
         """Raises BadInput for whatever can be found wrong without running a trial."""
-        campaign = load_campaign(self.file)
+        campaign = self.load()
         kb = self.kb_for(campaign)
         campaign = fitted(campaign, None)
         check_machine(campaign, kb)
         check_parallel(campaign, self.workers)
-        return campaign, kb, Revision(campaign)
+        return campaign, kb, self.revision(campaign)
 
     def kb_for(self, campaign: Campaign) -> Path:
         kb = self.kb or Path(f"{campaign.name}.h5")
@@ -104,12 +110,12 @@ def run_campaign(request: Request, watcher: Watcher) -> Result | None:
             raise BadInput("in a job, each trial with {launch} gets whole nodes; drop --workers")
         if ranks > 1 and not is_first_rank():
             return None
-        return _coordinate(request, watcher, lambda work: StepPool(work, environment_for_trials()))
+        return coordinate(request, watcher, lambda work: StepPool(work, environment_for_trials()))
     if ranks == 1:
         if allocated_nodes() > 1:
             _log.warning("using one of the job's %d nodes; add --all-nodes", allocated_nodes())
         env = environment_for_trials()
-        return _coordinate(request, watcher, lambda work: LocalPool(work, request.workers, env))
+        return coordinate(request, watcher, lambda work: LocalPool(work, request.workers, env))
 
     comm = join_world(ranks)
     if comm.rank > 0:
@@ -130,15 +136,16 @@ def run_campaign(request: Request, watcher: Watcher) -> Result | None:
         return coordinator
 
     try:
-        return _coordinate(request, watcher, assign)
+        return coordinate(request, watcher, assign)
     finally:
         if not coordinator.dismiss():
             abort_at_exit()
 
 
-def _coordinate(
+def coordinate(
     request: Request, watcher: Watcher, open_executor: Callable[[Assignment], Executor]
 ) -> Result:
+    """Runs the campaign's loop in this process, and its trials wherever the executor does."""
     campaign, kb, revision = request.prepare()
     warn_of_doubts(campaign)
     with noting_signals() as signals, Store(kb) as store:

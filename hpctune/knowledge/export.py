@@ -21,6 +21,18 @@ def observation_fields(observation: Observation) -> dict[str, Any]:
     return leading | {"finished": fields.pop("time")} | fields
 
 
+def observation_row(observation: Observation) -> dict[str, Any]:
+    """For a table. As in tables of measurements elsewhere, only a success has metrics."""
+    return observation_fields(observation) | ({} if observation.status == "ok" else {"metrics": {}})
+
+
+def with_std_apart(point: dict[str, Any]) -> dict[str, Any]:
+    """With the means as `metrics`, and their standard deviations as `std`."""
+    metrics = point["metrics"].items()
+    means, stds = ({name: m[part] for name, m in metrics} for part in ("mean", "std"))
+    return point | {"metrics": means, "std": stds}
+
+
 def point_rows(points: Points) -> Iterator[dict[str, Any]]:
     for fields in map(points.fields, range(len(points))):
         yield fields | {"node_type": node_type_name(fields["node_type"])}
@@ -37,29 +49,20 @@ def write_json(rows: Iterable[Mapping[str, Any]], output: IO[str]) -> None:
 def write_observations_csv(
     observations: Sequence[Observation], knobs: Sequence[str], output: IO[str]
 ) -> None:
-    """As in tables of measurements elsewhere, a failed trial has empty metric cells."""
     names = {
         "knobs": list(dict.fromkeys([*knobs, *(name for o in observations for name in o.knobs)])),
         "input": list(dict.fromkeys(name for o in observations for name in o.input)),
         "metrics": list(dict.fromkeys(name for o in observations for name in o.metrics)),
         "std": list(dict.fromkeys(name for o in observations for name in o.std)),
     }
-    rows: Iterator[dict[str, Any]] = (
-        observation_fields(o) | ({} if o.status == "ok" else {"metrics": {}}) for o in observations
-    )
-    _write_csv(rows, names, OBSERVATION_COLUMNS, output)
+    _write_csv(map(observation_row, observations), names, OBSERVATION_COLUMNS, output)
 
 
 def write_points_csv(points: Points, output: IO[str]) -> None:
-    def flattened(row: dict[str, Any]) -> dict[str, Any]:
-        metrics = row["metrics"].items()
-        means, stds = ({name: m[part] for name, m in metrics} for part in ("mean", "std"))
-        return row | {"metrics": means, "std": stds}
-
     summary = points.summary
     names = {"knobs": summary.knobs, "input": summary.input_fields}
     names |= {"metrics": summary.metrics, "std": summary.metrics}
-    _write_csv(map(flattened, point_rows(points)), names, POINT_COLUMNS, output)
+    _write_csv(map(with_std_apart, point_rows(points)), names, POINT_COLUMNS, output)
 
 
 def write_verdicts_csv(verdicts: Iterable[Verdict], output: IO[str]) -> None:

@@ -17,13 +17,16 @@ from hpctune.report.job_script import job_script
 from hpctune.report.payback import Payback, Paybacks
 from hpctune.report.results import Results
 from hpctune.spec.goal import Goal
+from hpctune.spec.schema import FUNCTION
 from hpctune.spec.values import as_text, describe
 
 
-class Answer:
+class Headline:
     def __init__(self, results: Results, winner: Winner | None) -> None:
         self._results, self._winner = results, winner
         self._payback = winner and Paybacks(winner, results.node_hours).of(winner)
+        self._is_function = (results.summary.command,) == FUNCTION
+        self._is_application = any(each.origin == "step" for each in results.observations)
 
     def fields(self) -> dict[str, Any]:
         results, winner = self._results, self._winner
@@ -31,7 +34,9 @@ class Answer:
             "best": winner and winner.fields(results.kb),
             "node_hours": results.node_hours,
             "payback": msgspec.to_builtins(self._payback),
-            "job_script": winner and job_script(results.kb, results.plan, winner),
+            "job_script": job_script(results.kb, results.plan, winner)
+            if winner and not (self._is_function or self._is_application)
+            else None,
         }
 
     def blocks(self) -> Iterator[Block]:
@@ -66,7 +71,13 @@ class Answer:
 
     def _usage(self, winner: Winner) -> Iterator[Block]:
         results = self._results
-        if any(observation.origin == "step" for observation in results.observations):
+        if self._is_function:
+            fields = winner.points.input[winner.choice.row]
+            best = f"hpctune.KnowledgeBase({str(results.kb)!r}).best({fields or ''})"
+            yield Heading("In Python")
+            yield Code(f"knobs = {best}.knobs", "job-script")
+            return
+        if self._is_application:
             yield Heading("In the application")
             yield Text(f"A Tuner that opens {results.kb} uses this winner by itself.")
             return

@@ -104,7 +104,7 @@ def measure(axis: Axis, name: str, values: Any, prefix: str = "") -> None:
     axis.set_label_text(prefix + shortened(name, 40) + (f" ({unit})" if unit else ""))
     known = bounded(values)[np.isfinite(values)]
     if len(known) and 0 < 8 * known.min() < known.max():
-        getattr(axis.axes, f"set_{axis.axis_name}scale")("log")
+        (axis.axes.set_xscale if axis is axis.axes.xaxis else axis.axes.set_yscale)("log")
         is_wide = known.max() > 200 * known.min()
         locator: ticker.Locator = ticker.LogLocator(subs=(1,) if is_wide else (1, 2, 5), numticks=7)
         axis.set_minor_locator(ticker.NullLocator())

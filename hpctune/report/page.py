@@ -15,7 +15,7 @@ from hpctune.knowledge.history import History, load_history
 from hpctune.knowledge.records import Stop
 from hpctune.knowledge.verdicts import standing_verdicts
 from hpctune.report import charts, threads, traces
-from hpctune.report.answer import Answer
+from hpctune.report.answer import Headline
 from hpctune.report.blocks import Block, Section, Text
 from hpctune.report.failures import failures
 from hpctune.report.inputs import inputs
@@ -50,7 +50,8 @@ class Page:
             self._study = self._results.study(fields or {}, node_type)
         elif fields or node_type:
             raise BadInput("--input and --node-type go with the knowledge base of a campaign")
-        self._answer = self._results and Answer(self._results, self._study and self._study.winner)
+        winner = self._study.winner if self._study else None
+        self._answer = self._results and Headline(self._results, winner)
 
     def fields(self) -> dict[str, Any]:
         return self._answer.fields() if self._answer else {}
@@ -124,11 +125,6 @@ class Page:
             and not (isinstance(last, Stop) and last.reason == "finished")
         ):
             yield Text("The campaign has not finished, so this is its state so far.", "caution")
-
-
-def write_report(kb: Path, output: Path) -> None:
-    check_output(output)
-    Page(kb).write(output)
 
 
 def check_output(output: Path) -> None:

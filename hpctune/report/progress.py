@@ -86,7 +86,8 @@ def _confirmation(study: Study) -> Iterator[Block]:
 
 def _leaders(study: Study) -> Table:
     points, ranking, goal = study.points, study.winner.ranking, study.summary.goal
-    others, rows = study.rows.copy(), []
+    others = study.rows.copy()
+    rows: list[list[str]] = []
     while len(rows) < _LEADERS and (choice := ranking.best(others)):
         row, others[choice.row] = choice.row, False
         remarks = ["baseline"] * bool(points.is_baseline[row])

@@ -33,7 +33,7 @@ class Results:
 
     def winner(self, among: Mask) -> Winner | None:
         choice = self.ranking.best(among & self.ranking.has_objective)
-        return choice and Winner(self.points, self.summary.goal, self.ranking, choice)
+        return Winner(self.points, self.summary.goal, self.ranking, choice) if choice else None
 
     def study(self, fields: Mapping[str, str], node_type: str | None) -> "Study | None":
         """Of the winner that `best` gives. Without fields, for the first input."""

@@ -37,12 +37,10 @@ class Surface:
         total, generator = len(rows) + len(ended), np.random.default_rng(0)
         most = min(MOST, max(_MOST_CELLS // len(points.knobs), _MOST_FOR_A_PROCESS))
         chosen = np.sort(generator.permutation(total)[:most])
-        rows, ended = (
-            rows[chosen[chosen < len(rows)]],
-            ended[chosen[chosen >= len(rows)] - len(rows)],
-        )
-        known = {key_of(study.trials[at].knobs): (study.objective[at], True) for at in ended}
-        known |= {key_of(points.configuration(row)): (objective[row], False) for row in rows}
+        whole = rows[chosen[chosen < len(rows)]].tolist()
+        cut = ended[chosen[chosen >= len(rows)] - len(rows)].tolist()
+        known = {key_of(study.trials[at].knobs): (study.objective[at], True) for at in cut}
+        known |= {key_of(points.configuration(row)): (objective[row], False) for row in whole}
         configurations = list(map(dict, known))
         domains: dict[str, Domain] = {
             name: Choices(sorted({each[name] for each in configurations}, key=_order))

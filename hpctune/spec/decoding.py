@@ -43,7 +43,12 @@ def decode(text: str, root: type[_Table], **defaults: object) -> _Table:
             hint += f"; the line has the character {stray[0]!a}, so retype it in a text editor"
         line = line.partition("\r")[0]
         raise BadInput(f"line {number} is not valid TOML: {error}{hint}\n    {line}") from None
-    return _table(defaults | table, root, "", root)
+    return decode_table(defaults | table, root)
+
+
+def decode_table(table: dict[str, Any], root: type[_Table]) -> _Table:
+    """From the dicts, lists and scalars that a TOML file would give."""
+    return _table(table, root, "", root)
 
 
 def at_key(key: str, value: object) -> AbstractContextManager[None]:

@@ -1,0 +1,59 @@
+"""A selected configuration, as plain values."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from hpctune.knowledge.export import with_std_apart
+from hpctune.knowledge.query import Answer
+from hpctune.knowledge.wording import doubts, gain_text
+from hpctune.spec.values import Configuration, Input, describe
+
+
+@dataclass(frozen=True)
+class Gain:
+    objective: str
+    best: float
+    baseline: float
+    fraction: float | None  # of the baseline's objective; None where that is not positive
+    margin: float | None  # None unless both were measured again
+    confidence: float | None
+    within_noise: bool
+    predicted: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Best:
+    """The fields of `hpctune best --json`, with the metrics' means apart from their spread."""
+
+    knobs: Configuration
+    input: Input  # the measured one that was nearest
+    metrics: dict[str, float]
+    std: dict[str, float]
+    gain: Gain | None  # None without a baseline's result
+    measured: bool  # else predicted
+    confirmed: bool
+    runs: int
+    failures: int
+    reliable: bool
+    node_type: str
+    relaxed: list[str]  # the constraints that nothing meets
+    outside: list[str]  # the input's features that lie far outside what was measured
+    build_dir: str | None = None
+    sbatch: list[str] = field(default_factory=list)
+    _words: str = field(repr=False, compare=False)
+
+    def __str__(self) -> str:
+        return self._words
+
+
+def best_of(answer: Answer, kb: Path) -> Best:
+    winner, fields = answer.winner, answer.fields(kb)
+    lines = [describe(fields["knobs"]), gain_text(winner), *(text for _, text in doubts(winner))]
+    gain = fields.pop("gain")
+    return Best(
+        **with_std_apart(fields) | {"relaxed": list(fields["relaxed"])},
+        gain=msgspec.convert(gain, Gain) if gain else None,
+        _words="\n".join(filter(None, [*lines, *map(str, answer.far)])),
+    )
