@@ -34,7 +34,7 @@ lint: $(VENV)/installed
 	$(MAKE) -sC spank_plugin EXTRA=-Werror OUTPUT=/dev/null
 
 benchmarks: $(VENV)/installed
-	set -e; for script in trial_overhead startup scaling many_workers confirmation \
+	set -e; for script in trial_overhead startup scaling many_workers confirmation large_report \
 		threads_overhead threads_speed plugin_overhead in_production payback; do \
 		$(BIN)/python benchmarks/$$script.py; done
 
