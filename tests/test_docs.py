@@ -107,10 +107,11 @@ def unknown_names(page):
                 if not any(option[1] in param.opts for param in command.get_params(context)):
                     yield text
             elif isinstance(command, click.Group) and word.islower():
-                if word not in command.list_commands(context):
+                try:
+                    command = command.get_command(context, word)
+                except click.UsageError:
                     yield text
                     break
-                command = command.get_command(context, word)
 
 
 def parse(command, words):

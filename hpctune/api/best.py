@@ -51,9 +51,9 @@ class Best:
 def best_of(answer: Answer, kb: Path) -> Best:
     winner, fields = answer.winner, answer.fields(kb)
     lines = [describe(fields["knobs"]), gain_text(winner), *(text for _, text in doubts(winner))]
-    gain = fields.pop("gain")
+    gain, fields["relaxed"] = fields.pop("gain"), list(fields["relaxed"])
     return Best(
-        **with_std_apart(fields) | {"relaxed": list(fields["relaxed"])},
+        **with_std_apart(fields),
         gain=msgspec.convert(gain, Gain) if gain else None,
         _words="\n".join(filter(None, [*lines, *map(str, answer.far)])),
     )
