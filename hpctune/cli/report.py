@@ -1,3 +1,4 @@
+import gc
 import sys
 from pathlib import Path
 
@@ -38,11 +39,13 @@ def command(
     output = output or Path(f"{subject.absolute().stem}.html")
     if as_json and output == Path("-"):
         raise click.UsageError("--json and -o - would both write to stdout")
+    gc.disable()  # nearly all that is loaded stays in use, and collecting takes a fifth of the time
     # matplotlib and scikit-learn take seconds to import, which --help need not wait for.
     from hpctune.report.page import Page, check_output
 
     check_output(output)
     page = Page(kb, fields, node_type, trace)
+    gc.freeze()  # or Python would collect as it exits
     if output == Path("-"):
         sys.stdout.buffer.write(page.html().encode())
         return

@@ -87,9 +87,14 @@ class Space:
         return tuple(row)
 
     def contains(self, configurations: Sequence[Configuration]) -> Mask:
-        rows = [self.row(configuration) for configuration in configurations]
         allowed = self.allows(configurations)
-        allowed &= np.array([row is not None and self._is_listed(row) for row in rows], dtype=bool)
+        for name, domain in self.domains.items():
+            values = [configuration[name] for configuration in configurations]
+            if foreign := {value for value in set(values) if domain.index(value) is None}:
+                allowed &= [value not in foreign for value in values]
+        if self._listed:
+            rows = map(self.row, configurations)
+            allowed &= np.array([bool(row and self._is_listed(row)) for row in rows], dtype=bool)
         return allowed
 
     def are_valid(self, rows: Indices) -> Mask:
