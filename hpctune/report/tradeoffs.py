@@ -14,7 +14,7 @@ from hpctune.spec.columns import Numbers
 from hpctune.spec.expressions import Expression, expression_of
 from hpctune.spec.metrics import BUILT_IN_METRICS, NODE_HOURS
 
-_MOST_PANELS = 4
+_MOST_PANELS, _LEAST_SPREAD = 4, 0.05
 _SIDES = {ast.Lt: 1, ast.LtE: 1, ast.Gt: -1, ast.GtE: -1}
 
 
@@ -29,7 +29,7 @@ def tradeoffs(study: Study) -> Iterator[Block]:
     objective, bounds = study.summary.goal.objective, list(_bounds(study))
     metrics = sorted(study.summary.metrics, key=lambda name: name in BUILT_IN_METRICS[1:])
     constrained = dict.fromkeys(bound.expression for bound in bounds)
-    varied = (name for name in metrics if len(set(_known(study, name)[:1000])) > 1)
+    varied = (name for name in metrics if _varies(name, _known(study, name)))
     shown = [text for text in constrained | dict.fromkeys(varied) if text != objective]
     shown = shown[: max(_MOST_PANELS, len(constrained))]
     if not shown or study.rows.sum() < 2:
@@ -52,6 +52,12 @@ def _known(study: Study, text: str) -> Numbers:
     values = study.point_values(text)[study.rows]
     known: Numbers = values[~np.isnan(values)]
     return known
+
+
+def _varies(name: str, values: Numbers) -> bool:
+    """A few pages of memory more or less are no trade-off."""
+    least = _LEAST_SPREAD if name in BUILT_IN_METRICS else 0
+    return bool(len(values) and np.ptp(values) > least * abs(values.min()))
 
 
 def _bounds(study: Study) -> Iterator[Bound]:

@@ -6,6 +6,8 @@ import signal
 
 import pytest
 
+from hpctune.report.page import Page
+
 from support import ROOT, bowl, require, wait_until
 from threads.tools import CPUS, ON_TWO_CPUS, busy, trace_in
 
@@ -59,6 +61,8 @@ def test_from_an_interrupted_training_to_a_job_that_follows_the_load(project, tr
     assert experts["validation"]["speed_ups"]["tiny"]["mixture"] > 1
     assert set(experts["validation"]["accuracy"]) == {"network", "tree", "svm"}
     assert "holds thread data" in project("best", "app.h5", status=2).stderr
+    scaling = Page(project.kb).html().partition('<section id="scaling">')[2]
+    assert ">tiny<" in scaling.partition("</section>")[0]
 
     trace, stop = project.folder / "trace", project.folder / "stop"
     options = ["--strict", "--kb", "app.h5", "--policy", "mixture", "--resize", "--"]

@@ -1,0 +1,151 @@
+"""The report, as Chromium shows it."""
+
+import json
+import os
+import shutil
+import subprocess
+
+import pytest
+
+from hpctune import KnowledgeBase
+from hpctune.knowledge.history import load_history
+from hpctune.knowledge.store import Store
+
+from knowledge.builders import observation
+from support import ROOT, bowl
+from threads.tools import Builder, tuned
+
+MARKUP = "</text></svg><img src=x onerror=alert(1)>&amp;$\\frac{$"
+# `block` decides the cost, `order` adds a little, and `idle` nothing. A small block is inexact.
+SOLVER = r"""
+command = '''
+[ {block} != 6 ] || { echo "out of memory at $RANDOM" >&2; exit 1; }
+[ {block}{order} != 52 ] || { echo "diverged" >&2; exit 1; }
+echo cost $(( {n} * (10 * {block} + {order}) )) error $(( 60 / {block} )) {idle}
+'''
+shell = true
+baseline = { block = 5, order = 1, idle = "a" }
+inputs = [{ n = 1 }, { n = 100 }]
+[knobs]
+idle = ["a", "b"]
+order = [1, 2]
+block = { min = 1, max = 6 }
+[metrics]
+cost = 'cost (\S+)'
+error = 'error (\S+)'
+[goal]
+minimize = "cost"
+subject_to = ["error <= 20"]
+"""
+
+
+def sections(page):
+    return [section.get_attribute("id") for section in page.locator("section").all()]
+
+
+def rows(page, section):
+    return [row.split("\t") for row in page.locator(f"#{section} tbody tr").all_inner_texts()]
+
+
+def report_of(kb, folder, **options):
+    return KnowledgeBase(kb).report(folder / "report.html", **options)
+
+
+def test_a_campaigns_answer_and_its_evidence(project, opened):
+    project.explore(SOLVER)
+    printed = project.json("report", "app.h5", "--input", "n=90")
+    page = opened(project.folder / printed["report"])
+    assert sections(page) == [
+        *("answer", "progress", "knobs", "trade-offs", "predictions", "inputs", "failures")
+    ]
+    assert printed["best"] | {"outside": []} == project.best("--input", "n=90")
+    answer = page.inner_text("#answer")
+    assert "order=1 block=3" in answer and "For n=100" in answer
+    assert f"{1 - 31 / 51:.1%}" in page.inner_text("#answer dl")
+    assert page.inner_text("#job-script") == printed["job_script"]
+    assert page.locator("#job-script").bounding_box()["y"] < 800
+
+    assert "cost depends most on block" in page.inner_text("#knobs")
+    assert "constraint" in page.locator("#trade-offs svg text").all_text_contents()
+    assert [(row[0], row[2]) for row in rows(page, "inputs")] == [("n=1", "31"), ("n=100", "3,100")]
+    failures = page.inner_text("#failures")
+    assert page.locator("#failures h3").count() == 2
+    assert failures.index("All have block=6.") < failures.index("out of memory")
+    assert failures.index("All have order=2 block=5.") < failures.index("diverged")
+
+    page.emulate_media(media="print")
+    page.set_viewport_size({"width": 670, "height": 1000})  # A4 within its margins
+    assert page.evaluate("document.documentElement.scrollWidth") <= 670
+    assert not page.is_visible("nav")
+
+
+def test_values_and_logs_stay_text(project, opened):
+    values = json.dumps([MARKUP, "<b>", "日本語"])
+    project.explore(
+        f"""
+        command = ["sh", "-c", 'printf "$0\\377\\033" >&2; [ "$0" != "<b>" ]', "{{word}}"]
+        baseline = {{ word = "日本語" }}
+        inputs = [{{ deck = "<i>deck</i>" }}]
+        [knobs]
+        word = {values}
+        [goal]
+        minimize = "word == '日本語'"
+        """
+    )
+    page = opened(report_of(project.kb, project.folder))
+    assert rows(page, "answer")[0] == ["word", MARKUP, "日本語"]
+    assert "<i>deck</i>" in page.inner_text("#inputs")
+    assert page.inner_text("#failures pre").startswith("<b>\N{REPLACEMENT CHARACTER}")
+    assert any(MARKUP[:15] in text for text in page.locator("#knobs text").all_text_contents())
+    assert not page.locator("b, i").count()
+
+
+def test_a_campaign_without_a_success_shows_why(project, opened):
+    project.explore(bowl("echo no licence >&2; exit 3;"), status=1)
+    page = opened(report_of(project.kb, project.folder))
+    assert sections(page) == ["answer", "failures"]
+    assert "no trial has succeeded" in page.inner_text("#answer")
+    assert page.inner_text("#failures pre").endswith("no licence")
+
+
+def test_many_trials_and_wild_values_make_a_small_page(project, opened):
+    project.explore(bowl())
+    first = load_history(project.kb).observations()[0]
+    same = {"revision": first.revision, "node_type": first.node_type}
+    with Store(project.kb) as store:
+        for cost in (1e308, -1e308, 1e-300, *range(5000)):
+            store.append(observation({"a": 1, "b": 1}, first.metrics | {"cost": cost}, **same))
+    file = report_of(project.kb, project.folder)
+    assert opened(file).locator("#progress image").count()
+    assert file.stat().st_size < 300_000
+
+
+@pytest.mark.parametrize(
+    ("kb", "expected"),
+    [
+        ("format1/app.h5", {"answer", "progress", "inputs"}),
+        ("format1/checked.h5", {"answer", "verdicts"}),
+        ("format2/app.h5", {"answer", "predictions"}),
+        ("format2/steps.h5", {"answer", "progress"}),
+        ("format2/experts.h5", {"answer", "experts"}),
+    ],
+)
+def test_each_kind_of_stored_knowledge(kb, expected, opened, tmp_path):
+    page = opened(report_of(ROOT / "tests/knowledge" / kb, tmp_path))
+    assert expected <= set(sections(page))
+
+
+def test_a_real_trace_beside_verdicts(opened, tmp_path):
+    folder = ROOT / "tests/knowledge/format1"
+    shutil.copy(ROOT / "campaigns/stencil.c", tmp_path)
+    program = Builder(tmp_path)(tmp_path / "stencil.c", "gcc", "-lm")
+    variables = tuned(OMP_NUM_THREADS=2, HPCTUNE_TRACE=tmp_path / "trace")
+    subprocess.run(
+        [program, "--size", "16", "--sweeps", "2"], env=os.environ | variables, check=True
+    )
+    page = opened(report_of(folder / "checked.h5", tmp_path, trace=tmp_path / "trace"))
+    assert any("stencil" in text for text in page.locator("#trace text").all_text_contents())
+    verdicts = json.loads((folder / "verdicts.json").read_text())
+    assert {row[0]: row[2] == "permitted" for row in rows(page, "verdicts")} == {
+        verdict["region"]: verdict["permitted"] for verdict in verdicts
+    }
