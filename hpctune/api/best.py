@@ -7,7 +7,7 @@ import msgspec
 
 from hpctune.knowledge.export import with_std_apart
 from hpctune.knowledge.query import Answer
-from hpctune.knowledge.wording import doubts, gain_text
+from hpctune.knowledge.wording import doubts, gain_text, origin_text
 from hpctune.spec.values import Configuration, Input, describe
 
 
@@ -50,7 +50,10 @@ class Best:
 
 def best_of(answer: Answer, kb: Path) -> Best:
     winner, fields = answer.winner, answer.fields(kb)
-    lines = [describe(fields["knobs"]), gain_text(winner), *(text for _, text in doubts(winner))]
+    gained = gain_text(winner)
+    lines = [describe(fields["knobs"]), f"gain: {gained}" if gained else ""]
+    lines += [origin_text(winner)] * (not fields["measured"] and not gained)
+    lines += (text for _, text in doubts(winner))
     gain, fields["relaxed"] = fields.pop("gain"), list(fields["relaxed"])
     return Best(
         **with_std_apart(fields),

@@ -4,7 +4,7 @@ import inspect
 import logging
 import signal
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
@@ -12,7 +12,7 @@ from typing import Unpack
 from msgspec.structs import replace
 
 from hpctune.api.fingerprint import fingerprint, name_of
-from hpctune.api.keys import Keys, StrPath, file_for_command, file_for_function
+from hpctune.api.keys import Keys, StrPath, file_for_command, file_for_function, path_of
 from hpctune.api.knowledge_base import KnowledgeBase
 from hpctune.campaign.preflight import sample_values
 from hpctune.campaign.revision import Revision
@@ -26,6 +26,7 @@ from hpctune.spec.campaign import Campaign, campaign_of
 from hpctune.spec.schema import CampaignFile
 
 _log = logging.getLogger("hpctune")
+_LAZY = (inspect.iscoroutinefunction, inspect.isgeneratorfunction, inspect.isasyncgenfunction)
 
 
 def tune(
@@ -49,6 +50,11 @@ def tune(
     """
     if str(program).endswith(".toml") and Path(str(program)).is_file():
         raise BadInput(f"to run a campaign file, call tune_file({str(program)!r})")
+    if not callable(program) and not isinstance(program, str | list | tuple):
+        raise BadInput(
+            f"the first argument is a function or a command, and no {type(program).__name__}: "
+            "write tune(solve, ...), not tune(solve(...), ...)"
+        )
     function = program if callable(program) else None
     if callable(program):
         file, name = file_for_function(keys), campaign_name(name_of(program))
@@ -74,7 +80,7 @@ def tune_file(
     progress: bool = True,
 ) -> KnowledgeBase:
     """What `hpctune campaign run` does."""
-    return _explore(Request(Path(campaign_file), _path(kb), workers, retry_failed), progress)
+    return _explore(Request(path_of(campaign_file), _path(kb), workers, retry_failed), progress)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -102,6 +108,7 @@ def _explore(request: Request, progress: bool) -> KnowledgeBase:
     if request.workers < 1:
         raise BadInput(f"workers must be at least 1, not {request.workers}")
     result: Result | None
+    folder = Path.cwd()  # which a function may leave
     with _telling(progress), closing(open_watcher() if progress else Lines()) as watcher:
         if isinstance(request, _InMemory) and request.function:
             calls = _calls(request.function, request)
@@ -113,15 +120,22 @@ def _explore(request: Request, progress: bool) -> KnowledgeBase:
         signal.raise_signal(result.exit_status - 128)
     if result.status.state in ("interrupted", "job_limit"):
         raise HpctuneError(f"the campaign was stopped early; {result.status.kb} lets it resume")
-    return KnowledgeBase(result.status.kb)
+    return KnowledgeBase(folder / result.status.kb)
 
 
 def _calls(function: Function, request: Request) -> Calls:
     if request.workers > 1:
         raise BadInput("calls of a function run one at a time; workers goes with a command")
+    if any(is_lazy(function) for is_lazy in _LAZY):
+        raise BadInput(
+            f"calling {name_of(function)} does not run its body, since it is async or a generator; "
+            "tune a function that runs it to its end"
+        )
     campaign = request.load()
+    values = sample_values(campaign)
     try:
-        inspect.signature(function).bind(**sample_values(campaign))
+        with suppress(ValueError):  # a compiled function may have no signature
+            inspect.signature(function).bind(**values)
     except TypeError as error:
         raise BadInput(
             f"{name_of(function)} is called with each knob and input field by name: {error}"
@@ -145,4 +159,4 @@ def _telling(progress: bool) -> Iterator[None]:
 
 
 def _path(path: StrPath | None) -> Path | None:
-    return None if path is None else Path(path)
+    return None if path is None else path_of(path)

@@ -1,8 +1,10 @@
 """What a function is made of, so that editing it sets its earlier observations aside."""
 
+import dis
 import functools
 import inspect
 from collections.abc import Iterator
+from contextlib import suppress
 from types import CodeType, FunctionType
 
 import numpy as np
@@ -53,19 +55,31 @@ def _function_parts(
     code = function.__code__
     defaults = (function.__defaults__, tuple((function.__kwdefaults__ or {}).items()))
     yield f"function {function.__name__}", _plain((code, defaults))
-    known = function.__globals__
-    outside = {name: known[name] for name in sorted(_names(code) & known.keys())}
-    outside |= inspect.getclosurevars(function).nonlocals
-    for name, value in outside.items():
+    for name, value in _taken_from_outside(function).items():
         if isinstance(value, (*_SCALARS, tuple)):
             yield f"variable {name}", _plain(value)
         elif callable(value) and getattr(value, "__module__", None) == function.__module__:
             yield from _parts(value, seen)
 
 
-def _names(code: CodeType) -> set[str]:
-    inner = (constant for constant in code.co_consts if isinstance(constant, CodeType))
-    return set(code.co_names).union(*map(_names, inner))
+def _taken_from_outside(function: FunctionType) -> dict[str, object]:
+    """But for what it assigns itself: a count of its calls is no edit."""
+    codes, known = list(_with_inner(function.__code__)), function.__globals__
+    names = {name for code in codes for name in code.co_names}
+    outside = {name: known[name] for name in sorted(names & known.keys())}
+    for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # it has no value yet
+            outside[name] = cell.cell_contents
+    steps = (step for code in codes for step in dis.get_instructions(code))
+    assigned = {step.argval for step in steps if step.opname in ("STORE_GLOBAL", "STORE_DEREF")}
+    return {name: value for name, value in outside.items() if name not in assigned}
+
+
+def _with_inner(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _with_inner(constant)
 
 
 def _plain(value: object) -> object:

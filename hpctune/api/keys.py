@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
@@ -42,12 +43,19 @@ class Keys(TypedDict, total=False):
     trial: _Table
 
 
+def path_of(path: StrPath) -> Path:
+    """No shell has expanded `~` for a notebook."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
 def file_for_command(command: str | Sequence[StrPath], keys: Keys) -> CampaignFile:
     if "command" in keys:
         raise BadInput("the command is the first argument, and no keyword")
     table: dict[str, Any] = {"command": command, **keys}
     if isinstance(knobs := table.get("knobs"), Mapping):
-        table["knobs"] = {name: _knob(knob) for name, knob in knobs.items()}
+        table["knobs"] = {name: _knob(name, knob) for name, knob in knobs.items()}
+    if hasattr(inputs := table.get("inputs", ()), "columns"):  # a DataFrame
+        table["inputs"] = inputs.to_dict("records")
     return decode_table(_plain(table), CampaignFile)
 
 
@@ -57,12 +65,18 @@ def file_for_function(keys: Keys) -> CampaignFile:
     return file_for_command(FUNCTION, keys)
 
 
-def _knob(knob: object) -> object:
+def _knob(name: str, knob: object) -> object:
     """A range is never listed, since it may be huge."""
     if isinstance(knob, range) and knob:
         low, high = sorted((knob[0], knob[-1]))
         return {"min": low, "max": high, "step": abs(knob.step)}
-    return knob
+    if isinstance(values := _plain(knob), list):
+        for value in (value for value in values if not isinstance(value, int | float | str | list)):
+            raise BadInput(
+                f"the knob '{name}' has the value {value!r}, but only numbers, text and lists can "
+                "be stored. Give each a name, and look that up in the function"
+            )
+    return values
 
 
 def _plain(value: Any) -> Any:

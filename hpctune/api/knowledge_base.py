@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import msgspec
 
 from hpctune.api.best import Best, best_of
-from hpctune.api.keys import StrPath
+from hpctune.api.keys import StrPath, path_of
 from hpctune.campaign.status import read_status
 from hpctune.errors import BadInput
 from hpctune.knowledge.export import observation_row, point_rows, with_std_apart
@@ -27,7 +27,7 @@ class KnowledgeBase:
     """Keeps nothing open, and changes nothing: each call reads the file as it is by then."""
 
     def __init__(self, path: StrPath) -> None:
-        self.path = Path(path).absolute()
+        self.path = path_of(path).absolute()
         check_format(self.path)
         if not self.path.exists():
             load_history(self.path)  # which raises, unless a journal stands in for it
@@ -91,16 +91,20 @@ class KnowledgeBase:
         """Write the page of `hpctune report`, and return where it is."""
         from hpctune.report.page import Page, check_output  # matplotlib is slow to import
 
-        path = Path(output or f"{self.path.stem}.html")
+        path = path_of(output or f"{self.path.stem}.html")
         check_output(path)
-        Page(self.path, _texts(input), node_type, Path(trace) if trace else None).write(path)
+        Page(self.path, _texts(input), node_type, path_of(trace) if trace else None).write(path)
         return path
 
 
 def _texts(fields: Mapping[str, Value] | None) -> dict[str, str]:
+    if fields is None:
+        return {}
+    if not hasattr(fields, "items"):  # as a row of a DataFrame has, which is no Mapping
+        raise BadInput(f"input is a dict such as {{'n': 512}}, not {fields!r}")
     return {
         name: as_text(tuple(value) if isinstance(value, list) else value)
-        for name, value in (fields or {}).items()
+        for name, value in fields.items()
     }
 
 

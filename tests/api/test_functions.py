@@ -1,14 +1,17 @@
 """Campaigns over a Python function."""
 
+import asyncio
 import functools
 import os
 import signal
 import subprocess
 import sys
+import types
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import hpctune
@@ -38,7 +41,7 @@ def test_the_lowest_point_wins_and_its_gain_is_confirmed():
     assert kb.path == Path("bowl.h5").absolute()
     assert (best.knobs, best.metrics["value"], best.confirmed) == ({"a": 3, "b": 2}, 5, True)
     assert (best.gain.fraction, best.gain.margin, best.gain.within_noise) == (0.5, 0, False)
-    assert str(best).startswith("a=3 b=2\nvalue is 50.0% ± 0.0% lower than the baseline's")
+    assert str(best).startswith("a=3 b=2\ngain: value is 50.0% ± 0.0% lower than the")
 
 
 def test_a_dict_gives_metrics_and_may_replace_the_time():
@@ -102,7 +105,11 @@ def test_a_misspelt_metric_gets_a_suggestion():
         (bowl, {"trial": {"timeout": 1}}, "trial goes with a command"),
         (bowl, {"budget": 5}, r"'budget' belongs under \[search\]"),
         (bowl, {"basline": {}}, "did you mean 'baseline'"),
-        (bowl, {"knobs": {"a": [object()], "b": [1]}}, "knobs.a"),
+        (bowl, {"knobs": {"a": [np.sin], "b": [1]}}, "'a' has the value <ufunc 'sin'>"),
+        (bowl, {"knobs": {"a": [1, None], "b": [1]}}, "'a' has the value None"),
+        (bowl(1, 1), {}, r"not tune\(solve\(\.\.\.\)"),
+        (lambda a, b: (yield a), {}, "does not run its body"),
+        (asyncio.sleep, {}, "does not run its body"),
         (bowl, {"knobs": {"a": [np.nan], "b": [1]}}, "must be finite"),
         (lambda a, b: {"value": 1, "a": 2}, {}, "'a' is already a knob"),
     ],
@@ -110,6 +117,26 @@ def test_a_misspelt_metric_gets_a_suggestion():
 def test_bad_arguments_are_named(function, keys, message):
     with pytest.raises(hpctune.BadInput, match=message):
         tune(function, **keys)
+
+
+def test_inputs_may_come_from_pandas():
+    inputs = pd.DataFrame({"b": [1, 7]})
+    kb = tune(bowl, knobs={"a": pd.Series([2, 3])}, inputs=inputs)
+    assert kb.best(inputs.iloc[1]).input == {"b": 7}
+    with pytest.raises(hpctune.BadInput, match="input is a dict"):
+        kb.best(7)
+
+
+def test_a_compiled_function_needs_no_signature():
+    kb = tune(types.SimpleNamespace, knobs={"a": [1]}, goal={})
+    assert kb.best().knobs == {"a": 1}
+
+
+def test_the_knowledge_base_is_found_from_any_folder(tmp_path, monkeypatch):
+    (tmp_path / "case").mkdir()
+    kb = tune(lambda a: os.chdir(tmp_path / "case"), knobs={"a": [1]}, goal={}, kb="a.h5")
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert kb.path == hpctune.KnowledgeBase("~/a.h5").path == tmp_path / "a.h5"
 
 
 def test_a_huge_range_is_not_listed():
@@ -184,6 +211,22 @@ def test_what_counts_as_an_edit():
         *(scaled(1), scaled(2), Solver(), functools.cache(bowl)),
     ]
     assert len({str(fingerprint(function)) for function in functions}) == len(functions)
+
+
+def test_counting_its_own_calls_is_no_edit():
+    calls = 0
+
+    def closure():
+        nonlocal calls
+        calls += 1
+        return calls or later
+
+    cell = defined("calls = 0\ndef solve():\n global calls\n calls += 1")
+    for function in (closure, cell):
+        before = fingerprint(function)
+        function()
+        assert fingerprint(function) == before
+    later = 0
 
 
 def test_a_script_shows_progress_and_resumes_in_another_process():
