@@ -8,13 +8,12 @@ from typing import Any
 import msgspec
 
 from hpctune.knowledge.records import IMPORTED
-from hpctune.knowledge.selection import node_type_name
 from hpctune.knowledge.winner import Winner
 from hpctune.knowledge.wording import doubts, gain_text, number, origin_text, quantity
 from hpctune.learning.comparison import CONFIDENCE
 from hpctune.report.blocks import Block, Card, Cards, Code, Heading, Table, Text, counted, sentence
 from hpctune.report.job_script import job_script
-from hpctune.report.payback import Payback, Paybacks
+from hpctune.report.payback import NO_SAVING, Payback, Paybacks
 from hpctune.report.results import Results
 from hpctune.spec.goal import Goal
 from hpctune.spec.schema import FUNCTION
@@ -43,20 +42,28 @@ class Headline:
         winner = self._winner
         if not winner or not self._payback:
             yield Text("There is no winner: no trial has succeeded.", "lead")
+            if self._results.has_earlier_success():
+                yield Text(
+                    "The campaign has changed. Until it has a success, hpctune best and jobs "
+                    "get the winner of its earlier revision.",
+                    "caution",
+                )
             yield Cards([self._spent()])
             return
         points, row = winner.points, winner.choice.row
         lead = "Keep the baseline" if winner.is_baseline else "The winner"
         yield Text(f"{lead}: {describe(points.configuration(row))}", "lead")
-        where = [describe(points.input[row]), f"node type {node_type_name(points.node_type[row])}"]
+        node_type = "any node type" if winner.is_imported else f"node type {points.node_type[row]}"
+        where = [describe(points.input[row]), node_type]
         yield Text(f"For {', '.join(filter(None, where))}. Goal: {_goal(winner.goal)}.", "note")
         yield Cards([gain_card(winner), self._spent(), _payback_card(self._payback)])
         for _, doubt in doubts(winner):
             yield Text(sentence(doubt), "caution")
-        if gain := gain_text(winner):
-            yield Text(f"Gain: {gain}.")
+        is_compared = winner.baseline_row is not None and not winner.is_baseline
+        if is_compared:
+            yield Text(f"The winner's {gain_text(winner)}.")
         yield from self._usage(winner)
-        yield Heading("Against the baseline" if winner.baseline_row is not None else "In detail")
+        yield Heading("Against the baseline" if is_compared else "In detail")
         yield _comparison(winner)
         yield Text(f"The winner's metrics: {origin_text(winner)}.", "note")
 
@@ -64,10 +71,10 @@ class Headline:
         results = self._results
         kinds = Counter(o.revision == IMPORTED for o in results.observations)
         steps = sum(len(block.rows()) for block in results.history.steps(results.summary.revision))
-        remarks = [f"over {counted(kinds[False], 'trial')}"]
-        remarks += [f"{kinds[True]:,} more were imported"] * bool(kinds[True])
-        remarks += [f"{counted(steps, 'step')} have exploited them"] * bool(steps)
-        return Card("Node-hours spent", f"{_rounded(results.node_hours)}", "; ".join(remarks))
+        remarks = [f"over {counted(kinds[False], 'trial')}"] * bool(kinds[False] or not kinds)
+        remarks += [f"not counting {counted(kinds[True], 'imported trial')}"] * bool(kinds[True])
+        remarks += [f"not counting {counted(steps, 'tuned step')}"] * bool(steps)
+        return Card("Node-hours spent", _rounded(results.node_hours), ", ".join(remarks))
 
     def _usage(self, winner: Winner) -> Iterator[Block]:
         results = self._results
@@ -93,21 +100,26 @@ def gain_card(winner: Winner) -> Card:
     label, gain = "Gain over the baseline", winner.gain()
     if gain is None:
         has_one = winner.points.summary.baseline is not None
-        return Card(label, "unknown", "the baseline has no result" if has_one else "none was named")
+        remark = "the baseline has no result" if has_one else "no baseline was named"
+        return Card(label, "unknown", remark)
     if winner.is_baseline:
         return Card(label, "none", "nothing better was found")
     style = ".1%" if gain.is_fraction else ".3g"
+    value = f"{gain.amount:{style}}"
     if gain.margin is None:
-        doubt = "predicted, not measured" if winner.is_gain_predicted else "not confirmed"
-        return Card(label, f"{gain.amount:{style}}", doubt)
-    remark = "within the noise" if gain.within_noise else f"at {CONFIDENCE:.0%} confidence"
-    return Card(label, f"{gain.amount:{style}} ± {gain.margin:{style}}", remark)
+        remark = "predicted, not measured" if winner.is_gain_predicted else "not confirmed"
+    else:
+        value += f" ± {gain.margin:{style}}"
+        remark = "within the noise" if gain.within_noise else f"at {CONFIDENCE:.0%} confidence"
+    if gain.amount < 0 and not winner.ranking.meets_constraints[winner.baseline_row]:
+        remark += ", since the baseline misses a constraint"
+    return Card(label, value, remark)
 
 
 def _payback_card(payback: Payback) -> Card:
     label = "Runs that repay them"
     if payback.runs is None or payback.node_seconds_saved is None:
-        return Card(label, "none", payback.doubt)
+        return Card(label, "never" if payback.doubt in NO_SAVING else "unknown", payback.doubt)
     saved = payback.node_seconds_saved
     amount = f"{saved / 3600:.3g} node-hours" if saved > 360 else f"{saved:.3g} node-seconds"
     remark = f"each saves {amount}"

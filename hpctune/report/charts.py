@@ -15,6 +15,7 @@ from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 
 from hpctune.knowledge.wording import number, unit_of
+from hpctune.learning import scale
 from hpctune.report.blocks import Chart, shortened
 from hpctune.spec.columns import Numbers
 
@@ -30,7 +31,6 @@ BLUE, ORANGE, GREEN, RED, GREY, INK = (
 SERIES = (BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", INK, GREY)
 _WIDTH = 9.0  # inches, which the page scales to its column
 _MOST_SHAPES = 600  # more dots than this become one image
-_LARGEST = 1e100  # a solver that diverges may print numbers whose range overflows
 _STYLE: dict[str, Any] = {
     "svg.fonttype": "none",
     "svg.hashsalt": "hpctune",
@@ -68,6 +68,11 @@ def panels(count: int, columns: int = 1, height: float = 3.2, **shared: Any) -> 
     return grid[:count]
 
 
+def heighten(grid: list[Axes], inches: float) -> None:
+    figure = _figure(grid)
+    figure.set_figheight(figure.get_figheight() + inches)
+
+
 def dots(axes: Axes, x: Any, y: Any, color: str, label: str, marker: str = "o") -> None:
     if count := len(x):
         is_many = count > _MOST_SHAPES
@@ -86,6 +91,7 @@ def dots(axes: Axes, x: Any, y: Any, color: str, label: str, marker: str = "o") 
 
 def star(axes: Axes, x: float, y: float) -> None:
     style: dict[str, Any] = {"markersize": 15, "markeredgecolor": INK, "markeredgewidth": 0.8}
+    style |= {"clip_on": False, "in_layout": False}  # a winner lies at the edge
     axes.plot(bounded(x), bounded(y), "*", color=ORANGE, label="winner", zorder=5, **style)
 
 
@@ -95,12 +101,12 @@ def diamond(axes: Axes, x: float, y: float) -> None:
 
 
 def bounded(values: Any) -> Numbers:
-    return np.asarray(values, dtype=float).clip(-_LARGEST, _LARGEST)
+    return scale.bounded(np.asarray(values, dtype=float))
 
 
 def measure(axis: Axis, name: str, values: Any, prefix: str = "") -> None:
     """Make it the axis of a metric or an expression, logarithmic if these values spread widely."""
-    unit, scale = unit_of(name)
+    unit, size = unit_of(name)
     axis.set_label_text(prefix + shortened(name, 40) + (f" ({unit})" if unit else ""))
     known = bounded(values)[np.isfinite(values)]
     if len(known) and 0 < 8 * known.min() < known.max():
@@ -110,8 +116,8 @@ def measure(axis: Axis, name: str, values: Any, prefix: str = "") -> None:
         axis.set_minor_locator(ticker.NullLocator())
     else:
         locator = ticker.MaxNLocator(5, steps=[1, 2, 5, 10])
-    axis.set_major_locator(_InUnits(locator, scale))
-    axis.set_major_formatter(lambda value, _: number(value / scale))
+    axis.set_major_locator(_InUnits(locator, size))
+    axis.set_major_formatter(lambda value, _: number(value / size))
 
 
 def whole_numbers(axis: Axis) -> None:
@@ -120,8 +126,7 @@ def whole_numbers(axis: Axis) -> None:
 
 
 def chart(grid: list[Axes], caption: str) -> Chart:
-    figure = grid[0].get_figure()
-    assert isinstance(figure, Figure)
+    figure = _figure(grid)
     entries = {
         label: handle
         for axes in grid
@@ -140,13 +145,19 @@ def chart(grid: list[Axes], caption: str) -> Chart:
     return Chart(f'<svg role="img" viewBox="0 0 {width:g} {height:g}">{body}', caption)
 
 
+def _figure(grid: list[Axes]) -> Figure:
+    figure = grid[0].get_figure()
+    assert isinstance(figure, Figure)
+    return figure
+
+
 class _InUnits(ticker.Locator):
     """Ticks at round numbers of a unit, such as MiB for bytes."""
 
-    def __init__(self, locator: ticker.Locator, scale: int) -> None:
-        self._locator, self._scale = locator, scale
+    def __init__(self, locator: ticker.Locator, size: int) -> None:
+        self._locator, self._size = locator, size
 
     def __call__(self) -> Any:
         assert self.axis
-        low, high = np.divide(self.axis.get_view_interval(), self._scale)
-        return np.multiply(self._locator.tick_values(low, high), self._scale)
+        low, high = np.divide(self.axis.get_view_interval(), self._size)
+        return np.multiply(self._locator.tick_values(low, high), self._size)

@@ -12,13 +12,14 @@ _MOST_CAUSES, _MOST_ENDINGS = 12, 4
 _LOG_LINES, _LOG_WIDTH = 12, 300
 # Measured and quoted values differ within one cause; an exit status or a signal tells two apart.
 _PARTICULARS = re.compile(r"(?<!status )(?<!signal )(?<!\w)\d[\w.+-]*|'.*'")
+_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")  # and a terminal's other commands
 
 
 def failures(observations: Sequence[Observation]) -> Iterator[Block]:
     failed = [observation for observation in observations if observation.has_failed]
     pruned = sum(observation.status == "pruned" for observation in observations)
-    share = f"{len(failed):,}" if failed else "None"
-    text = f"{share} of {counted(len(observations), 'trial')} failed."
+    text = f"{len(failed):,} of {counted(len(observations), 'trial')} failed."
+    text = text if failed else "No trial failed."
     if pruned:
         text += f" {pruned:,} could no longer win, and {'was' if pruned == 1 else 'were'} pruned."
     yield Text(text)
@@ -33,7 +34,7 @@ def failures(observations: Sequence[Observation]) -> Iterator[Block]:
         where = f" on {example.host}" if example.host else ""
         kept = f" Its folder was kept as {example.trial_dir}." if example.trial_dir else ""
         yield Text(f"The latest: {describe(example.knobs | example.input)}{where}.{kept}", "note")
-        if lines := example.log.strip().splitlines()[-_LOG_LINES:]:
+        if lines := _COLOURS.sub("", example.log).strip().splitlines()[-_LOG_LINES:]:
             yield Code("\n".join(shortened(line, _LOG_WIDTH) for line in lines))
     if rest := groups[_MOST_CAUSES:]:
         text = f"{counted(sum(map(len, rest)), 'more trial')} failed for rarer reasons"
@@ -48,10 +49,16 @@ def _by_cause(failed: Sequence[Observation]) -> Iterator[list[Observation]]:
         # Most programs exit with 1 for anything, and their last words tell why.
         by_ending = defaultdict(list)
         for failure in group:
-            ending = failure.log.rstrip().rpartition("\n")[2]
-            by_ending[_PARTICULARS.sub("", ending[-_LOG_WIDTH:])].append(failure)
+            by_ending[_ending(failure.log)].append(failure)
         is_telling = status == "failed" and len(by_ending) <= _MOST_ENDINGS
         yield from by_ending.values() if is_telling else [group]
+
+
+def _ending(log: str) -> str:
+    if log.count("\N{REPLACEMENT CHARACTER}") > len(log) / 10:  # it is no text
+        return ""
+    line = _COLOURS.sub("", log).rstrip().rpartition("\n")[2]
+    return _PARTICULARS.sub("", line[-_LOG_WIDTH:])
 
 
 def _in_common(group: Sequence[Observation], good: Sequence[Observation]) -> dict[str, Value]:

@@ -18,6 +18,9 @@ _MOST_ROWS = 100
 def inputs(results: Results, study: Study) -> Iterator[Block]:
     points, goal, ranking = results.points, results.summary.goal, results.ranking
     numbers = np.unique(points.study[ranking.has_objective]).tolist()
+    failed = results.without_success()
+    if len(numbers) + len(failed) < 2:
+        return
     own = int(points.study[study.winner.choice.row])
     shown = sorted({own, *numbers[: _MOST_ROWS - 1]})
     paybacks, rows = Paybacks(study.winner, results.node_hours), []
@@ -31,20 +34,23 @@ def inputs(results: Results, study: Study) -> Iterator[Block]:
                 "Configuration": describe(points.configuration(row)),
                 "": quantity(goal.objective, goal.sign * ranking.cost[row], ranking.cost_std[row]),
                 "Gain": gain.value,
-                "Runs to repay": "" if runs is None else f"{runs:,}",
+                "Runs that repay": "" if runs is None else f"{runs:,}",
                 "Remarks": "; ".join(remarks),
             }
         )
-    columns = [name for name in rows[0] if name != "Node type" or len(points.node_type.values) > 1]
+    for node_type, fields in failed[: _MOST_ROWS - len(rows)]:
+        where = {"Input": describe(fields) or "any", "Node type": node_type_name(node_type)}
+        rows.append(where | {"Remarks": "no trial has succeeded"})
+    is_mixed = len({row["Node type"] for row in rows}) > 1
+    columns = [name for name in rows[0] if name != "Node type" or is_mixed]
     yield Table(
         [name or goal.objective for name in columns],
-        [[row[name] for name in columns] for row in rows],
-        frozenset({shown.index(own)} if len(rows) > 1 else ()),
-        len(numbers),
+        [[row.get(name, "") for name in columns] for row in rows],
+        frozenset({shown.index(own)}),
+        len(numbers) + len(failed),
     )
-    if len(rows) > 1:
-        yield Text(
-            "This page is about the marked row; --input and --node-type choose another. "
-            "Runs to repay are those that would win back the whole campaign by themselves.",
-            "note",
-        )
+    yield Text(
+        "This page is about the marked row; --input and --node-type choose another. "
+        "A row's runs would repay the whole campaign by themselves.",
+        "note",
+    )

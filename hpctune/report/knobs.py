@@ -25,15 +25,16 @@ def knobs(study: Study, surface: Surface) -> Iterator[Block]:
     else:
         shares = {name: share for name, share in surface.shares.items() if name in varied}
         varied, r2 = list(shares), surface.fit.scores.r2
-        if len(shares) > 1:
-            yield Text(f"{objective} depends most on {varied[0]}.")
-            yield _bars(shares, objective, surface)
         if r2 < _TRUSTED_R2:
             yield Text(
-                f"The model behind this explains little of what was measured (R² {r2:.2f}), so "
+                f"The knobs' model explains little of what was measured (R² {r2:.2f}), so "
                 "take its shares and lines as hints. More trials would help.",
                 "caution",
             )
+        elif len(shares) > 1:
+            yield Text(f"{objective} depends most on {varied[0]}.")
+        if len(shares) > 1:
+            yield _bars(shares, objective, surface)
     grid = charts.panels(
         min(len(varied), _MOST_PANELS), 2 if len(varied) == 4 else 3, 2.5, sharey=True
     )
@@ -41,6 +42,8 @@ def knobs(study: Study, surface: Surface) -> Iterator[Block]:
         _effect(axes, name, study, surface)
         charts.measure(axes.yaxis, objective, surface.values)
         axes.yaxis.label.set_visible(axes.get_subplotspec().is_first_col())  # type: ignore[union-attr]
+    if any(axes.get_xticklabels()[0].get_rotation() for axes in grid):
+        charts.heighten(grid, 0.8)
     caption = "Each configuration, by the value of one knob."
     if surface.has_model:
         caption += (

@@ -28,6 +28,10 @@ from hpctune.report.tradeoffs import tradeoffs
 
 # Control characters, and bytes of a path that are no text.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_STOPS: dict[str | None, str] = {
+    "failed": "was stopped by an error",
+    "max_node_hours": "stopped at max_node_hours",
+}
 _Part = tuple[str, str, Iterable[Block]]
 
 
@@ -116,20 +120,19 @@ class Page:
     def _state(self) -> Iterator[Block]:
         records = self._history.campaign_records
         last = records[-1] if records else None
-        is_production = self._results and any(
-            observation.origin != "campaign" for observation in self._results.observations
-        )
-        if (
-            last
-            and not is_production
-            and not (isinstance(last, Stop) and last.reason == "finished")
-        ):
-            yield Text("The campaign has not finished, so this is its state so far.", "caution")
+        reason = last.reason if isinstance(last, Stop) else None
+        observations = self._results.observations if self._results else []
+        is_production = not reason and any(o.origin != "campaign" for o in observations)
+        if last and reason != "finished" and not is_production:
+            state = _STOPS.get(reason, "has not finished")
+            yield Text(f"The campaign {state}, so this is its state so far.", "caution")
 
 
 def check_output(output: Path) -> None:
     """A slip of the hand must not cost a knowledge base or a campaign file."""
     if output.is_dir():
         raise BadInput(f"{output} is a folder; name a file such as {output / 'report.html'}")
+    if output.suffix.lower() == ".pdf":
+        raise BadInput("the report is an .html file, which a browser can print as PDF")
     if output.is_file() and output.suffix.lower() not in (".html", ".htm"):
         raise BadInput(f"{output} exists, and only an .html file is replaced")

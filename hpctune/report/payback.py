@@ -5,8 +5,13 @@ from dataclasses import dataclass
 
 from hpctune.knowledge.selection import Ranking
 from hpctune.knowledge.winner import Winner
+from hpctune.spec.expressions import Expression
 from hpctune.spec.goal import Goal
 from hpctune.spec.metrics import NODE_HOURS
+
+_BASELINE_WINS = "the baseline wins, so nothing is saved"
+_NO_CHEAPER = "the winner takes no fewer node-hours than the baseline"
+NO_SAVING = (_BASELINE_WINS, _NO_CHEAPER)  # with any other doubt, there may be one
 
 
 @dataclass(frozen=True)
@@ -29,20 +34,24 @@ class Paybacks:
 
     def of(self, winner: Winner) -> Payback:
         if winner.is_baseline:
-            return Payback(None, "the baseline wins, so nothing is saved")
+            return Payback(None, _BASELINE_WINS)
         if not self._ranking or not self._ranking.has_objective[winner.choice.row]:
             return Payback(None, "the winner's time is not known")
         by_cost = Winner(winner.points, self._goal, self._ranking, winner.choice)
         if (gain := by_cost.gain()) is None or (baseline := by_cost.baseline_row) is None:
             return Payback(None, "there is no baseline to compare with")
+        # Only the models of a goal's metrics are held to any accuracy.
+        is_sought = Expression(winner.goal.objective).names & {"time", NODE_HOURS}
+        if winner.is_gain_predicted and not is_sought:
+            return Payback(None, "the saving in node-hours was not measured")
+        if gain.margin is not None and gain.within_noise:
+            return Payback(None, "the saving in node-hours is within the noise")
         if gain.amount <= 0:
-            return Payback(None, "the winner takes no fewer node-hours than the baseline")
+            return Payback(None, _NO_CHEAPER)
         before = self._seconds * by_cost.estimate(baseline).mean
         saved = gain.amount * before
         if gain.margin is None:
             return Payback(self._runs(saved), node_seconds_saved=saved)
-        if gain.within_noise:
-            return Payback(None, "the saving in node-hours is within the noise", saved)
         most, least = saved + gain.margin * before, saved - gain.margin * before
         return Payback(self._runs(saved), "", saved, self._runs(most), self._runs(least))
 

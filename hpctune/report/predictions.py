@@ -38,7 +38,7 @@ def _validation(objective: str, surface: Surface) -> Iterator[Block]:
     charts.measure(axes.xaxis, objective, both, "measured ")
     charts.measure(axes.yaxis, objective, both, "predicted ")
     yield Text(
-        f"The model of the knobs predicts {objective} with a mean error of {scores.mape:.1%} "
+        f"The knobs' model predicts {objective} with a mean error of {scores.mape:.1%} "
         f"(R² {scores.r2:.2f}) for configurations that it has not seen."
     )
     yield charts.chart(

@@ -15,7 +15,7 @@ _LEADERS = 8
 
 
 def progress(study: Study) -> Iterator[Block]:
-    if (study.statuses == "ok").any():
+    if (study.statuses == "ok").any() and not study.winner.is_imported:  # a file's order is none
         yield _over_trials(study)
     if study.points.confirmed[study.winner.choice.row]:
         yield from _confirmation(study)
@@ -78,8 +78,8 @@ def _confirmation(study: Study) -> Iterator[Block]:
     card = gain_card(winner)
     yield Text(
         "The best of many trials is partly the luckiest. So the leaders ran again, taking turns "
-        f"with the baseline, and only those runs count. The gain is {card.value}, {card.remark}; "
-        "its margin allows for having picked among several leaders."
+        f"with the baseline, and only those runs count. The gain is {card.value}, {card.remark}. "
+        "Its margin allows for having picked among several leaders."
     )
     yield charts.chart(grid, "The confirming runs, and their means.")
 

@@ -11,13 +11,13 @@ import numpy as np
 from hpctune.knowledge.history import History
 from hpctune.knowledge.points import Points
 from hpctune.knowledge.query import Query, select_among
-from hpctune.knowledge.records import Observation, Summary
+from hpctune.knowledge.records import IMPORTED, Observation, Summary
 from hpctune.knowledge.selection import Ranking, rows_for_node_type
 from hpctune.knowledge.winner import Winner
 from hpctune.spec.columns import Column, Mask, Numbers, column_of
 from hpctune.spec.expressions import Expression
 from hpctune.spec.goal import shortfall
-from hpctune.spec.values import as_text, key_of
+from hpctune.spec.values import Input, as_text, key_of
 
 _log = logging.getLogger(__name__)
 
@@ -34,6 +34,19 @@ class Results:
     def winner(self, among: Mask) -> Winner | None:
         choice = self.ranking.best(among & self.ranking.has_objective)
         return Winner(self.points, self.summary.goal, self.ranking, choice) if choice else None
+
+    def has_earlier_success(self) -> bool:
+        """Under another revision of the campaign."""
+        own = (self.summary.revision, IMPORTED)
+        return any(o.status == "ok" and o.revision not in own for o in self.history.unretracted())
+
+    def without_success(self) -> list[tuple[str, Input]]:
+        """The node type and input of each study that has only failures."""
+        return [
+            (node_type, dict(key))
+            for (node_type, key), study in self._studies.items()
+            if not any(o.status == "ok" for history in study.values() for o in history)
+        ]
 
     def study(self, fields: Mapping[str, str], node_type: str | None) -> "Study | None":
         """Of the winner that `best` gives. Without fields, for the first input."""

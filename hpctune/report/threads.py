@@ -17,12 +17,15 @@ from hpctune.report.blocks import (
     Table,
     Text,
     counted,
-    sentence,
     shortened,
 )
 from hpctune.threads.training.recordings import cases_of, recordings_in
 
 _MOST_VERDICTS, _MOST_PROGRAMS = 200, 12
+_SHARES = {
+    "accuracy": "How often each model names the best team",
+    "impact": "Each feature's share of the network's accuracy",
+}
 
 
 def thread_answer(
@@ -39,12 +42,18 @@ def thread_answer(
         return
     yield Heading("In the job script")
     yield Code(f"hpctune run --kb {shlex.quote(str(kb))} -- COMMAND", "job-script")
+    if not standing:
+        yield Text(
+            "Experts size only teams that may be resized. Add the --kb in which hpctune threads "
+            "check recorded the program's verdicts.",
+            "note",
+        )
 
 
 def verdicts(standing: Sequence[Verdict]) -> Iterator[Block]:
     if not standing:
         return
-    yield Text(f"{_permitted(standing)}. The others keep their teams, and only wait differently.")
+    yield Text(f"{_permitted(standing)}. Any other keeps its team, and only waits differently.")
     shown = sorted(standing, key=lambda verdict: verdict.permitted)[:_MOST_VERDICTS]
     yield Table(
         ["Region", "Source", "Verdict", "Reason", "Threads"],
@@ -73,7 +82,8 @@ def scaling(observations: Sequence[Observation]) -> Iterator[Block]:
 
 def validation(taught: Sequence[Experts]) -> Iterator[Block]:
     for experts in taught:
-        yield Heading(f"{experts.node_type}: {', '.join(experts.models.mixture)}")
+        yield Heading(f"Node type {experts.node_type}")
+        yield Text(f"The experts of its mixture: {', '.join(experts.models.mixture)}.")
         if not (found := experts.validation):
             yield Text("Validation needs a second program.")
             continue
@@ -84,7 +94,7 @@ def validation(taught: Sequence[Experts]) -> Iterator[Block]:
         head, *rows = found.table()
         yield Table(head, rows, frozenset({len(found.speed_ups)}))
         yield from (
-            Text(sentence(f"{name}: {text}"), "note") for name, text in found.shares() if text
+            Text(f"{_SHARES[name]}: {text}.", "note") for name, text in found.shares() if text
         )
 
 

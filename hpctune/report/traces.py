@@ -36,10 +36,15 @@ def team_sizes(lines: Sequence[Line]) -> Iterator[Block]:
     grid[-1].set_xlabel("seconds")
     regions = counted(len({line.region for line in lines}), "region")
     yield Text(f"The trace has {counted(len(lines), 'decision')} on {regions}.")
-    caption = "Each region's team. Where it is shaded, waiting threads slept rather than spun."
+    caption = (
+        "Each region's team. Where it is shaded, waiting threads slept rather than spun. A trace "
+        "has only changes: the last one held until the process ended, which is not shown."
+    )
     if len(shown) < len(processes):
         caption += f" These {len(shown)} of {len(processes):,} processes changed most."
-    yield charts.chart(grid, f"{caption} At most {_MOST_REGIONS} regions are shown for each.")
+    if any(len({line.region for line in own}) > _MOST_REGIONS for own in shown):
+        caption += f" Each shows the {_MOST_REGIONS} regions that changed most."
+    yield charts.chart(grid, caption)
 
 
 def _process(axes: Axes, lines: Sequence[Line], start: float, end: float) -> None:

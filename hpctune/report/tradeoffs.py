@@ -15,6 +15,7 @@ from hpctune.spec.expressions import Expression, expression_of
 from hpctune.spec.metrics import BUILT_IN_METRICS, NODE_HOURS
 
 _MOST_PANELS, _LEAST_SPREAD = 4, 0.05
+_FRONT = "best trade-offs"
 _SIDES = {ast.Lt: 1, ast.LtE: 1, ast.Gt: -1, ast.GtE: -1}
 
 
@@ -40,7 +41,9 @@ def tradeoffs(study: Study) -> Iterator[Block]:
     for axes, text in zip(grid, shown, strict=True):
         _shade(axes, "x", [bound for bound in bounds if bound.expression == text])
         _shade(axes, "y", [bound for bound in bounds if bound.expression == objective])
-    caption = "Each configuration's mean. The line joins those that no other beats in both."
+    caption = "Each configuration's mean."
+    if any(line.get_label() == _FRONT for axes in grid for line in axes.lines):
+        caption += " The line joins the measured ones that no other beats in both."
     if bounds:
         caption += " Constraints rule out what is shaded."
     if confidence := study.summary.goal.confidence:
@@ -96,7 +99,7 @@ def _panel(axes: Axes, study: Study, text: str, bounds: list[Bound]) -> None:
     if len(sides) == 1:
         front = _front(sides.pop() * x[measured], goal.sign * y[measured])
         line = (charts.bounded(values[measured][front]) for values in (x, y))
-        axes.step(*line, charts.INK, where="post", linewidth=1, label="best trade-offs")
+        axes.step(*line, charts.INK, where="post", linewidth=1, label=_FRONT)
     charts.star(axes, x[winner.choice.row], y[winner.choice.row])
     if (baseline := winner.baseline_row) is not None:
         charts.diamond(axes, x[baseline], y[baseline])

@@ -14,7 +14,7 @@ from hpctune.report.page import Page
 from hpctune.report.payback import Payback, Paybacks
 from hpctune.spec.goal import Goal
 
-from knowledge.builders import observation, points_of
+from knowledge.builders import observation, points_of, with_predicted
 from support import BIN, NASTY, ROOT
 
 KNOBS = f"""
@@ -90,12 +90,12 @@ def test_a_function_gets_a_line_of_python(project):
     assert (names["knobs"], page.fields()["job_script"]) == ({"x": 3}, None)
 
 
-def payback(winner, baseline, goal=None, node_hours=1.0):
+def payback(winner, baseline, goal=None, node_hours=1.0, predicted=()):
     histories = [
         [observation({"x": x}, metrics, phase="confirm") for metrics in runs]
         for x, runs in enumerate([winner, baseline])
     ]
-    points = points_of(histories, baseline={"x": 1})
+    points = with_predicted(points_of(histories, baseline={"x": 1}), *predicted)
     best = find_winner(points, goal or Goal())
     return Paybacks(best, node_hours).of(best)
 
@@ -119,11 +119,18 @@ def test_the_runs_that_repay_are_what_was_spent_over_what_one_saves():
         (timed(1, node_hours=4), timed(2, node_hours=2), None, "no fewer node-hours"),
         (timed(2, error=1), timed(1, error=2), Goal(minimize="error"), "no fewer node-hours"),
         (timed(5, 15, 9, 11, 9), timed(5, 15, 9, 11, 10), None, "within the noise"),
+        (timed(9, 11, error=1), timed(8, 11, error=2), Goal(minimize="error"), "within the noise"),
     ],
 )
 def test_nothing_repays_without_a_saving(winner, baseline, goal, doubt):
     found = payback(winner, baseline, goal)
     assert (found.runs, doubt in found.doubt) == (None, True)
+
+
+def test_a_predicted_saving_counts_only_if_the_campaign_sought_it():
+    runs = timed(1, error=1), timed(2, error=2)
+    assert payback(*runs, predicted=[0]).runs == 3600
+    assert "not measured" in payback(*runs, Goal(minimize="error"), predicted=[0]).doubt
 
 
 def test_mistakes_cost_no_file(project):
@@ -132,6 +139,8 @@ def test_mistakes_cost_no_file(project):
     with pytest.raises(BadInput, match=r"only an \.html file"):
         kb.report(campaign)
     assert campaign.read_text() == "precious"
+    with pytest.raises(BadInput, match="print as PDF"):
+        kb.report(project.folder / "a.pdf")
     with pytest.raises(BadInput, match="is a folder"):
         kb.report(project.folder)
     with pytest.raises(BadInput, match="holds no trace"):

@@ -2,14 +2,18 @@
 
 import json
 import os
+import random
 import shutil
 import subprocess
 
 import pytest
 
-from hpctune import KnowledgeBase
+from hpctune import HpctuneError, KnowledgeBase, tune
 from hpctune.knowledge.history import load_history
 from hpctune.knowledge.store import Store
+from hpctune.report.blocks import Code
+from hpctune.report.failures import failures
+from hpctune.report.page import Page
 
 from knowledge.builders import observation
 from support import ROOT, bowl
@@ -77,6 +81,7 @@ def test_a_campaigns_answer_and_its_evidence(project, opened):
     page.set_viewport_size({"width": 670, "height": 1000})  # A4 within its margins
     assert page.evaluate("document.documentElement.scrollWidth") <= 670
     assert not page.is_visible("nav")
+    assert page.eval_on_selector("#knobs p", "p => getComputedStyle(p).breakAfter") == "avoid"
 
 
 def test_values_and_logs_stay_text(project, opened):
@@ -94,7 +99,7 @@ def test_values_and_logs_stay_text(project, opened):
     )
     page = opened(report_of(project.kb, project.folder))
     assert rows(page, "answer")[0] == ["word", MARKUP, "日本語"]
-    assert "<i>deck</i>" in page.inner_text("#inputs")
+    assert "<i>deck</i>" in page.inner_text("#answer")
     assert page.inner_text("#failures pre").startswith("<b>\N{REPLACEMENT CHARACTER}")
     assert any(MARKUP[:15] in text for text in page.locator("#knobs text").all_text_contents())
     assert not page.locator("b, i").count()
@@ -105,7 +110,45 @@ def test_a_campaign_without_a_success_shows_why(project, opened):
     page = opened(report_of(project.kb, project.folder))
     assert sections(page) == ["answer", "failures"]
     assert "no trial has succeeded" in page.inner_text("#answer")
+    assert "stopped by an error" in page.inner_text("#answer")
     assert page.inner_text("#failures pre").endswith("no licence")
+
+
+def test_a_loss_and_an_input_without_a_success_are_explained(project, opened):
+    def solve(x, n):
+        return {"time": x / n}
+
+    keys = {"kb": project.kb, "knobs": {"x": [1, 2]}, "baseline": {"x": 1}}
+    keys |= {"inputs": [{"n": 1}, {"n": 0}], "goal": {"subject_to": ["time > 1"]}}
+    page = opened(tune(solve, **keys).report(project.folder / "a.html"))
+    gain, _, payback = page.locator("#answer dd").all_inner_texts()
+    assert gain.startswith("-100.0%") and gain.endswith("the baseline misses a constraint")
+    assert payback.startswith("never")
+    assert rows(page, "inputs")[1] == ["n=0", "", "", "", "", "no trial has succeeded"]
+
+    with pytest.raises(HpctuneError):
+        tune(lambda x, n: x / 0, **keys)
+    assert "winner of its earlier revision" in Page(project.kb).html()
+
+
+def test_imported_noise_makes_no_claims(project, opened):
+    noise = random.Random(0)
+    lines = (f"{a},{b},{noise.random()},{a}" for a in range(4) for b in range(4))
+    project.write("\n".join(["a,b,metric:time,metric:energy", *lines]), "runs.csv")
+    project("import", "runs.csv", "--kb", "app.h5")
+    page = opened(report_of(project.kb, project.folder))
+    assert page.locator("#answer dd strong").all_inner_texts() == ["unknown", "0", "unknown"]
+    assert "0 trials" not in page.inner_text("#answer")
+    assert "inputs" not in sections(page) and not page.locator("#progress svg").count()
+    assert "depends most" not in page.inner_text("#knobs")
+    assert "line" not in page.inner_text("#trade-offs figcaption")
+
+
+def test_colours_and_binary_output_tell_no_causes_apart():
+    logs = ["\x1b[01;31m\x1b[Kerror\x1b[m", "error", "\ufffda\ufffd", "\ufffdb\ufffd"]
+    failed = [observation({}, {}, status="failed", reason="r", log=log) for log in logs[::-1]]
+    shown = [block.text for block in failures(failed) if isinstance(block, Code)]
+    assert shown == [logs[2], "error"]
 
 
 def test_many_trials_and_wild_values_make_a_small_page(project, opened):
@@ -123,7 +166,7 @@ def test_many_trials_and_wild_values_make_a_small_page(project, opened):
 @pytest.mark.parametrize(
     ("kb", "expected"),
     [
-        ("format1/app.h5", {"answer", "progress", "inputs"}),
+        ("format1/app.h5", {"answer", "progress"}),
         ("format1/checked.h5", {"answer", "verdicts"}),
         ("format2/app.h5", {"answer", "predictions"}),
         ("format2/steps.h5", {"answer", "progress"}),
@@ -145,6 +188,7 @@ def test_a_real_trace_beside_verdicts(opened, tmp_path):
     )
     page = opened(report_of(folder / "checked.h5", tmp_path, trace=tmp_path / "trace"))
     assert any("stencil" in text for text in page.locator("#trace text").all_text_contents())
+    assert "until the process ended" in page.inner_text("#trace figcaption")
     verdicts = json.loads((folder / "verdicts.json").read_text())
     assert {row[0]: row[2] == "permitted" for row in rows(page, "verdicts")} == {
         verdict["region"]: verdict["permitted"] for verdict in verdicts
