@@ -81,7 +81,8 @@ def test_a_campaigns_answer_and_its_evidence(project, opened):
     page.set_viewport_size({"width": 670, "height": 1000})  # A4 within its margins
     assert page.evaluate("document.documentElement.scrollWidth") <= 670
     assert not page.is_visible("nav")
-    assert page.eval_on_selector("#knobs p", "p => getComputedStyle(p).breakAfter") == "avoid"
+    breaks = "p => [getComputedStyle(p).breakInside, getComputedStyle(p).breakAfter]"
+    assert page.eval_on_selector("#knobs p", breaks) == ["avoid", "avoid"]
 
 
 def test_values_and_logs_stay_text(project, opened):
