@@ -16,13 +16,11 @@ from hpctune.campaign.preflight import check_parallel
 from hpctune.campaign.start import Request
 from hpctune.errors import HpctuneError
 from hpctune.execution.launchers import find_launcher
-from hpctune.execution.signals import WARNINGS, noting_signals
 from hpctune.knowledge.paths import journal_folder, lease_folder
 from hpctune.knowledge.store import Store
 from hpctune.lease import Lease
-from hpctune.machine import inherited_environment
-from hpctune.slurm.carried import for_another_job
-from hpctune.slurm.steps import UNTUNED
+from hpctune.signals import WARNINGS, noting_signals
+from hpctune.slurm.steps import untuned_environment
 from hpctune.slurm.submission import submit
 
 _log = logging.getLogger(__name__)
@@ -43,8 +41,7 @@ def submit_campaign(request: Request, options: Sequence[str]) -> str | None:
     whole_nodes = [] if any(map(_SHARE_OF_NODE.fullmatch, options)) else ["--exclusive"]
     resuming = ["--requeue", "--open-mode=append", WARNING_OPTION]
     options = [f"--job-name=hpctune-{campaign.name}", *whole_nodes, *resuming, *options]
-    env = for_another_job(inherited_environment()) | UNTUNED
-    return submit([*_run_command(request, kb), "--all-nodes"], options, env)
+    return submit([*_run_command(request, kb), "--all-nodes"], options, untuned_environment())
 
 
 def run_on_all_nodes(request: Request, nodes: int, options: Sequence[str]) -> int:
@@ -57,7 +54,7 @@ def run_on_all_nodes(request: Request, nodes: int, options: Sequence[str]) -> in
     _log.info("starting a rank on each node with %s", shlex.join(launcher))
     with noting_signals() as signals:
         command = [*launcher, *_run_command(request, kb), *options]
-        limit, env = JobLimit(), for_another_job(inherited_environment()) | UNTUNED
+        limit, env = JobLimit(), untuned_environment()
         with subprocess.Popen(command, stdin=subprocess.DEVNULL, env=env) as ranks:
             has_warned = False
             while ranks.poll() is None and set(signals) <= set(WARNINGS):

@@ -39,11 +39,9 @@ class Crew:
         self._quickest = self._other = known_to_work
         self.idle = deque(hosts)
 
-    def idle_count(self) -> int:
-        """Also sends the workers of suspect nodes to rest."""
+    def rest_suspects(self) -> None:
         for _ in range(len(self.idle) if self._suspects else 0):
             self.release(self.idle.popleft())
-        return len(self.idle)
 
     def take(self, team: Sequence[int]) -> None:
         for worker in team:

@@ -32,7 +32,7 @@ class Dispatcher:
         self, may_explore: bool, may_start: Callable[[Order], bool]
     ) -> Iterator[tuple[Order, list[int]]]:
         """What is to start now, each with the workers that it takes."""
-        while self.crew.idle_count() or (self._waiting and self.crew.pardon()):
+        while self.crew.idle or (self._waiting and self.crew.pardon()):
             order = self._waiting = self._waiting or self._next(may_explore)
             if not order or not may_start(order):
                 return

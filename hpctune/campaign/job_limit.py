@@ -7,9 +7,9 @@ import time
 from collections.abc import Sequence
 from contextlib import suppress
 
-from hpctune.execution.signals import WARNINGS
 from hpctune.execution.trial import Trial
 from hpctune.knowledge.records import Observation
+from hpctune.signals import WARNINGS
 from hpctune.slurm.allocation import current_job
 from hpctune.slurm.backend import JobFacts, Unanswered
 from hpctune.slurm.client import backend

@@ -166,7 +166,7 @@ class Loop:
         allowance = self._allowance
         allowance.reserve(self._confirming_trials / len(self._executor.workers))
         for dispatcher in self._dispatchers:
-            dispatcher.crew.idle_count()
+            dispatcher.crew.rest_suspects()
             for worker, trial in dispatcher.crew.probes():
                 self._start(Order(trial, "probe"), [worker])
             for order, team in dispatcher.orders(allowance.may_explore, allowance.may_start):

@@ -19,7 +19,6 @@ from hpctune.campaign.status import Status, status_of
 from hpctune.errors import BadInput, HpctuneError
 from hpctune.execution.local import LocalPool
 from hpctune.execution.ranks import Coordinator, serve
-from hpctune.execution.signals import noting_signals
 from hpctune.execution.steps import StepPool
 from hpctune.execution.trial import Assignment, Executor
 from hpctune.execution.world import (
@@ -35,6 +34,7 @@ from hpctune.knowledge.journal import journal_sizes
 from hpctune.knowledge.paths import builds_folder, journal_folder, lease_folder, trials_folder
 from hpctune.knowledge.store import Store
 from hpctune.lease import Lease
+from hpctune.signals import noting_signals
 from hpctune.slurm.allocation import allocated_nodes, allocated_room
 from hpctune.spec.campaign import Campaign, load_campaign
 from hpctune.spec.resources import Room

@@ -8,8 +8,8 @@ from contextlib import closing
 from hpctune.campaign.batch import run_on_all_nodes
 from hpctune.campaign.start import Request, Result, run_campaign
 from hpctune.campaign.watchers import open_watcher
-from hpctune.execution.signals import WARNINGS
 from hpctune.execution.world import launched_ranks
+from hpctune.signals import WARNINGS
 from hpctune.slurm.allocation import allocated_nodes
 
 

@@ -10,9 +10,9 @@ from typing import Any
 from hpctune.errors import HpctuneError
 from hpctune.execution import wire
 from hpctune.execution.local import LocalPool
-from hpctune.execution.signals import noting_signals
 from hpctune.execution.trial import Worker
 from hpctune.machine import node_type
+from hpctune.signals import noting_signals
 
 _SIGNAL_CHECK_SECONDS = 0.25
 

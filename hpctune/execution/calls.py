@@ -10,9 +10,9 @@ from typing import TypeAlias
 
 from hpctune.errors import BadInput, unknown
 from hpctune.execution.process import LOG_BYTES
-from hpctune.execution.signals import raising_on_interrupt
 from hpctune.execution.trial import Interrupted, Outcome, Trial, Worker
 from hpctune.machine import host_name, node_type
+from hpctune.signals import raising_on_interrupt
 
 VALUE = "value"  # the metric that a returned number is
 

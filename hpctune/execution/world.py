@@ -12,7 +12,7 @@ from hpctune.errors import BadInput, HpctuneError
 from hpctune.machine import inherited_environment
 from hpctune.slurm.allocation import STEP_VARIABLES, current_job, step_tasks
 from hpctune.slurm.carried import for_another_job
-from hpctune.slurm.steps import UNTUNED
+from hpctune.slurm.steps import untuned_environment
 
 if TYPE_CHECKING:
     from mpi4py.MPI import Intracomm
@@ -84,7 +84,7 @@ def environment_outside_world() -> dict[str, str]:
     """For trials: an MPI program that inherits a rank's variables fails, or ends the step."""
     return {
         name: value
-        for name, value in _untuned_environment().items()
+        for name, value in _inherited_by_trials().items()
         if not (_RANK_VARIABLES.fullmatch(name) or STEP_VARIABLES.fullmatch(name))
     }
 
@@ -93,14 +93,13 @@ def environment_for_trials() -> dict[str, str]:
     """Of a campaign without ranks. It may still be a task, as under `srun --pty`."""
     job = current_job()
     if launched_ranks() == 1 and not (job and job.step):
-        return _untuned_environment()
+        return _inherited_by_trials()
     kept = {name: os.environ[name] for name in ["SLURM_MPI_TYPE"] if name in os.environ}
     return environment_outside_world() | kept
 
 
-def _untuned_environment() -> dict[str, str]:
-    """A trial must have its own knobs only, even where the site tunes every job."""
-    return for_another_job(inherited_environment()) | (UNTUNED if current_job() else {})
+def _inherited_by_trials() -> dict[str, str]:
+    return untuned_environment() if current_job() else for_another_job(inherited_environment())
 
 
 def abort_at_exit() -> None:

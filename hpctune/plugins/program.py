@@ -6,21 +6,20 @@ import shutil
 import signal
 import subprocess
 import tempfile
-import threading
 import time
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 from hpctune.errors import BadInput, blame
 from hpctune.plugins.plugin import Plugin, check_printed
 from hpctune.plugins.tables import Fault, Table, read_table, write_table
+from hpctune.signals import deferring_signals
 from hpctune.spec.commands import shell_syntax
 from hpctune.spec.limits import MAX_IMPORT_BYTES, over
 from hpctune.spec.schema import Executable
 
-_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 _POLL_SECONDS = 0.05
 
 
@@ -36,7 +35,8 @@ class Program(Plugin):
 
     def _run(self, tables: Mapping[str, Table], log: IO[bytes]) -> Table:
         with (
-            _deferring_signals() as received,
+            # Signals do not reach a program in another session, and a campaign only notes them.
+            deferring_signals() as received,
             tempfile.TemporaryDirectory(prefix="hpctune-", ignore_cleanup_errors=True) as exchange,
         ):
             for name, table in tables.items():
@@ -110,22 +110,3 @@ def _located(program: str, folder: Path) -> str:
     if not os.access(path, os.X_OK):
         raise BadInput(f"{path} is not executable; run chmod +x on it")
     return str(path)
-
-
-@contextmanager
-def _deferring_signals() -> Iterator[list[int]]:
-    """Yields the signals that ask us to stop, and delivers them when the block has cleaned up.
-
-    They do not reach a program in another session, and a campaign's own handlers only take note.
-    """
-    received: list[int] = []
-    is_main = threading.current_thread() is threading.main_thread()
-    numbers = [n for n in _STOPS if is_main and signal.getsignal(n) not in (signal.SIG_IGN, None)]
-    before = {n: signal.signal(n, lambda number, _: received.append(number)) for n in numbers}
-    try:
-        yield received
-    finally:
-        for stop, handler in before.items():
-            signal.signal(stop, handler)
-        for number in received:
-            signal.raise_signal(number)

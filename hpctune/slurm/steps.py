@@ -3,7 +3,9 @@
 import os
 from collections.abc import Mapping
 
+from hpctune.machine import inherited_environment
 from hpctune.slurm.allocation import STEP_VARIABLES, TASK_VARIABLES, allocated_nodes
+from hpctune.slurm.carried import for_another_job
 
 UNTUNED = {"SLURM_HPCTUNE_OFF": "1"}  # as --no-hpctune, which srun knows only with the plugin
 # Users' defaults for srun that would send a step's output elsewhere, or change it.
@@ -19,6 +21,11 @@ def on_every_node(name: str) -> list[str]:
         *("--ntasks-per-node=1", "--whole", "--overlap", "--cpu-bind=none"),
         *("--kill-on-bad-exit", "--export=ALL"),
     ]
+
+
+def untuned_environment() -> dict[str, str]:
+    """A campaign's trials must have their own knobs only, even where the site tunes every job."""
+    return for_another_job(inherited_environment()) | UNTUNED
 
 
 def own_step_environment(inherited: Mapping[str, str] = os.environ) -> dict[str, str]:

@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from hpctune.errors import BadInput, HpctuneError
-from hpctune.execution.signals import noting_signals
 from hpctune.plugins.kinds import plugin_clustering
 from hpctune.plugins.loading import find_plugin
+from hpctune.signals import noting_signals
 from hpctune.spec.schema import Executable
 
 from support import NASTY, is_alive, wait_until
