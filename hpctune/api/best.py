@@ -16,7 +16,7 @@ class Gain:
     objective: str
     best: float
     baseline: float
-    fraction: float | None  # of the baseline's objective; None where that is not positive
+    fraction: float | None  # of the baseline's objective; None where that is 0
     margin: float | None  # None unless both were measured again
     confidence: float | None
     within_noise: bool

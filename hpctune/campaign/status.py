@@ -17,9 +17,6 @@ from hpctune.knowledge.records import (
     IMPORTED,
     Models,
     Observation,
-    Plan,
-    Retraction,
-    Stop,
     Summary,
 )
 from hpctune.knowledge.selection import node_type_name
@@ -114,16 +111,12 @@ def status_of(history: History, kb: Path, running: Owner | None) -> Status:
             studies.append(StudyStatus(fields, kind, len(study), planned, winner))
         if not measured:
             studies.append(StudyStatus(fields, None, 0, planned, None))
-    last = history.campaign_records[-1]
     trials: Counter[str] = Counter(observation.status for observation in observations)
     trials += Counter(ok=sum(len(block.rows()) for block in history.steps(plan.summary.revision)))
-    state: str = last.reason if isinstance(last, Stop) else "interrupted"
-    if isinstance(last, Plan | Retraction) and any(o.origin != "campaign" for o in observations):
-        state = "production"
     return Status(
         kb=kb,
         summary=plan.summary,
-        state="running" if running else state,
+        state="running" if running else history.state(),
         owner=running,
         trials=trials,
         set_aside=len(history.all_observations()) - len(observations),

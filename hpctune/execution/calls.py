@@ -77,8 +77,8 @@ class Calls:
 
 
 def _number(value: object) -> float | None:
-    """Also of numpy's scalars, and of the arrays without dimensions that reductions give."""
-    if getattr(value, "ndim", None) == 0 and hasattr(value, "item"):
+    """Also of numpy's scalars, and of arrays with one element."""
+    if math.prod(getattr(value, "shape", ())) == 1 and hasattr(value, "item"):
         value = value.item()
     return float(value) if isinstance(value, numbers.Real) else None
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Literal
 
 from hpctune.errors import BadInput
 from hpctune.knowledge.arrays import Damaged
@@ -22,6 +23,7 @@ from hpctune.knowledge.records import (
     Retraction,
     Steps,
     Stop,
+    StopReason,
 )
 from hpctune.knowledge.records_file import read_merged, read_records
 from hpctune.knowledge.steps import in_order, observations_in, sample_of
@@ -69,6 +71,15 @@ class History:
                 and record.origin == "campaign"
             )
         ]
+
+    def state(self) -> StopReason | Literal["production"]:
+        """Of a campaign that has records. One that is still running counts as interrupted."""
+        last = self.campaign_records[-1]
+        if isinstance(last, Stop):
+            return last.reason
+        if isinstance(last, Plan | Retraction) and self.origins() - {"campaign"}:
+            return "production"
+        return "interrupted"
 
     def observations(self, plan: Plan | None = None) -> list[Observation]:
         """Those that count for a plan, by default the current one: its trials, and imports."""

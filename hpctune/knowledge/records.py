@@ -55,6 +55,10 @@ class Summary(Struct, frozen=True, kw_only=True):
     states: dict[Name, Goal] = {}
     reaction: int = 8  # steps
 
+    def passed_on_by(self, placeholders: set[str]) -> set[str]:
+        """The names themselves, and the knobs that {build_dir} stands for."""
+        return placeholders | set(self.build_knobs or () if "build_dir" in placeholders else ())
+
 
 class Usage(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """How a job runs the program, for the report's job script. It is never run."""

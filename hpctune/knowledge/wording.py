@@ -17,7 +17,7 @@ def number(value: float) -> str:
 
 def quantity(metric: str, mean: float, std: float = 0.0) -> str:
     unit, scale = unit_of(metric)
-    spread = f" ± {std / scale:.2g}" if std else ""
+    spread = f" ± {number(float(f'{std / scale:.2g}'))}" if std else ""
     return f"{number(mean / scale)}{spread} {unit}".rstrip()
 
 

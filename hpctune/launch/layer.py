@@ -50,7 +50,7 @@ def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
         env = _job_variables(points, job)
         used = {*job.placeholders, *(name for value in env.values() for name in value.names)}
         needs_build = "build_dir" in used and summary.build_knobs is not None
-        delivered = {*used, *(summary.build_knobs or () if needs_build else ())}
+        delivered = summary.passed_on_by(used)
         if summary.sizing:
             delivered |= summary.sizing.names if job.launches else knobs_set_by_job(summary.sizing)
         undelivered = [k for k in summary.knobs if k not in delivered and not job.all_knobs]

@@ -69,9 +69,8 @@ def _guessed(command: str) -> Usage | None:
 
 
 def _delivered(summary: Summary, placeholders: set[str]) -> set[str]:
-    built = summary.build_knobs or () if "build_dir" in placeholders else ()
     sized = summary.sizing.names if summary.sizing else ()
-    return {*placeholders, *_names(summary.env.values()), *built, *sized}
+    return summary.passed_on_by({*placeholders, *_names(summary.env.values()), *sized})
 
 
 def _names(texts: Iterable[str]) -> set[str]:

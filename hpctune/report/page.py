@@ -12,7 +12,6 @@ import jinja2
 from hpctune.errors import BadInput, HpctuneError
 from hpctune.knowledge.experts import standing_experts
 from hpctune.knowledge.history import History, load_history
-from hpctune.knowledge.records import Stop
 from hpctune.knowledge.verdicts import standing_verdicts
 from hpctune.report import charts, threads, traces
 from hpctune.report.answer import Headline
@@ -28,7 +27,7 @@ from hpctune.report.tradeoffs import tradeoffs
 
 # Control characters, and bytes of a path that are no text.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
-_STOPS: dict[str | None, str] = {
+_STOPS = {
     "failed": "was stopped by an error",
     "max_node_hours": "stopped at max_node_hours",
 }
@@ -118,14 +117,10 @@ class Page:
             yield "failures", "Failures", failures(observations)
 
     def _state(self) -> Iterator[Block]:
-        records = self._history.campaign_records
-        last = records[-1] if records else None
-        reason = last.reason if isinstance(last, Stop) else None
-        observations = self._results.observations if self._results else []
-        is_production = not reason and any(o.origin != "campaign" for o in observations)
-        if last and reason != "finished" and not is_production:
-            state = _STOPS.get(reason, "has not finished")
-            yield Text(f"The campaign {state}, so this is its state so far.", "caution")
+        history = self._history
+        if history.latest_plan and (state := history.state()) not in ("finished", "production"):
+            ending = _STOPS.get(state, "has not finished")
+            yield Text(f"The campaign {ending}, so this is its state so far.", "caution")
 
 
 def check_output(output: Path) -> None:

@@ -64,6 +64,13 @@ def test_a_dict_gives_metrics_and_may_replace_the_time():
         kb.best()
 
 
+def test_an_array_of_one_element_is_a_number():
+    kb = hpctune.tune(
+        lambda x: np.array([x / 2]), knobs={"x": [3, 1, 2]}, goal={"minimize": "value"}, search=ONCE
+    )
+    assert kb.best().metrics["value"] == 0.5
+
+
 def test_a_metric_outside_the_goal_is_kept_for_later_questions():
     kb = tune(lambda a, b: {"value": bowl(a, b), "size": a * b})
     assert kb.best(maximize="size").knobs == {"a": 4, "b": 3}

@@ -11,7 +11,8 @@ from hpctune.spec.sizes import Sizing
 
 from support import BIN, mpi_flavour
 
-RANKS = "from mpi4py import MPI\nprint('ranks', MPI.COMM_WORLD.size)"
+# One argument, since unbuffered ranks would mix the pieces of several.
+RANKS = "from mpi4py import MPI\nprint(f'ranks {MPI.COMM_WORLD.size}')"
 CAMPAIGN = f"""
 command = "{{launch}} {sys.executable} ranks.py"
 baseline = {{ n = 1 }}
