@@ -97,8 +97,10 @@ def test_waiting_adapts_where_no_watcher_fits(start, tmp_path):
     ],
 )
 def test_a_wait_policy_that_the_user_set_stays(start, compiler, variable, value, tmp_path):
+    # Two threads on one CPU would use up a spin count at every wait, on some processors.
+    apart = tuned(OMP_PROC_BIND="true", **{variable: value})
     with busy(CPUS[:1]):
-        start(tuned(**{variable: value}), compiler=compiler).stays("spin")
+        start(apart, compiler=compiler).stays("spin")
     assert {line["waiting"] for line in trace_in(tmp_path)} == {"fixed"}
 
 
