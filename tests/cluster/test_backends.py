@@ -40,7 +40,8 @@ def test_the_facts_of_a_job(cluster, ask):
     facts = ask("job", start(cluster, "--time=10", "--job-name=a|b EndTime=1"))
     assert 500 < facts.pop("end_time") - time.time() <= 600
     assert facts == {"state": "RUNNING", "is_requeueable": True, "is_preempted": False}
-    job = start(cluster, "--no-requeue")
+    # With no --time, a job that the backfill scheduler starts is given a year.
+    job = start(cluster, "--no-requeue", "--time=UNLIMITED")
     assert [ask("job", job)[name] for name in ("end_time", "is_requeueable")] == [None, False]
     assert ask("requeue", job) == "unanswered"
     cluster("scancel", job)
