@@ -4,8 +4,9 @@ BIN := $(VENV)/bin
 NATIVE := hpctune/threads/native
 APP := hpctune/app/native
 DEMO_KB := build/demo/stencil.h5
-# These tests watch how threads react to load.
-ALONE := $(patsubst %,tests/threads/test_%.py,adapting check corners programs training)
+# These need idle CPUs: they watch how threads react to load, train on it, or run HPL.
+ALONE := $(patsubst %,tests/threads/test_%.py,adapting check corners programs training) \
+	tests/cluster/test_examples.py
 
 # The tests start hpctune a thousand times.
 unexport PYTHONDONTWRITEBYTECODE

@@ -6,7 +6,7 @@ import pytest
 
 from cluster.daemons import new_cluster
 from cluster.user import User, install_for_everyone
-from support import ROOT, require, wait_until
+from support import ROOT, require
 
 
 @pytest.fixture(scope="session")
@@ -21,7 +21,7 @@ def cluster(running_cluster):
     (running_cluster.folder / "plugstack.conf").write_text("")
     for partition in ("main", "urgent"):
         running_cluster("scancel", f"--partition={partition}")
-    wait_until(lambda: not running_cluster("squeue", "-h"))
+    running_cluster.wait_until(lambda: not running_cluster("squeue", "-h"))
     assert "drain" not in running_cluster("sinfo", "-hN", "-o%T")
 
 

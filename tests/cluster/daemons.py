@@ -23,15 +23,19 @@ class Cluster:
         assert run.returncode == 0, run.stderr
         return run.stdout.strip()
 
+    def wait_until(self, condition, seconds=60):
+        """For a condition that asks Slurm, which without a pause would keep a CPU busy."""
+        wait_until(condition, seconds, pause=0.2)
+
     def start_again(self, job):
         """A requeued job would wait for two minutes."""
-        wait_until(lambda: self("squeue", "-h", "-o%T", "-j", job) == "PENDING")
+        self.wait_until(lambda: self("squeue", "-h", "-o%T", "-j", job) == "PENDING")
         time.sleep(2)  # nodes refuse a job whose credential was revoked in the same second
         self("scontrol", "update", f"jobid={job}", "StartTime=now")
 
     def wait_for(self, job):
         """The state in which the job ended."""
-        wait_until(lambda: job not in self("squeue", "-h", "-o%i").split(), seconds=180)
+        self.wait_until(lambda: job not in self("squeue", "-h", "-o%i").split(), seconds=180)
         return self("squeue", "-h", "--states=all", "-o%T", "-j", job)
 
 

@@ -7,8 +7,6 @@ import time
 
 import pytest
 
-from support import wait_until
-
 ASK = """
 import dataclasses, sys
 from hpctune.slurm import backend, client, commands, library
@@ -32,7 +30,9 @@ def ask(request, cluster, monkeypatch):
 
 def start(cluster, *options, command="sleep 300", running=1):
     job = cluster("sbatch", "--parsable", "--output=/dev/null", *options, f"--wrap={command}")
-    wait_until(lambda: cluster("squeue", "-h", "-o%T", "-j", job).count("RUNNING") == running)
+    cluster.wait_until(
+        lambda: cluster("squeue", "-h", "-o%T", "-j", job).count("RUNNING") == running
+    )
     return job
 
 
@@ -59,18 +59,18 @@ def test_an_unknown_job(ask):
 
 def test_steps(cluster, ask):
     job = start(cluster, command="srun true; srun sleep 300")
-    wait_until(lambda: ask("steps", job) == {"batch", "1"})
+    cluster.wait_until(lambda: ask("steps", job) == {"batch", "1"})
 
 
 def test_requeuing_one_task_of_an_array_leaves_the_other(cluster, ask):
     job = start(cluster, "--array=1-2", running=2)
     assert ask("steps", job) == {"batch"}
     ask("requeue", job)
-    wait_until(lambda: ask("job", job)["state"] == "PENDING")
+    cluster.wait_until(lambda: ask("job", job)["state"] == "PENDING")
     assert sorted(cluster("squeue", "-h", "-o%T").split()) == ["PENDING", "RUNNING"]
 
 
 def test_pre_emption(cluster, ask):
     job = start(cluster, "--nodes=2", "--exclusive")
     cluster("sbatch", "--partition=urgent", "--output=/dev/null", "--wrap=true")
-    wait_until(lambda: ask("job", job)["is_preempted"])
+    cluster.wait_until(lambda: ask("job", job)["is_preempted"])

@@ -114,7 +114,7 @@ def test_an_ended_job_publishes_leaves_nothing_behind_and_resumes(project, clust
 
 def test_a_claim_from_another_node_ends_with_its_job(project, cluster):
     job = cluster("sbatch", "--parsable", "--output=/dev/null", "--wrap=sleep 300")
-    wait_until(lambda: cluster("squeue", "-h", "-o%T") == "RUNNING")
+    cluster.wait_until(lambda: cluster("squeue", "-h", "-o%T") == "RUNNING")
     project.write(bowl())
 
     def claim(number, step):

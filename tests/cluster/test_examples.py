@@ -5,7 +5,7 @@ import shutil
 
 import pytest
 
-from support import ROOT, require
+from support import require
 from threads.tools import trace_in
 
 # An existing script, with only its deck made a template.
@@ -20,8 +20,7 @@ PRODUCTION = """
 
 @pytest.fixture
 def user(user):
-    for name in ("campaigns", "jobscripts"):
-        shutil.copytree(ROOT / name, user.folder / name)
+    user.copy_examples()
     return user
 
 
@@ -74,7 +73,8 @@ def test_thread_training_over_two_nodes_and_its_experts_under_the_plugin(user):
     user.write(
         text.replace("seconds = 0.25", "seconds = 0.1\nbudget = 10"), "campaigns/threads.toml"
     )
-    assert any("geometric mean" in line for line in output_of(user, "jobscripts/train-threads.sh"))
+    output = output_of(user, "jobscripts/train-threads.sh")
+    assert any("geometric mean" in line for line in output), "\n".join(output)
     user.kb = user.folder / "site.h5"
     assert {(o["host"], o["status"]) for o in user.observations()} == {("n1", "ok"), ("n2", "ok")}
 

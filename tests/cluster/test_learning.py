@@ -1,8 +1,6 @@
 """Job arrays that learn."""
 
-import shutil
-
-from support import ROOT, bowl, wait_until
+from support import bowl, wait_until
 
 ARRAY = """
     #!/bin/sh
@@ -20,7 +18,7 @@ def test_an_array_of_forty_with_three_more_that_are_killed(user):
     wait_until(lambda: len(list(user.folder.glob("hangs-*"))) == 3)
     user.shell("scancel", f"{job}_1")
     user.shell("scancel", "--signal=KILL", "--full", f"{job}_2", f"{job}_3")
-    wait_until(lambda: not user.shell("squeue", "--noheader").stdout, 110)
+    user.cluster.wait_until(lambda: not user.shell("squeue", "--noheader").stdout, 110)
 
     observations = user.observations()
     assert [o["status"] for o in observations] == ["ok"] * 40
@@ -31,8 +29,7 @@ def test_an_array_of_forty_with_three_more_that_are_killed(user):
 
 
 def test_the_job_script(user, passive_threads):
-    for name in ("campaigns", "jobscripts"):
-        shutil.copytree(ROOT / name, user.folder / name)
+    user.copy_examples()
     user.shell("sbatch", "--wait", "--array=0-2", "jobscripts/learning-array.sh")
     user.kb = user.folder / "stencil.h5"
     assert len({str(o["knobs"]) for o in user.observations() if o["status"] == "ok"}) == 3

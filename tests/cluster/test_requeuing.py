@@ -48,7 +48,7 @@ def check_nothing_lost_or_doubled(project):
 def test_the_warning_signal_publishes_requeues_and_resumes(project, cluster, launch, nodes, to):
     job = start(project, cluster, launch, nodes)
     cluster("scancel", "--signal=USR1", *to, job)
-    wait_until(lambda: cluster("squeue", "-h", "-o%T", "-j", job) != "RUNNING")
+    cluster.wait_until(lambda: cluster("squeue", "-h", "-o%T", "-j", job) != "RUNNING")
     assert len(project.json("export", "app.h5", "--what", "points")) >= 4
     assert project.json("campaign", "status", "app.h5")["state"] == "job_limit", log(project)
     project.write("", "go")
@@ -106,8 +106,8 @@ def test_no_trial_starts_that_cannot_finish(project, cluster):
     project.write(script, "job.sh")
     options = ["--parsable", "--time=5", f"--chdir={project.folder}", "--output=job.log"]
     job = cluster("sbatch", *options, project.folder / "job.sh", *project.hpctune)
-    wait_until(lambda: cluster("squeue", "-h", "-o%T", "-j", job) == "RUNNING")
-    wait_until(lambda: cluster("squeue", "-h", "-o%T", "-j", job) == "PENDING")
+    cluster.wait_until(lambda: cluster("squeue", "-h", "-o%T", "-j", job) == "RUNNING")
+    cluster.wait_until(lambda: cluster("squeue", "-h", "-o%T", "-j", job) == "PENDING")
     assert 0 < len(project.lines("done.log")) == len(project.observations()) < 10
 
 

@@ -32,6 +32,19 @@ repeats = 1
 """
 
 
+def link_or_copy(source, target):
+    """Links take a tenth of the time, but cannot cross file systems."""
+    if source.is_dir():
+        target.mkdir()
+        for path in source.iterdir():
+            link_or_copy(path, target / path.name)
+        return
+    try:
+        target.hardlink_to(source)
+    except OSError:
+        shutil.copy2(source, target)
+
+
 def install_for_everyone(folder):
     """A copy, since the checkout may lie in a folder that only its owner can enter."""
     pythons = (Path("/usr/bin/python{}.{}".format(*sys.version_info)), Path(sys.executable))
@@ -41,7 +54,7 @@ def install_for_everyone(folder):
         if not path.name.startswith(
             ("__editable__", "mypy", "ruff", "pip", "distutils-", "hypothesis")
         ):
-            (shutil.copytree if path.is_dir() else shutil.copy)(path, packages / path.name)
+            link_or_copy(path, packages / path.name)
     shutil.copytree(ROOT / "hpctune", packages / "hpctune")
     command = folder / "bin/hpctune"
     command.write_text(f"#!{folder}/bin/python\nfrom hpctune.cli import main\nmain()\n")
@@ -67,6 +80,10 @@ class User(Project):
         (self.cluster.folder / "plugstack.conf").write_text(
             " ".join(["optional", *words, *settings]) + "\n"
         )
+
+    def copy_examples(self):
+        for name in ("campaigns", "jobscripts"):
+            shutil.copytree(ROOT / name, self.folder / name)
 
     def learn(self, text=CAMPAIGN):
         self.explore(text)
