@@ -1,5 +1,7 @@
 """The command line. A command is a module that only parses, calls and prints."""
 
+import atexit
+import gc
 import logging
 import sys
 from typing import Any
@@ -62,6 +64,9 @@ def hpctune() -> None:
 
 
 def main() -> None:
+    # What is imported stays in use, so collecting often, or at the exit, only costs time.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)
     _log.addHandler(Messages())
     _log.setLevel(logging.INFO)
     try:

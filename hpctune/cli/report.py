@@ -45,7 +45,6 @@ def command(
 
     check_output(output)
     page = Page(kb, fields, node_type, trace)
-    gc.freeze()  # or Python would collect as it exits
     if output == Path("-"):
         sys.stdout.buffer.write(page.html().encode())
         return
