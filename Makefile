@@ -57,5 +57,7 @@ clean:
 
 $(VENV)/installed: pyproject.toml setup.py $(wildcard $(APP)/*.[ch] $(addprefix $(NATIVE)/,*.[chS] */*.[ch] Makefile))
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --editable '.[mpich,dev]'
+	$(BIN)/pip install --quiet --no-compile --editable '.[mpich,dev]'
+	@# pip would compile on one CPU, and the dependencies' own tests too.
+	$(BIN)/python -m compileall -q -j0 -x /tests/ $(VENV)/lib
 	touch $@

@@ -178,6 +178,7 @@ def test_the_tutorial_and_the_examples_run_from_a_read_only_installation(public)
 
     # pip installs an archive or a URL by way of a wheel, so equal wheels need only one trial.
     (from_archive,), (from_git,) = public.glob("dist/*.whl"), public.glob("*.whl")
+    assert "-py3-none-linux_" in from_archive.name
     assert checksums(from_git) == checksums(from_archive)
     install(from_archive, prefix)
 

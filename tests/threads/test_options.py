@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-import zipfile
 
 import pytest
 
@@ -57,22 +56,11 @@ def test_a_problem_is_one_warning_unless_strict(project, options, env, message):
     assert message in project("run", "--strict", *options, "--", "true", env=env, status=1).stderr
 
 
-def test_the_wheel_has_the_library_and_works_from_a_path_with_a_blank(project, build, tmp_path):
-    source, installed = tmp_path / "source", project.folder / "site packages"
-    shutil.copytree(ROOT / "hpctune", source / "hpctune", ignore=shutil.ignore_patterns("*.so"))
-    for name in ("pyproject.toml", "setup.py", "MANIFEST.in", "README.md"):
-        shutil.copy(ROOT / name, source)
-    backend = "from setuptools import build_meta; build_meta.build_{}('..')"
-    run([sys.executable, "-c", backend.format("sdist")], cwd=source)
-    shutil.unpack_archive(next(tmp_path.glob("*.tar.gz")), tmp_path)
-    run([sys.executable, "-c", backend.format("wheel")], cwd=next(tmp_path.glob("hpctune-*/")))
-    with zipfile.ZipFile(next(tmp_path.glob("*-py3-none-linux_*.whl"))) as wheel:
-        wheel.extractall(installed)
-
+def test_the_library_works_from_a_path_with_a_blank(project, build):
+    installed = project.folder / "site packages"
+    shutil.copytree(ROOT / "hpctune", installed / "hpctune")
     job = [*ON_TWO_CPUS, sys.executable, "-m", "hpctune", "run", "--policy", "static", "--resize"]
     assert run([*job, "--", build("team.cpp", "g++")], cwd=installed) == "500500 1\n"
     assert str(installed) in run([*job, "--", "cat", "/proc/self/maps"], cwd=installed)
-    assert len(list(installed.rglob("*.so"))) == 3
-    assert {path.name for path in installed.rglob("hpctune.*")} >= {"hpctune.h", "hpctune.f90"}
     next(installed.rglob(LIBRARY.name)).unlink()
     assert run([*job, "--", build("team.cpp", "g++")], cwd=installed) == "500500 2\n"
