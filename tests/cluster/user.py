@@ -34,13 +34,8 @@ repeats = 1
 
 def link_or_copy(source, target):
     """Links take a tenth of the time, but cannot cross file systems."""
-    if source.is_dir():
-        target.mkdir()
-        for path in source.iterdir():
-            link_or_copy(path, target / path.name)
-        return
     try:
-        target.hardlink_to(source)
+        os.link(source, target)
     except OSError:
         shutil.copy2(source, target)
 
@@ -51,9 +46,13 @@ def install_for_everyone(folder):
     subprocess.run([next(filter(Path.exists, pythons)), "-m", "venv", "--without-pip", folder])
     packages = Path(sysconfig.get_path("purelib", vars={"base": folder}))
     for path in Path(sysconfig.get_path("purelib")).iterdir():
-        if not path.name.startswith(
+        if path.name.startswith(
             ("__editable__", "mypy", "ruff", "pip", "distutils-", "hypothesis")
         ):
+            continue
+        if path.is_dir():
+            shutil.copytree(path, packages / path.name, copy_function=link_or_copy)
+        else:
             link_or_copy(path, packages / path.name)
     shutil.copytree(ROOT / "hpctune", packages / "hpctune")
     command = folder / "bin/hpctune"
