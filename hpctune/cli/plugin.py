@@ -37,7 +37,7 @@ def command(timeout: float, shell: bool) -> None:
     Example:
       eval "$(hpctune plugin --shell)"
     """
-    gc.disable()  # a step is waiting, and collecting would take a tenth of the time
+    gc.disable()  # a step is waiting, so even rare collections count
     inherited, messages = dict(os.environ), _Collected()
     if not shell:
         _log.handlers = [messages]

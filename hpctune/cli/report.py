@@ -39,7 +39,7 @@ def command(
     output = output or Path(f"{subject.absolute().stem}.html")
     if as_json and output == Path("-"):
         raise click.UsageError("--json and -o - would both write to stdout")
-    gc.disable()  # nearly all that is loaded stays in use, and collecting takes a fifth of the time
+    gc.disable()  # nearly all that is loaded stays in use, and even rare collections walk it all
     # matplotlib and scikit-learn take seconds to import, which --help need not wait for.
     from hpctune.report.page import Page, check_output
 
