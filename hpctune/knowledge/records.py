@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from hpctune.errors import BadInput
 from hpctune.knowledge.model_records import Cluster, MetricModel
 from hpctune.knowledge.programs import Program
+from hpctune.learning.progress.pace import Stretch
 from hpctune.learning.threads.models import ThreadModels, Validation
 from hpctune.spec.goal import Goal
 from hpctune.spec.schema import Aim, Comparison, Distance
@@ -127,6 +128,12 @@ class Observation(_Record, tag="observation", kw_only=True):
     successes_before: int = 0  # for a failed step: successes since this configuration last failed
     resources: NodeResources | None = None  # per node, if the trial had a job's nodes to itself
     command: str = ""  # of a production run, as command_groups.py describes it
+    stretch: Stretch | None = None  # with [progress]
+
+    @property
+    def elapsed(self) -> float:
+        """The seconds that its command really ran, since `time` may be projected. 0 if unknown."""
+        return self.metrics.get("elapsed" if self.stretch else "time", 0.0)
 
     @property
     def has_failed(self) -> bool:

@@ -33,6 +33,7 @@ _MAY_BE_ABSENT = (
     "resources",
     "command",
     "output_words",
+    "stretch",
 )
 
 

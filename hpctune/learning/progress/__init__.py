@@ -1,0 +1,1 @@
+"""A program's steady rate, from the times at which its progress lines arrive."""
