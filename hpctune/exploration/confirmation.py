@@ -64,11 +64,13 @@ def next_round(
     leader, attempts = winner.choice.row, np.bincount(done, minlength=len(points)).tolist()
     baseline, least = int(points.baseline_row[leader]), max(CONFIRMING_RUNS, repeats)
     pairs = min(attempts[leader], attempts[baseline if baseline >= 0 else leader])
-    targets = {leader: _leader_target(winner, pairs, least)}
+    targets, is_wide = {leader: _leader_target(winner, pairs, least)}, workers >= _MANY_WORKERS
     if room > _KEPT_FOR_LEADER:
         targets |= _rival_targets(winner, attempts)
     if not done:  # the nodes are held anyway, and this shows how they differ
         targets[leader] = max(least, min(workers, nodes, MAX_NODES))
+        if is_wide:  # one large round idles the workers for less time than several small ones
+            targets = {row: max(target, MAX_WINNER_RUNS) for row, target in targets.items()}
     due = {row: target - attempts[row] for row, target in targets.items() if attempts[row] < target}
     if baseline >= 0:
         beside = max(due.values(), default=0)
@@ -79,9 +81,7 @@ def next_round(
 
     order, blocks = _in_turn(list(due), done), []
     groups = [order]
-    if (
-        workers >= _MANY_WORKERS and baseline >= 0 and len(due) > 2
-    ):  # all wait for the longest block
+    if is_wide and baseline >= 0 and len(due) > 2:  # all wait for the longest block
         groups = [[row, baseline] for row in order if row != baseline]
     for turn, group in product(range(min(workers, max(due.values(), default=0))), groups):
         block = [row for row in (group[::-1] if turn % 2 else group) if turn < due[row]]

@@ -89,9 +89,13 @@ def test_the_baseline_is_in_every_block_and_changes_places_with_the_winner():
 
 def test_many_workers_confirm_in_one_round():
     _, rounds = confirm([1.0, 0.5, 0.8, 0.9, 2.0], seed=0, workers=100)
-    assert [list(map(sorted, blocks)) for blocks in rounds] == [
-        [[0, 1], [0, 2], [0, 3], *[[0, 1]] * 7]
-    ]
+    assert [list(map(sorted, blocks)) for blocks in rounds] == [[[0, 1], [0, 2], [0, 3]] * 8]
+
+
+def test_many_workers_need_one_round_although_the_lead_changes():
+    for seed in range(5):
+        winner, rounds = confirm([1.0] + [0.6] * 200, seed, workers=1000)
+        assert len(rounds) == 1 and not winner.gain().within_noise
 
 
 def test_the_intervals_of_worked_cases():
