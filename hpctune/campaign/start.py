@@ -1,9 +1,11 @@
 """One run of a campaign: on this machine, or on the MPI ranks that it was started on."""
 
 import logging
+import math
 import signal
 import sys
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -24,6 +26,7 @@ from hpctune.exploration.programs import identify_programs
 from hpctune.exploration.resumption import clear_abandoned_trials, forgive_failures, warn_of_changes
 from hpctune.exploration.revision import Revision
 from hpctune.knowledge.history import load_history
+from hpctune.knowledge.records import Observation
 from hpctune.knowledge.storage.arrays import Damaged
 from hpctune.knowledge.storage.journal import journal_sizes
 from hpctune.knowledge.storage.paths import (
@@ -70,6 +73,10 @@ class Request:
 
     def revision(self, campaign: Campaign) -> Revision:
         return Revision(campaign)
+
+    def allowance(self, trials: Sequence[Observation]) -> float:
+        """The seconds that `coordinate` may take. Asked again after each trial of this run."""
+        return math.inf
 
     def uses_steps(self) -> bool:
         return bool(current_allocation() and self.load().recipe.launches)
@@ -122,6 +129,7 @@ def coordinate(
     request: Request, watcher: Watcher, open_executor: Callable[[Assignment], Executor]
 ) -> Result:
     """Runs the campaign's loop in this process, and its trials wherever the executor does."""
+    began = time.monotonic()
     campaign, kb, revision = request.prepare()
     warn_of_doubts(campaign)
     with noting_signals() as signals, Store(kb) as store, running_clock() as clock:
@@ -141,7 +149,7 @@ def coordinate(
             if request.retry_failed:
                 forgive_failures(store)
             _announce(campaign, store, executor)
-            limit = JobLimit()
+            limit, preparing = JobLimit(), time.monotonic() - began
             hooks = LoopHooks(
                 watcher,
                 is_signalled=lambda: limit.must_stop(signals),
@@ -152,6 +160,7 @@ def coordinate(
                 resources=resources,
                 job_seconds_left=lambda: limit.seconds_left,
                 is_job_ending=lambda: limit.explains(signals),
+                allowance=lambda trials: request.allowance(trials) - preparing,
             )
             loop = Loop(campaign, store, executor, hooks, request.retry_failed)
             reason = loop.run()

@@ -16,6 +16,7 @@ from hpctune.knowledge.records import (
     IMPORTED,
     Models,
     Observation,
+    Stop,
     Summary,
 )
 from hpctune.knowledge.selection.gain import Winner
@@ -48,6 +49,7 @@ class Status:
     imported: int = 0  # among the trials
     models: Sequence[Models] = ()
     trials_compete: bool = True
+    stop: Stop | None = None  # how the latest run ended
 
     def fields(self) -> dict[str, Any]:
         return {
@@ -126,6 +128,7 @@ def status_of(history: History, kb: Path, running: Owner | None) -> Status:
         imported=sum(observation.revision == IMPORTED for observation in observations),
         models=models,
         trials_compete=plan.trials_compete,
+        stop=history.stop(),
     )
 
 

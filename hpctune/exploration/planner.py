@@ -4,6 +4,7 @@ The order is the baseline, the search, repeats, and then confirmation. A campaig
 memory, and tells it each result. Production makes one from the records whenever they have changed.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -69,6 +70,7 @@ class Planner:
         self.running = self._confirming_trials = self._series = self._proposals = 0
         self._is_confirmed = self._was_told = False
         self.awaits_round = False  # of proposals, so that confirmation must not begin
+        self.trials_allowed = math.inf  # with room for few, only the leader is confirmed
         may_prune = self._settings.prune and self._settings.aim == "best"
         self.cutoffs = Cutoffs(summary, known, may_prune, bool(campaign.recipe.launches))
         self.first_trials = FirstTrials(any(map(has_worked, known.values())))
@@ -222,7 +224,7 @@ class Planner:
             points,
             self._summary.goal,
             [row for _, row in done],
-            most_trials(self._settings.repeats) - spent,
+            int(min(most_trials(self._settings.repeats) - spent, self.trials_allowed)),
             self._repeats,
             workers,
             nodes=len({o.host for o in every if o.origin == "campaign"}),

@@ -73,11 +73,16 @@ class History:
             )
         ]
 
+    def stop(self) -> Stop | None:
+        """How the campaign's latest run ended, if it has."""
+        last = self.campaign_records[-1]
+        return last if isinstance(last, Stop) else None
+
     def state(self) -> StopReason | Literal["production"]:
         """Of a campaign that has records. One that is still running counts as interrupted."""
+        if stop := self.stop():
+            return stop.reason
         last = self.campaign_records[-1]
-        if isinstance(last, Stop):
-            return last.reason
         if isinstance(last, Plan | Retraction) and self.origins() - {"campaign"}:
             return "production"
         return "interrupted"

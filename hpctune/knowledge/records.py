@@ -199,6 +199,7 @@ class Stop(_Record, tag="stop", kw_only=True):
     revision: str
     reason: StopReason
     node_seconds: float
+    allowance: float | None = None  # the run's seconds, if they were the limit that it reached
 
 
 class Retraction(_Record, tag="retraction", kw_only=True):

@@ -120,6 +120,8 @@ class Page:
         history = self._history
         if history.latest_plan and (state := history.state()) not in ("finished", "production"):
             ending = _STOPS.get(state, "has not finished")
+            if (stop := history.stop()) and stop.allowance is not None:
+                ending = "has spent the time that it was allowed"
             yield Text(f"The campaign {ending}, so this is its state so far.", "caution")
 
 

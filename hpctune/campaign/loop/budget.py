@@ -1,8 +1,10 @@
 """Whether there are node-hours and time in the job for another trial."""
 
+import math
 from collections.abc import Callable
 
 from hpctune.campaign.jobs.job_limit import Durations
+from hpctune.campaign.loop.allowance import Allowance
 from hpctune.campaign.loop.node_hours import NodeHours
 from hpctune.campaign.loop.progress import ProgressCounter
 from hpctune.execution.trial import Placement
@@ -15,6 +17,7 @@ class Budget:
     def __init__(
         self,
         node_hours: NodeHours,
+        allowance: Allowance,
         counter: ProgressCounter,
         durations: Durations,
         job_seconds_left: Callable[[], float],
@@ -22,6 +25,7 @@ class Budget:
     ) -> None:
         self._node_hours, self._counter, self._durations = node_hours, counter, durations
         self._job_seconds_left, self._placement = job_seconds_left, placement
+        self._allowance = allowance
         self._has_measured = False  # in this job
         self._reserve = 0.0
         self._stopped_inputs: set[Key] = set()
@@ -29,7 +33,26 @@ class Budget:
 
     def note(self, observation: Observation, seconds: float) -> None:
         self._durations.note(observation, seconds)
+        self._allowance.note(observation)
         self._has_measured = True
+
+    @property
+    def seconds_left(self) -> float:
+        return min(self._node_hours.seconds_left, self._allowance.seconds_left)
+
+    @property
+    def is_bound_by_allowance(self) -> bool:
+        return self._allowance.seconds_left < self._node_hours.seconds_left
+
+    @property
+    def is_overrun(self) -> bool:
+        return self._node_hours.is_overrun or self._allowance.seconds_left <= 0
+
+    @property
+    def trials_allowed(self) -> float:
+        """How many more fit into the allowance, one after another."""
+        seconds = self._counter.trial_seconds
+        return self._allowance.seconds_left / seconds if seconds else math.inf
 
     def reserve(self, trials: float) -> None:
         """Exploration is to leave each worker room for that many more."""
@@ -38,7 +61,7 @@ class Budget:
     def may_explore(self, fields: Input) -> bool:
         """Cheap inputs go on after dear ones have had to stop."""
         seconds = self._durations.of_new_trial(fields, is_hopeful=False)
-        if self._counter.trial_seconds and not self._node_hours.affords(seconds, self._reserve):
+        if self._counter.trial_seconds and not self._affords(seconds, self._reserve):
             self._stopped_inputs.add(key_of(fields))
         return key_of(fields) not in self._stopped_inputs
 
@@ -48,7 +71,7 @@ class Budget:
         # A job that has measured nothing yet may as well try: the next would have no more time.
         seconds = self._durations.expected(order, is_hopeful=not self._has_measured)
         # Proposing the first trial may itself use up a small limit.
-        if self._counter.trial_seconds is not None and not self._node_hours.affords(
+        if self._counter.trial_seconds is not None and not self._affords(
             self._durations.expected(order, is_hopeful=False)
         ):
             self.held_back_by = "max_node_hours"
@@ -57,3 +80,6 @@ class Budget:
         ):
             self.held_back_by = self.held_back_by or "job_limit"
         return not self.held_back_by
+
+    def _affords(self, seconds: float, reserve: float = 0.0) -> bool:
+        return all(each.affords(seconds, reserve) for each in (self._node_hours, self._allowance))

@@ -67,11 +67,16 @@ class Recorder:
         ids = tuple(failure.id for failure in failures)
         self._store.append(Retraction(**self._store.stamp(), observations=ids, reason=reason))
 
-    def close(self, reason: StopReason) -> None:
+    def close(self, reason: StopReason, allowance: float | None = None) -> None:
         spent = self._node_hours.book()
-        self._store.append(
-            Stop(**self._store.stamp(), revision=self._revision, reason=reason, node_seconds=spent)
+        stop = Stop(
+            **self._store.stamp(),
+            revision=self._revision,
+            reason=reason,
+            node_seconds=spent,
+            allowance=allowance,
         )
+        self._store.append(stop)
         self._store.publish()
 
     def _admit_metrics(self, outcome: Outcome) -> None:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from hpctune.campaign.jobs.job_limit import Durations
+from hpctune.campaign.loop.allowance import Allowance, Grant
 from hpctune.campaign.loop.budget import Budget
 from hpctune.campaign.loop.crashes import CRASHED, CrashLog, Start
 from hpctune.campaign.loop.dispatch import Dispatcher
@@ -60,6 +61,7 @@ class LoopHooks:
     resources: NodeResources | None = None  # what a trial gets of each node
     job_seconds_left: Callable[[], float] = lambda: math.inf
     is_job_ending: Callable[[], bool] = lambda: False  # asked after an interruption
+    allowance: Grant = lambda _: math.inf
 
 
 class Loop:
@@ -77,6 +79,7 @@ class Loop:
         limit, spent = campaign.file.search.max_node_hours, store.history.node_seconds()
         nodes = max(hooks.job_nodes, len({worker.host for worker in workers}))
         self._node_hours = NodeHours(limit, spent, nodes, self._clock)
+        self._allowance = Allowance(hooks.allowance, self._clock)
         self._recorder = Recorder(campaign, store, workers, self._node_hours, hooks.resources)
         self._crashes = CrashLog(store)
         culprits = list(map(self._record_culprit, self._crashes.culprits()))
@@ -103,6 +106,7 @@ class Loop:
         self._counter = ProgressCounter(store.history.plan, earlier, planners, len(workers))
         self._budget = Budget(
             self._node_hours,
+            self._allowance,
             self._counter,
             Durations(earlier),
             hooks.job_seconds_left,
@@ -172,14 +176,15 @@ class Loop:
         self._crashes.close(has_crashed=False)
         if reason == "interrupted" and self._hooks.is_job_ending():
             reason = "job_limit"
-        self._recorder.close(reason)
+        is_cut_short = reason == "max_node_hours" and self._budget.is_bound_by_allowance
+        self._recorder.close(reason, allowance=self._allowance.seconds if is_cut_short else None)
         return reason
 
     def _work(self) -> StopReason:
         self._store.publish()
         self._early_stop.stop_if_hopeless()
         self._dispatch()
-        while self._running and not self._node_hours.is_overrun:
+        while self._running and not self._budget.is_overrun:
             finished = self._executor.wait(_TICK_SECONDS)
             # A program may answer the same signal by ending early, with status 0.
             if self._hooks.is_signalled():
@@ -217,6 +222,8 @@ class Loop:
         budget = self._budget
         trials = self._confirming_trials  # those of a block cannot run side by side
         budget.reserve(max(trials / len(self._executor.workers), min(trials, TYPICAL_BLOCK)))
+        for planner in self._planners.values():
+            planner.trials_allowed = budget.trials_allowed * len(self._executor.workers)
         for dispatcher in self._dispatchers.values():
             dispatcher.health.quarantine_suspects()
             for worker, trial in dispatcher.health.probes():
@@ -322,5 +329,5 @@ class Loop:
 
     def _show_progress(self) -> None:
         is_confirming = any(order.phase == "confirm" for order, *_ in self._running.values())
-        left = self._node_hours.seconds_left
+        left = self._budget.seconds_left
         self._hooks.watcher.show(self._counter.progress(len(self._running), is_confirming, left))

@@ -27,6 +27,8 @@ def print_status(status: Status, as_json: bool) -> None:
         return
     counts = ", ".join(f"{count:,} {name}" for name, count in status.trials.most_common())
     state = f"running as {status.owner}" if status.owner else _STATES[status.state]
+    if not status.owner and status.stop and status.stop.allowance is not None:
+        state = "stopped, since it had spent the time that it was allowed"
     aside = (
         f"{status.set_aside:,} observations of another command or build, a broken node or an outage"
     )
