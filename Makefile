@@ -51,6 +51,7 @@ lint: $(VENV)/installed
 	$(BIN)/lint-imports
 	$(CC) -std=c11 -O2 -fopenmp -Wall -Wextra -Werror campaigns/stencil.c -o /dev/null -lm
 	$(CC) -std=c11 -O2 -fopenmp -Wall -Wextra -Werror campaigns/threads.c -o /dev/null
+	$(CC) -std=c11 -O2 -fopenmp -Wall -Wextra -Werror campaigns/heat.c -o /dev/null
 	$(CC) -std=c11 -O2 -I$(APP) -Wall -Wextra -Werror -c campaigns/pricer/pricer.c -o /dev/null
 	$(MAKE) -sC $(NATIVE) threads replay EXTRA=-Werror OUTPUT=/dev/null
 	$(MAKE) -sC benchmarks/simulator EXTRA=-Werror OUTPUT=/dev/null

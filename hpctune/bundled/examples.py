@@ -54,11 +54,11 @@ def spank_plugin() -> Example:
 
 
 def _summary(name: str, sources: dict[Path, Path]) -> str:
-    """The first sentence of the comment that opens NAME.toml, or else another campaign file."""
+    """The first sentence of the comment that opens NAME.toml, or else another of its files."""
     by_rank = sorted(sources, key=lambda path: (path.suffix != ".toml", path.stem != name))
     lines = _text(sources[by_rank[0]]).splitlines()
-    comment = (line.lstrip("# ") for line in takewhile(lambda line: line.startswith("# "), lines))
-    return re.split(r"(?<=\.) ", " ".join(comment))[0]
+    comment = takewhile(lambda line: line.startswith(("# ", "// ")), lines)
+    return re.split(r"(?<=\.) ", " ".join(line.lstrip("#/ ") for line in comment))[0]
 
 
 def _text(path: Path) -> str:
