@@ -1,4 +1,7 @@
-"""What a trial is told of its study, and what it measures. Work counts from the job's start."""
+"""What a trial is told of its study, and what it measures.
+
+Work counts from the first progress line, so that a restart's step numbers do not matter.
+"""
 
 from typing import Literal, TypeAlias
 
@@ -6,25 +9,28 @@ from msgspec import Struct
 
 Verdict: TypeAlias = Literal["go on", "settled", "behind", "unsettled"]
 
-UNSETTLED = "the program's rate did not settle, so it is the mean over the trial"
-
-
-class Pace(Struct, frozen=True, kw_only=True):
-    """The stretch of work over which a study's trials are compared."""
-
-    start: float
-    end: float
-    rate: float  # the leader's
-    startup: float  # the leader's, in seconds
+UNSETTLED = (
+    "the program's rate did not settle. Trials are compared over the same stretch of work, but "
+    "the rest of the job may go at another rate"
+)
 
 
 class Stretch(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The work that a trial's rate was measured over. It is stored with the observation."""
+    """The work over which a study's trials are compared. Its first trial chooses it."""
 
     start: float
     end: float
+    seconds: float = 0.0  # to watch at least, since warm-up and pauses may go by the clock
     is_settled: bool = True
-    time_interval: tuple[float, float] | None = None  # 90%, and only if `time` is projected
+    is_whole: bool = False  # the program ends by itself before its rate is known
+    job_ratio: tuple[float, float] = (1.0, 1.0)  # bounds on the job's time per unit, over this one's
+    time_interval: tuple[float, float] | None = None  # of this trial; 90%, if `time` is projected
+
+
+class Pace(Struct, frozen=True, kw_only=True):
+    stretch: Stretch
+    rate: float = 0.0  # that the trial needs to match the leader; 0 if it is not to be pruned
+    startup: float = 0.0  # the longest of the study so far, in seconds
 
 
 class Reading(Struct, frozen=True, kw_only=True):

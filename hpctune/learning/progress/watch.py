@@ -1,42 +1,195 @@
 """Follows one trial's progress, and says when to end the trial."""
 
-from hpctune.learning.progress.pace import Pace, Reading, Stretch, Verdict
+import math
 
-_SECONDS, _LINES = 2.0, 4
+import numpy as np
+from msgspec.structs import replace
+
+from hpctune.learning.progress.curve import Arrivals, Curve
+from hpctune.learning.progress.pace import Pace, Reading, Stretch, Verdict
+from hpctune.learning.progress.pauses import Pauses, find_pauses, without_late_lines
+from hpctune.learning.progress.steady_state import (
+    choose_stretch,
+    is_steady,
+    job_ratio,
+    warm_up_end,
+)
+
+CLEARLY_BEHIND = 1.15
+_FIRST_SECONDS, _FIRST_INTERVALS = 5.0, 4  # the least that a study's first trial is watched
+_PATIENCE = 4  # times that, until its rate counts as unsettled
+_LONGEST = 12  # times that, for a slow trial which may not be pruned
+_CHECK_SECONDS = 0.1
+_MACHINE = 0.03  # no few seconds tell a machine's speed over hours any better
+_T_90 = (6.31, 2.92, 2.35, 2.13, 2.02, 1.94, 1.89)  # Student's t, by degrees of freedom
 
 
 class RateWatch:
     """All seconds count from the command's start. The first trial of a study has no `pace`."""
 
     def __init__(self, total: float | None, pace: Pace | None, may_prune: bool) -> None:
-        self._total, self._pace, self._may_prune = total, pace, may_prune
-        self._lines: list[tuple[float, float]] = []
+        self._total, self._pace = total, pace
+        self._needed = pace.rate if pace and may_prune else 0.0
+        self._arrivals = Arrivals()
+        self._first = self._latest = -math.inf  # work as printed
+        self._step = math.inf  # the least work between two lines
+        self._verdict: Verdict = "go on"
+        self._checked_at, self._checked_work = -math.inf, -math.inf
 
     def see(self, seconds: float, work: float) -> None:
-        """A progress line, at its arrival. Work must not go backwards."""
-        self._lines.append((seconds, work))
+        """A progress line, at its arrival. Of a burst, only a trial's first and the last matter."""
+        if work > self._latest:
+            if not self._arrivals.work:
+                self._first = work
+            self._step, self._latest = min(self._step, work - self._latest), work
+            self._arrivals.add(seconds, work - self._first)
 
     def verdict(self, now: float) -> Verdict:
-        if len(self._lines) < _LINES or not (reading := self.result()):
-            return "go on"
-        seconds = self._lines[-1][0] - self._lines[0][0]
-        if not self._pace:
-            return "settled" if seconds >= _SECONDS else "go on"
-        if reading.stretch.end >= self._pace.end:
-            return "settled"
-        is_behind = seconds >= _SECONDS / 2 and reading.rate < self._pace.rate / 1.2
-        return "behind" if is_behind and self._may_prune else "go on"
+        if self._verdict != "go on" or now < self._checked_at + _CHECK_SECONDS:
+            return self._verdict
+        is_news = self._latest > self._checked_work
+        self._checked_at, self._checked_work = now, self._latest
+        if is_news and (curve := self._curve()):
+            self._verdict = self._compare(curve, self._pace) if self._pace else self._lead(curve)
+        elif self._pace and self._has_stalled(now, self._pace.stretch):
+            self._arrivals.add(now, self._latest - self._first + min(self._step, 1))
+            self._verdict = "behind"
+        return self._verdict
 
     def result(self, has_ended: bool = False) -> Reading | None:
         """None if the lines give no rate. `has_ended` if the program ended by itself."""
-        if len(self._lines) < 2:
+        if not (curve := self._curve()):
             return None
-        (began, first), (ended, last) = self._lines[0], self._lines[-1]
-        if ended <= began or last <= first:
+        if self._pace:
+            stretch = self._pace.stretch
+        elif has_ended:
+            stretch = self._whole(curve)
+        else:
+            stretch = choose_stretch(curve, self._verdict == "settled", self._total)
+        pauses = find_pauses(curve, stretch.start)
+        start, end = self._own_stretch(pauses.rest, stretch)
+        if self._verdict == "behind":  # it may have been in one long pause
+            pauses, end = Pauses(curve), float(curve.work[-1])
+        cost = float(pauses.rest.costs(start, end - start)) + pauses.cost
+
+        # Work that was done before the first line is one step, unless the count starts at 0.
+        unseen = self._first if 0 <= self._first < 2 * self._step else self._step
+        omitted = curve.duration - pauses.duration
+        startup = pauses.rest.seconds_at(start) + pauses.cost * start - (start + unseen) * cost
+        startup = max(startup + (omitted if omitted > 0 and not pauses.cost else 0), 0.0)
+        done = self._latest - self._first + unseen
+        time = interval = None
+        if self._total and not (has_ended and done + 2 * self._step > self._total):
+            time = startup + self._total * cost
+            low, high = _bounds(pauses, start, end, stretch.job_ratio)
+            interval = (startup + self._total * cost * low, startup + self._total * cost * high)
+        return Reading(
+            rate=1 / cost,
+            startup=startup,
+            time=time,
+            stretch=replace(stretch, time_interval=interval),
+            compared_until=self._latest if stretch.is_whole else self._printed(stretch.end),
+        )
+
+    def _printed(self, work: float) -> float:
+        """A little more, so that rounding does not lose its line."""
+        return self._first + work + self._step * 1e-6
+
+    def _curve(self) -> Curve | None:
+        if len(self._arrivals.work) < 2:
             return None
-        rate = (last - first) / (ended - began)
-        is_whole = has_ended and self._total and last >= self._total
-        time = began + self._total / rate if self._total and not is_whole else None
-        interval = (0.9 * time, 1.1 * time) if time else None
-        stretch = Stretch(start=0, end=last - first, time_interval=interval)
-        return Reading(rate=rate, startup=began, time=time, stretch=stretch, compared_until=last)
+        return without_late_lines(
+            Curve(np.array(self._arrivals.seconds, float), np.array(self._arrivals.work, float))
+        )
+
+    def _lead(self, curve: Curve) -> Verdict:
+        """The first trial is watched for longer, to learn what the others may leave out."""
+        if _watched(Pauses(curve)) < 1 or (watched := _watched(pauses := find_pauses(curve))) < 1:
+            return "go on"
+        if is_steady(pauses, watched):
+            start = choose_stretch(curve, True, None).start
+            if watched >= _PATIENCE or not find_pauses(curve, start).is_undecided:
+                return "settled"
+        return "unsettled" if watched >= _PATIENCE else "go on"
+
+    def _whole(self, curve: Curve) -> Stretch:
+        pauses = find_pauses(curve)
+        start = warm_up_end(pauses.rest, curve.amount / 2, 0.025)
+        end = float(curve.work[-1])
+        ratio = job_ratio(pauses, start, end, self._total)
+        return Stretch(start=start, end=end, is_whole=True, job_ratio=ratio)
+
+    def _compare(self, curve: Curve, pace: Pace) -> Verdict:
+        stretch, done = pace.stretch, float(curve.work[-1])
+        pauses = find_pauses(curve, stretch.start)
+        if not stretch.is_whole:
+            start = self._own_stretch(pauses.rest, stretch)[0]
+            has_run = done >= start + (stretch.end - stretch.start) * (1 - 1e-9)
+            is_known = has_run and curve.duration >= stretch.seconds and not pauses.is_undecided
+            if is_known or _watched(pauses) >= (_PATIENCE if done >= stretch.end else _LONGEST):
+                return "settled" if stretch.is_settled else "unsettled"
+        is_behind = self._needed and done < stretch.end and self._is_behind(pauses, stretch)
+        return "behind" if is_behind else "go on"
+
+    def _own_stretch(self, rest: Curve, stretch: Stretch) -> tuple[float, float]:
+        """The study's, unless this configuration takes longer to warm up."""
+        amount, own = stretch.end - stretch.start, rest.between(stretch.start)
+        start = max(stretch.start, float(own.work[0]))
+        if start >= own.work[-1]:  # it has not got that far
+            start = float(rest.tail(0.5).work[0])
+        elif self._pace and stretch.is_settled and not stretch.is_whole and own.intervals > 2:
+            if own.costs(start, amount) > 1.1 * own.tail(0.25).cost * stretch.job_ratio[1]:
+                start = max(start, _speeds_up_at(own))
+        return start, min(start + amount, float(own.work[-1]))
+
+    def _is_behind(self, pauses: Pauses, stretch: Stretch) -> bool:
+        rest, allowed = pauses.rest, CLEARLY_BEHIND / self._needed
+        own = rest.between(stretch.start)
+        seconds = float(rest.seconds[-1]) - rest.seconds_at(stretch.start)
+        latest = (own if seconds else rest).tail(0.3).cost
+        if latest + pauses.cost < allowed or rest.duration < stretch.seconds:
+            return False
+        if not seconds:  # it is still short of the stretch
+            return rest.duration > 1 + stretch.seconds + stretch.end * allowed
+        if stretch.is_settled and latest < 0.9 * own.cost:  # it is still warming up
+            return seconds > 3 * (stretch.end - stretch.start) * allowed
+        if seconds > max((stretch.end - stretch.start) * allowed, 1):
+            return True
+        blocks = own.blocks()
+        if not stretch.is_settled or stretch.is_whole or seconds < 1 or blocks.count < 2:
+            return False
+        least = blocks.cost * (1 - _t_90(blocks.count) * blocks.error)
+        return least + pauses.cost - 2 * pauses.error > allowed
+
+    def _has_stalled(self, now: float, stretch: Stretch) -> bool:
+        seconds = self._arrivals.seconds
+        if not (self._needed and seconds):
+            return False
+        leaders = stretch.seconds + stretch.end / self._needed
+        return now - seconds[-1] > 5 + 3 * max(leaders, np.diff(seconds).max(initial=0))
+
+
+def _watched(pauses: Pauses) -> float:
+    """In units of the least that a first trial takes."""
+    lines = pauses.rest.intervals
+    return min(pauses.duration / _FIRST_SECONDS, max(lines / _FIRST_INTERVALS, (lines - 3) / 2))
+
+
+def _speeds_up_at(curve: Curve) -> float:
+    """The work at which it is furthest behind a run at its mean rate."""
+    return float(curve.work[np.argmax((curve.seconds - curve.cost * curve.work)[:-1])])
+
+
+def _t_90(count: int) -> float:
+    return _T_90[min(max(count - 2, 0), len(_T_90) - 1)]
+
+
+def _bounds(
+    pauses: Pauses, start: float, end: float, ratio: tuple[float, float]
+) -> tuple[float, float]:
+    """On the job's cost over the measured one: the trial's own noise, and what may follow."""
+    blocks = pauses.rest.between(start, end).blocks()
+    noise = math.hypot(_t_90(blocks.count) * blocks.error * blocks.cost, 2 * pauses.error)
+    own = math.hypot(noise / (blocks.cost + pauses.cost), _MACHINE)
+    low, high = (math.hypot(own, math.log(each)) for each in ratio)
+    return math.exp(-low), math.exp(high)
