@@ -8,6 +8,7 @@ from hpctune.knowledge.points import Histories, has_worked, summarise
 from hpctune.knowledge.records import Observation, Summary
 from hpctune.knowledge.selection.ranking import Ranking
 from hpctune.spec.goal import Goal
+from hpctune.spec.search_space.columns import Mask
 from hpctune.spec.trial.metrics import NODE_HOURS
 from hpctune.spec.values import Configuration, Key, key_of
 
@@ -19,6 +20,15 @@ _SLOWEST_NODE = 2.0  # what a node may be slower by, until a trial on it shows o
 
 def is_about_time(goal: Goal) -> bool:
     return goal.sign > 0 and goal.objective.strip() in ("time", NODE_HOURS)
+
+
+def may_lead(ranking: Ranking) -> Mask:
+    return ranking.meets_constraints & ranking.points.reliable & ~ranking.points.implausible
+
+
+def size_of(summary: Summary, knobs: Configuration) -> Key:
+    names = summary.sizing.names if summary.sizing else set()
+    return key_of({name: knobs[name] for name in names & knobs.keys()})
 
 
 @dataclass(frozen=True)
@@ -49,7 +59,7 @@ class Cutoffs:
 
     def of(self, knobs: Configuration, host: str) -> float | None:
         """Seconds for the command. What has worked before runs to its end, as the baseline does."""
-        size, key = self._size(knobs), key_of(knobs)
+        size, key = size_of(self._summary, knobs), key_of(knobs)
         seconds = self._to_beat(size, host)
         if (
             seconds is None
@@ -63,7 +73,7 @@ class Cutoffs:
 
     def note(self, observation: Observation, launching: float) -> bool:
         """Take in the histories' latest observation, and say whether a cutoff may have moved."""
-        size, key = self._size(observation.knobs), key_of(observation.knobs)
+        size, key = size_of(self._summary, observation.knobs), key_of(observation.knobs)
         has_moved = self._note_node(observation)
         if observation.status == "ok":
             has_moved |= size not in self._launching
@@ -82,7 +92,7 @@ class Cutoffs:
         reopened = []
         for *_, last in self._histories.values():
             if last.status == "pruned" and last.id not in self._reopened:
-                seconds = self._to_beat(self._size(last.knobs), last.host)
+                seconds = self._to_beat(size_of(self._summary, last.knobs), last.host)
                 if seconds is None or last.metrics["time"] < _CLEARLY_SLOWER * seconds:
                     self._reopened.add(last.id)
                     reopened.append(last.knobs)
@@ -102,7 +112,7 @@ class Cutoffs:
         """Whether it is the quickest yet on its node."""
         if not (self._is_on and observation.status == "ok"):
             return False
-        place = (self._size(observation.knobs), observation.host, observation.output_words)
+        place = (size_of(self._summary, observation.knobs), observation.host, observation.output_words)
         seconds = observation.metrics.get("time", math.inf)
         if is_quickest := seconds < self._quickest.get(place, math.inf):
             self._quickest[place] = seconds
@@ -114,17 +124,12 @@ class Cutoffs:
         wanted = dict.fromkeys([*keys, self._baseline_key])
         histories = [h for key in wanted if has_worked(h := self._histories.get(key, ()))]
         points = summarise(self._summary, histories, adjusts=False)
-        fit = Ranking(points, self._summary.goal).meets_constraints & points.reliable
         # Only the baseline's run can tell whether another has done its work.
         awaits_baseline = self._summary.baseline and self._baseline_key not in self._histories
-        for row in (fit & ~points.implausible).nonzero()[0].tolist():
+        for row in may_lead(Ranking(points, self._summary.goal)).nonzero()[0].tolist():
             knobs, seconds = points.configuration(row), float(points.mean["time"][row])
-            leader = self._leaders.get(size := self._size(knobs))
+            leader = self._leaders.get(size := size_of(self._summary, knobs))
             if not leader or seconds < leader.seconds:
                 words = next(o.output_words for o in histories[row] if o.status == "ok")
                 if not (words and awaits_baseline):
                     self._leaders[size] = _Leader(key_of(knobs), seconds, words)
-
-    def _size(self, knobs: Configuration) -> Key:
-        sizing = self._summary.sizing
-        return key_of({name: knobs[name] for name in sizing.names & knobs.keys()} if sizing else {})

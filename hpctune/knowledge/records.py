@@ -133,7 +133,7 @@ class Observation(_Record, tag="observation", kw_only=True):
     @property
     def elapsed(self) -> float:
         """The seconds that its command really ran, since `time` may be projected. 0 if unknown."""
-        return self.metrics.get("elapsed" if self.stretch else "time", 0.0)
+        return self.stretch.elapsed if self.stretch else self.metrics.get("time", 0.0)
 
     @property
     def has_failed(self) -> bool:

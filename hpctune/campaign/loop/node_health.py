@@ -74,7 +74,7 @@ class NodeHealth:
                 self.suspect(observation.host)
             return
         other = observation
-        if not self._quickest or observation.metrics["time"] < self._quickest.metrics["time"]:
+        if not self._quickest or observation.elapsed < self._quickest.elapsed:
             self._quickest, other = observation, self._quickest or observation
         if other.knobs != self._quickest.knobs:
             self._other = other

@@ -113,4 +113,4 @@ def _trial_of(observation: Observation) -> tuple[Key, Key]:
 
 
 def _seconds(observation: Observation) -> float:
-    return observation.metrics.get("time", 0.0)
+    return observation.elapsed

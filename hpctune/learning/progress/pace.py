@@ -16,15 +16,21 @@ UNSETTLED = (
 
 
 class Stretch(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """The work over which a study's trials are compared. Its first trial chooses it."""
+    """The work over which a study's trials are compared, and what one trial measured there."""
 
+    # The study's first trial chooses these.
     start: float
     end: float
     seconds: float = 0.0  # to watch at least, since warm-up and pauses may go by the clock
     is_settled: bool = True
     is_whole: bool = False  # the program ends by itself before its rate is known
     job_ratio: tuple[float, float] = (1.0, 1.0)  # bounds on the job's time per unit, over this one's
-    time_interval: tuple[float, float] | None = None  # of this trial; 90%, if `time` is projected
+
+    # Each trial has its own. A campaign file may give these names to metrics of its own.
+    rate: float = 0.0
+    startup: float = 0.0
+    elapsed: float = 0.0
+    time_interval: tuple[float, float] | None = None  # 90%, if `time` is projected
 
 
 class Pace(Struct, frozen=True, kw_only=True):

@@ -87,7 +87,7 @@ class RateWatch:
             rate=1 / cost,
             startup=startup,
             time=time,
-            stretch=replace(stretch, time_interval=interval),
+            stretch=replace(stretch, rate=1 / cost, startup=startup, time_interval=interval),
             compared_until=self._latest if stretch.is_whole else self._printed(stretch.end),
         )
 
