@@ -8,6 +8,7 @@ from typing import Literal, Protocol
 
 from hpctune.errors import HpctuneError
 from hpctune.execution.source_watch import SourceWatch
+from hpctune.learning.progress.pace import Pace
 from hpctune.spec.trial.recipe import Recipe
 from hpctune.spec.trial.resources import NodeResources
 from hpctune.spec.values import Configuration, Input
@@ -39,6 +40,7 @@ class Trial:
     builds_afresh: bool = False  # past the cache, to see whether this node can
     nodes: dict[str, int] = field(default_factory=dict)  # for its Slurm steps, with their CPUs
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    pace: Pace | None = None  # with [progress], once the study's first trial has run
 
 
 @dataclass(frozen=True, kw_only=True)

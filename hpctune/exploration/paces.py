@@ -47,11 +47,16 @@ class Paces:
         self._reopened: set[str] = set()
         self._ranked: tuple[int, list[list[Observation]], Ranking] | None = None
 
+    def shared(self) -> Pace | None:
+        return pace_of(o for history in self._histories.values() for o in history)
+
     def of(self, knobs: Configuration, host: str, is_exploring: bool) -> Pace | None:
         """What has worked before is not pruned, and nor is the baseline."""
-        if not (pace := pace_of(o for history in self._histories.values() for o in history)):
+        if not (pace := self.shared()):
             return None
-        is_safe = knobs == self._summary.baseline or has_worked(self._histories.get(key_of(knobs), ()))
+        is_safe = knobs == self._summary.baseline or has_worked(
+            self._histories.get(key_of(knobs), ())
+        )
         rate = self._needed(knobs, host) if is_exploring and not is_safe else 0.0
         return Pace(stretch=pace.stretch, rate=rate, startup=pace.startup)
 

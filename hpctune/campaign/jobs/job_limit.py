@@ -117,8 +117,8 @@ class Durations:
         self._of_configuration: dict[tuple[Key, Key], float] = {}
         self._of_input: dict[Key, list[float]] = {}
         for observation in earlier:
-            if "time" in observation.metrics:
-                self.note(observation, observation.metrics["time"])
+            if observation.elapsed:
+                self.note(observation, observation.elapsed)
 
     def note(self, observation: Observation, seconds: float) -> None:
         fields = key_of(observation.input)

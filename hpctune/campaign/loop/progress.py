@@ -31,7 +31,7 @@ class ProgressCounter:
     ) -> None:
         self._plan, self._planners, self._workers = plan, planners, workers
         self._done = len(earlier)
-        self._busy_seconds = sum(o.metrics.get("time", 0.0) for o in earlier)
+        self._busy_seconds = sum(o.elapsed for o in earlier)
         self._width = sum(len(o.nodes) or 1 for o in earlier) / len(earlier) if earlier else 1.0
         self._best: Winner | None = None
         self._best_as_of = -1

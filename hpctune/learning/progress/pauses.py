@@ -70,7 +70,10 @@ def _account(found: Pauses, ends: Indices, lengths: Numbers, start: float) -> No
     places, watched = rest.work[ends], float(rest.work[-1]) - start
     gaps = np.diff(places)
     quiet = max(places[0] - start, rest.work[-1] - places[-1], *gaps)
-    before, after = rest.seconds[ends[-1]] - rest.seconds[0], rest.seconds[-1] - rest.seconds[ends[-1]]
+    before, after = (
+        rest.seconds[ends[-1]] - rest.seconds[0],
+        rest.seconds[-1] - rest.seconds[ends[-1]],
+    )
     if count > 1 and quiet < 1.5 * gaps.mean():  # regular, so count whole cycles
         cost = float(lengths.mean() / gaps.mean())
         error = cost * float(np.hypot(lengths.std() / lengths.mean(), gaps.std() / gaps.mean()))

@@ -45,7 +45,11 @@ def choose_stretch(curve: Curve, is_settled: bool, total: float | None) -> Stret
         tolerance = 1.5 * blocks.error * math.sqrt(tail.amount / amount)
         start = max(warm_up_end(rest, amount, max(tolerance, _PRECISION)), pauses.ceased_at)
     else:  # none stands for the rest, so only keep clear of the very start
-        start = float(rest.work[max(np.searchsorted(rest.seconds, rest.seconds[0] + 0.5), 0)])
+        start = float(
+            rest.work[
+                min(int(np.searchsorted(rest.seconds, rest.seconds[0] + 0.5)), rest.intervals)
+            ]
+        )
         amount = max(
             float(np.interp(rest.seconds_at(start) + _LONGEST, rest.seconds, rest.work)) - start,
             lines * rest.amount / rest.intervals,

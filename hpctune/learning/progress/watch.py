@@ -138,7 +138,8 @@ class RateWatch:
         if start >= own.work[-1]:  # it has not got that far
             start = float(rest.tail(0.5).work[0])
         elif self._pace and stretch.is_settled and not stretch.is_whole and own.intervals > 2:
-            if own.costs(start, amount) > 1.1 * own.tail(0.25).cost * stretch.job_ratio[1]:
+            latest = own.tail(0.25).cost * stretch.job_ratio[1]
+            if own.costs(start, amount) > 1.1 * latest:
                 start = max(start, _speeds_up_at(own))
         return start, min(start + amount, float(own.work[-1]))
 
