@@ -112,7 +112,11 @@ class Cutoffs:
         """Whether it is the quickest yet on its node."""
         if not (self._is_on and observation.status == "ok"):
             return False
-        place = (size_of(self._summary, observation.knobs), observation.host, observation.output_words)
+        place = (
+            size_of(self._summary, observation.knobs),
+            observation.host,
+            observation.output_words,
+        )
         seconds = observation.metrics.get("time", math.inf)
         if is_quickest := seconds < self._quickest.get(place, math.inf):
             self._quickest[place] = seconds
