@@ -3,16 +3,23 @@
 import inspect
 import logging
 import signal
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 from msgspec.structs import replace
 
 from hpctune.api.fingerprint import fingerprint, name_of
-from hpctune.api.keys import Keys, StrPath, file_for_command, file_for_function, path_of
+from hpctune.api.keys import (
+    Keys,
+    StrPath,
+    file_for_command,
+    file_for_function,
+    path_of,
+    with_progress,
+)
 from hpctune.api.knowledge_base import KnowledgeBase
 from hpctune.campaign.executor_choice import run_campaign
 from hpctune.campaign.preflight import sample_values
@@ -37,13 +44,14 @@ def tune(
     kb: StrPath | None = None,
     workers: int = 1,
     retry_failed: bool = False,
-    progress: bool = True,
+    progress: bool | Mapping[str, Any] = True,
     **keys: Unpack[Keys],
 ) -> KnowledgeBase:
     """Explore the knobs of a function or a command. Call it again to resume.
 
     `keys` are those of a campaign file, with dicts for its tables. A function gets knobs and input
     fields as keyword arguments, is timed, and may return a number or a dict of further metrics.
+    `progress` is whether to report progress, or else the table of that name.
 
     >>> kb = tune(solve, knobs={"block": [16, 32, 64]}, search={"budget": 20})
     >>> kb.best().knobs
@@ -63,12 +71,14 @@ def tune(
     else:
         file = file_for_command(program, keys)
         name = name_for_command([file.command] if isinstance(file.command, str) else file.command)
+    if isinstance(progress, Mapping):
+        file = with_progress(file, progress)
     if file.name is None:
         file = replace(file, name=name)
     request = _InMemory(
         Path(name), _path(kb), workers, retry_failed, content=file, function=function
     )
-    return _explore(request, progress)
+    return _explore(request, bool(progress))
 
 
 def tune_file(

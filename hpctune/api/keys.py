@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypedDict
 
 import numpy as np
+from msgspec.structs import replace
 
 from hpctune.errors import BadInput
 from hpctune.spec.decoding import decode_table
@@ -63,6 +64,11 @@ def file_for_function(keys: Keys) -> CampaignFile:
     for key in (key for key in _OF_COMMANDS if key in keys):
         raise BadInput(f"{key} goes with a command; a function gets its knobs and returns metrics")
     return file_for_command(FUNCTION, keys)
+
+
+def with_progress(file: CampaignFile, table: _Table) -> CampaignFile:
+    decoded = decode_table(_plain({"command": file.command, "progress": table}), CampaignFile)
+    return replace(file, progress=decoded.progress)
 
 
 def _knob(name: str, knob: object) -> object:

@@ -7,14 +7,15 @@ import signal
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 from hpctune.errors import BadInput, HpctuneError
 from hpctune.execution.builds import Builds
 from hpctune.execution.output import TrialOutput
 from hpctune.execution.own_jobs import OwnJobs, queueing_launchers, sign_of_queue
-from hpctune.execution.processes.commands import Ended, Processes, mapped
+from hpctune.execution.processes.commands import Ended, Processes, Watch, mapped
+from hpctune.execution.progress.outcome import with_missing_progress, with_progress
+from hpctune.execution.progress.watcher import PrintsTooFast, ProgressWatcher, Terms
 from hpctune.execution.stages import Setup, StageFailed, run_setup, run_stage
 from hpctune.execution.suspension import OWN_CLOCKS, is_disturbed
 from hpctune.execution.task_metrics import Launch
@@ -31,8 +32,8 @@ from hpctune.spec.values import Value, knob_variables
 
 _FULL_BYTES = 4096
 
-# Runs the timed command, given its arguments, folder and environment.
-Process = Callable[[list[str], Path, dict[str, str]], Ended]
+# Runs the timed command, given its arguments, folder, environment and what follows its progress.
+Process = Callable[[list[str], Path, dict[str, str], Watch | None], Ended]
 
 
 class TrialRunner:
@@ -122,23 +123,37 @@ class TrialRunner:
         """Once more after a suspension, unless those are the rule, as under gang scheduling."""
         outcome = self._attempt(trial, launch)
         if is_disturbed(outcome, self._recipe) and not self._was_disturbed:
-            if trial_dir := self.trial_dir(trial):
-                shutil.rmtree(trial_dir, ignore_errors=True)
-            outcome = self._attempt(trial, launch)
+            outcome = self._attempt_again(trial, launch)
         self._was_disturbed = is_disturbed(outcome, self._recipe)
         if self._was_disturbed and self._recipe.metrics:
             return replace(outcome, reason=outcome.reason or OWN_CLOCKS)
         return outcome
 
-    def _attempt(self, trial: Trial, launch: Launch | None) -> Outcome:
+    def _attempt_again(
+        self, trial: Trial, launch: Launch | None, terms: Terms | None = None
+    ) -> Outcome:
+        if trial_dir := self.trial_dir(trial):
+            shutil.rmtree(trial_dir, ignore_errors=True)
+        return self._attempt(trial, launch, terms)
+
+    def _attempt(self, trial: Trial, launch: Launch | None, terms: Terms | None = None) -> Outcome:
         records = launch.records if launch and not trial.nodes else None  # else nothing queues
-        timeout = self._recipe.timeout
-        supervised = partial(self.processes.run, timeout=timeout, may_cut=True, launches=records)
+        terms = terms or Terms(trial.pace)
+
+        def supervised(
+            arguments: list[str], folder: Path, env: dict[str, str], watch: Watch | None
+        ) -> Ended:
+            timeout = self._recipe.timeout
+            return self.processes.run(arguments, folder, env, timeout, True, records, watch)
+
         try:
             values, folder, env = self.stage(trial, launch)
             if trial.build_only:
                 return Outcome(status="ok")
-            return self.measure(supervised, values, folder, env, launch)
+            return self.measure(supervised, values, folder, env, launch, terms)
+        except PrintsTooFast as first:
+            terms = replace(terms, keeps_buffers=True, spent=first.seconds)
+            return self._attempt_again(trial, launch, terms)
         except StageFailed as failure:
             return failure.outcome
         except BadInput as error:
@@ -151,15 +166,20 @@ class TrialRunner:
         folder: Path,
         env: dict[str, str],
         launch: Launch | None,
+        terms: Terms,
     ) -> Outcome:
         """Runs and classifies a staged command. `process` leaves its output in `self.processes`."""
-        output = TrialOutput(self._recipe, folder, values)
+        output = TrialOutput(self._recipe, folder, values, self.processes)
         arguments = self._arguments(self._recipe.command, values, folder)
         arguments, env = launch.intercept(arguments, env) if launch else (arguments, env)
         limits = self._setup(values).limits
         if limits and not shutil.which(arguments[0], path=env.get("PATH")):
             limits = limits * (folder / arguments[0]).is_file()  # `process` tells of a missing one
-        whole = process([*limits, *arguments], folder, env)
+        watcher = None
+        if self._recipe.progress:
+            watcher = ProgressWatcher(self._recipe, output, values, launch, terms)
+            env = watcher.environment(env)
+        whole = process([*limits, *arguments], folder, env, watcher.watch if watcher else None)
         ended = launch.of_tasks(whole) if launch else whole
         metrics = {
             "time": ended.seconds,
@@ -178,11 +198,18 @@ class TrialRunner:
             launching=max(whole.seconds - whole.queued - ended.seconds, 0),
             suspended=ended.suspended,
         )
-        if ended.timed_out and ended.seconds < (self._recipe.timeout or math.inf):
+        is_cut = ended.timed_out and ended.seconds < (self._recipe.timeout or math.inf)
+        if watcher and (is_cut or not (ended.timed_out or ended.exit_status)):
+            watcher.finish(whole.seconds - whole.queued, has_ended=not is_cut)
+            outcome = with_progress(outcome, ended, watcher)
+            log = self.processes.log() if outcome.status == "invalid" else ""
+            return replace(outcome, log=outcome.log or log)
+        if is_cut:
             return replace(outcome, status="pruned", reason="too slow to win", exit_status=None)
         if ended.timed_out:
             reason = f"the command was still running after {self._recipe.timeout:g} s"
             outcome = replace(outcome, status="timeout", reason=reason)
+            outcome = with_missing_progress(outcome, watcher) if watcher else outcome
         elif self._recipe.keeps_output and (said := mapped(self.processes.stdout)[:].strip()):
             if not ended.exit_status:
                 return replace(outcome, status="ok", recording=said.decode())
@@ -192,7 +219,7 @@ class TrialRunner:
             outcome = replace(outcome, reason=f"the command {ended}")
         else:
             try:
-                metrics, words = metrics | output.read(self.processes), output.words(self.processes)
+                metrics, words = metrics | output.read(), output.words()
                 return replace(outcome, status="ok", metrics=metrics, output_words=words)
             except Unreadable as error:
                 outcome = replace(outcome, status="invalid", reason=str(error))

@@ -22,7 +22,7 @@ def is_disturbed(outcome: Outcome, recipe: Recipe) -> bool:
     if outcome.suspended and outcome.status not in ("ok", "pruned"):
         return True  # a connection or a watchdog may have timed out
     error = outcome.suspended if recipe.metrics else min(outcome.suspended, _SIGNALLING_SECONDS)
-    return error > _TOLERANCE * outcome.metrics.get("time", 0)
+    return error > _TOLERANCE * outcome.elapsed
 
 
 @contextmanager

@@ -1,6 +1,8 @@
 """A trial's `{launch}`: its words and variables, and what its tasks used."""
 
+import os
 import shutil
+import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -8,12 +10,16 @@ from typing import NamedTuple
 
 from hpctune.execution.processes import meter
 from hpctune.execution.processes.commands import Ended
+from hpctune.execution.processes.ending import command_line
 from hpctune.execution.trial import Assignment, Trial
 from hpctune.folder_access import make_folder
+from hpctune.shared_storage import names_in
 from hpctune.slurm.allocation import TASK_VARIABLES, launcher_variables, node_variables
 from hpctune.spec.trial.launch_placeholder import launch_variables, launch_words
 from hpctune.spec.trial.resources import Size
 from hpctune.spec.values import Value
+
+_ENDING_SECONDS, _ENDING_POLL_SECONDS = 1.0, 0.01
 
 
 class _Record(NamedTuple):
@@ -69,23 +75,47 @@ class Launch:
         """The timed command and its environment, as they must be for its tasks to be measured."""
         return arguments, env
 
+    def end_tasks(self, processes: Iterable[int]) -> None:
+        """Has the meters kill the tasks, and waits a moment for their records."""
+        words = [b"launch", os.fsencode(self.records)]
+        if not (launches := [pid for pid in processes if command_line(pid)[4:6] == words]):
+            return
+        with suppress(OSError):
+            (self.records / meter.END).touch()
+            for pid in launches:
+                os.kill(pid, meter.END_SIGNAL)
+            deadline = time.monotonic() + _ENDING_SECONDS
+            while time.monotonic() < deadline and not self._has_all_records():
+                time.sleep(_ENDING_POLL_SECONDS)
+
+    def _has_all_records(self) -> bool:
+        names = names_in(self.records)
+        return all(
+            name + meter.SUMMARY in names or len(names_in(self.records / name)) >= self.size.tasks
+            for name in names
+            if (self.records / name).is_dir()
+        )
+
     def of_tasks(self, ended: Ended) -> Ended:
         """What a command used, with the launcher's part of it replaced by that of the tasks."""
+        was_ended = (self.records / meter.END).exists()
         records = self.take_records()
         seen = [record for record in records if record.tasks]
         self.missed_tasks = len(seen) < len(records)
         if ended.timed_out:
-            return replace(ended, seconds=ended.seconds - ended.queued)
-        if not seen:
+            ended = replace(ended, seconds=ended.seconds - ended.queued)
+            self.missed_tasks = False
+        if not seen or (ended.timed_out and not was_ended):
             return ended
         tasks = [task for record in seen for task in record.tasks]
         lengths, cpu_times, peaks, _, suspensions = zip(*tasks, strict=True)
         launching = _covered((r.began, r.ended) for r in seen)
         working = _covered((r.ended - max(t[0] for t in r.tasks), r.ended) for r in seen)
         rest = ended.cpu_seconds - sum(record.cpu_seconds for record in seen)
+        seconds = max(ended.seconds - launching + working, *lengths)
         return replace(
             ended,
-            seconds=max(ended.seconds - launching + working, *lengths),
+            seconds=ended.seconds if ended.timed_out else seconds,
             cpu_seconds=max(rest, 0) + sum(cpu_times),
             peak_bytes=max(peaks),
             suspended=max(ended.suspended, *suspensions),

@@ -8,7 +8,7 @@ from typing import Literal, Protocol
 
 from hpctune.errors import HpctuneError
 from hpctune.execution.source_watch import SourceWatch
-from hpctune.learning.progress.pace import Pace
+from hpctune.learning.progress.pace import Pace, Stretch
 from hpctune.spec.trial.recipe import Recipe
 from hpctune.spec.trial.resources import NodeResources
 from hpctune.spec.values import Configuration, Input
@@ -58,6 +58,13 @@ class Outcome:
     launching: float = 0.0  # seconds of the command that were the launcher's, and are not in `time`
     suspended: float = 0.0  # seconds in which the job did not run, and which are not in `time`
     last_step: int = -1  # the highest Slurm step that its tasks ran in
+    stretch: Stretch | None = None  # with [progress]
+    blames_progress: bool = False  # the campaign file's [progress] does not fit the program
+
+    @property
+    def elapsed(self) -> float:
+        """The seconds that the command really ran, since `time` may be projected."""
+        return self.stretch.elapsed if self.stretch else self.metrics.get("time", 0.0)
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,8 @@ class Revision:
             "copy": sorted(file.trial.copy),
             "sizes": recipe.sizing and recipe.sizing.declared,
             "launcher": file.trial.launcher,
+            "progress": (progress := file.progress)
+            and [progress.regex, progress.file, progress.total],
         }
         self.digests = {part: digest(content) for part, content in parts.items() if content}
         for name, deck in recipe.decks.items():

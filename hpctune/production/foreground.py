@@ -13,7 +13,7 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import IO, NoReturn
 
-from hpctune.execution.processes.commands import Ended, size_of
+from hpctune.execution.processes.commands import Ended, Watch, size_of
 from hpctune.execution.processes.stopwatch import TICK_SECONDS, Stopwatch
 from hpctune.execution.processes.supervisor import GRACE_SECONDS, descendants, may_be_cancelled
 from hpctune.guard.channel import state
@@ -37,7 +37,15 @@ class ForegroundProcess:
         self._has_ended, self._code = threading.Event(), 0
         self._suspended, self._continued = 0.0, 0.0
 
-    def run(self, arguments: Sequence[str], folder: Path, env: Mapping[str, str]) -> Ended:
+    def run(
+        self,
+        arguments: Sequence[str],
+        folder: Path,
+        env: Mapping[str, str],
+        watch: Watch | None = None,
+    ) -> Ended:
+        """A `watch` only looks, and never ends the command."""
+        self._poll = watch.poll if watch else None
         before = {
             number: signal.signal(number, self._note_signal)
             for number in (getattr(signal, f"SIG{name}") for name in _PASSED_ON)
@@ -95,8 +103,10 @@ class ForegroundProcess:
             if self._has_ended.wait(0.01):
                 return
         stopwatch, limit = Stopwatch(), self._timeout or math.inf
+        pause = 0.0 if self._poll else None
         while stopwatch.seconds < limit:
-            has_ended = self._has_ended.wait(min(limit - stopwatch.seconds, TICK_SECONDS))
+            wanted = TICK_SECONDS if pause is None else min(pause, TICK_SECONDS)
+            has_ended = self._has_ended.wait(min(limit - stopwatch.seconds, wanted))
             stopwatch.tick()
             if stopwatch.suspended > self._suspended:
                 # Any thread may have taken SIGCONT, and its handler waits until the main one wakes.
@@ -104,6 +114,8 @@ class ForegroundProcess:
             self._suspended = stopwatch.suspended
             if has_ended:
                 return
+            if self._poll and pause is not None:
+                pause = self._poll(stopwatch.seconds)
         if not (child := self._child.pid):
             return
         self.timed_out, tree = True, [child, *descendants(child)]

@@ -13,7 +13,8 @@ from typing import Any, NoReturn
 
 from hpctune.errors import BadInput, HpctuneError
 from hpctune.execution.processes import meter
-from hpctune.execution.processes.commands import Ended
+from hpctune.execution.processes.commands import Ended, Watch
+from hpctune.execution.progress.watcher import Terms
 from hpctune.execution.runner import TrialRunner
 from hpctune.execution.stages import StageFailed
 from hpctune.execution.suspension import is_disturbed
@@ -254,19 +255,22 @@ class LearningRun:
         copies = (runner.processes.stdout, runner.processes.stderr)
         for copy in copies:
             copy.truncate(0)
-        is_read = any(each and not each.file for each in (*recipe.metrics.values(), recipe.expect))
+        patterns = (*recipe.metrics.values(), recipe.expect, recipe.progress)
+        is_read = any(each and not each.file for each in patterns)
         timeout = self._timeout if order and not runner.may_queue else None
         process = self._process = ForegroundProcess(copies if is_read else (), timeout)
         tuned = {name: env[name] for name in (*recipe.env, *knob_variables(knobs))}
 
-        def start(arguments: list[str], folder: Path, env: dict[str, str]) -> Ended:
+        def start(
+            arguments: list[str], folder: Path, env: dict[str, str], watch: Watch | None
+        ) -> Ended:
             names = {*tuned, *work.env, *forwarded(tuned, {}), "HPCTUNE_BUILD_DIR"} & env.keys()
             arguments, added = through_command(
                 arguments, {n: env[n] for n in sorted(names)}, tuned, env
             )
-            return process.run(arguments, folder, env | added)
+            return process.run(arguments, folder, env | added, watch)
 
-        outcome = runner.measure(start, values, folder, env, launch)
+        outcome = runner.measure(start, values, folder, env, launch, Terms(may_end=False))
         is_repeat = order and self._shared.was_claimed_before(order)  # as under gang scheduling
         if was_suspended := is_disturbed(outcome, recipe) and not (is_repeat or self._unrecorded):
             _log.info("the job was suspended, so this run is not recorded")
@@ -286,10 +290,10 @@ class LearningRun:
         nodes: int = 1,
         **more: Any,
     ) -> Observation:
-        for name in ("metrics", "status", "reason", "log", "exit_status", "build"):
+        for name in ("metrics", "status", "reason", "log", "exit_status", "build", "stretch"):
             more[name] = getattr(outcome, name)
         more["command"] = self._command
-        seconds = outcome.metrics.get("time", 0) + outcome.launching
+        seconds = outcome.elapsed + outcome.launching
         more |= order.fields(nodes * seconds) if order else {}
         observation = self._production.observation(knobs, self._work.fields, **more)
         self._shared.record(observation, order)

@@ -6,6 +6,8 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from msgspec import structs
+
 from hpctune.errors import BadInput, blame, unknown
 from hpctune.spec.decoding import at_key, decode
 from hpctune.spec.files.reading import read_text
@@ -16,6 +18,7 @@ from hpctune.spec.search_space.knobs import Domain, Knob, declared_value, domain
 from hpctune.spec.search_space.listing import Listing, read_listing
 from hpctune.spec.search_space.space import Space, SpaceDefinition
 from hpctune.spec.trial.metrics import BUILT_IN_METRICS, MONITORS, NODE_HOURS
+from hpctune.spec.trial.progress import Progress
 from hpctune.spec.trial.recipe import Recipe, check_recipe, read_recipe
 from hpctune.spec.trial.resources import Allocation
 from hpctune.spec.trial.sizes import FitsAllocation, Sizing, size_expression
@@ -94,6 +97,9 @@ def campaign_of(
     if not name or "/" in name:
         with at_key("name", name):
             raise BadInput("the name must be usable as a file name")
+    if progress := Progress.of(file.progress):
+        states = {state: progress.completed(goal) for state, goal in file.states.items()}
+        file = structs.replace(file, goal=progress.completed(file.goal), states=states)
     recipe = read_recipe(file, path.parent)
     definition, domains = _definition(file, recipe, listing)
     inputs = _inputs(file)
@@ -101,6 +107,10 @@ def campaign_of(
     _check_distinct_names(domains, inputs[0], recipe.metrics, built_in)
     names = [*domains, *inputs[0]]
     check_recipe(recipe, names)
+    if progress:
+        if file.command == FUNCTION:
+            raise BadInput("[progress] needs a command: a function cannot be ended early")
+        progress.check(inputs, domains)
 
     textual = [knob for knob, domain in domains.items() if domain.is_text]
     textual += [field for field, value in inputs[0].items() if isinstance(value, str | tuple)]
@@ -116,6 +126,8 @@ def campaign_of(
             if is_application or file.command == FUNCTION:
                 own_metrics += sorted(goal.plain_names() - {*measured, *names, *own_metrics})
             check_goal(goal, measured + own_metrics, inputs[0], textual, file.baseline is not None)
+            if progress and not is_application:
+                progress.check_goal(goal, [*names, *recipe.metrics])
 
     baseline = _baseline(file, domains)
     spaces = _spaces(definition, inputs, baseline)
@@ -190,7 +202,7 @@ def _check_sizes(sizing: Sizing, known: Collection[str], textual: Collection[str
 def _built_in_metrics(file: CampaignFile, recipe: Recipe) -> tuple[str, ...]:
     if file.command == FUNCTION:  # a call has no memory of its own
         return ("time", "cpu_time")
-    return (*BUILT_IN_METRICS, NODE_HOURS) if recipe.sizing else BUILT_IN_METRICS
+    return (*BUILT_IN_METRICS, *[NODE_HOURS] * bool(recipe.sizing), *recipe.progress_metrics)
 
 
 def _check_distinct_names(

@@ -39,6 +39,10 @@ baseline = {{ {baseline} }}
 [metrics]                       # time, cpu_time and max_rss are always measured
 # error = 'error = (\\S+)'       # the last match in the output
 
+# [progress]                    # for a long job: end each trial once its speed is known
+# regex = '^step (\\d+)'         # the group is the work done so far
+# total = 200_000               # the whole job's work, for which `time` is projected
+
 [goal]
 minimize = "time"
 # subject_to = ["error <= 1.01 * baseline.error"]

@@ -86,6 +86,11 @@ class TrialTable(Struct, frozen=True, kw_only=True):
     launcher: _Command | None = None
 
 
+class ProgressTable(Pattern, frozen=True, kw_only=True):
+    total: int | float | str | None = None
+    max_startup: _Positive | None = None
+
+
 class SlurmTable(Struct, frozen=True, kw_only=True):
     options: tuple[str, ...] = ()
 
@@ -108,6 +113,7 @@ class CampaignFile(Struct, frozen=True, kw_only=True):
     env: dict[Name, Scalar] = {}
     inputs: tuple[dict[Name, Value], ...] = ()
     metrics: dict[Name, str | Metric] = {}
+    progress: ProgressTable | None = None
     goal: Goal = Goal()
     states: dict[Name, Goal] = {}
     search: SearchTable = SearchTable()

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 
 from hpctune.campaign.loop.node_health import NodeHealth
 from hpctune.errors import HpctuneError
+from hpctune.execution.trial import Outcome
 from hpctune.exploration.failures import FIRST_TRIALS, FirstTrials, explain
 from hpctune.knowledge.records import Observation
 
@@ -18,6 +19,11 @@ class EarlyStop:
 
     def started(self, trial_id: str) -> None:
         self._first_trials.started(trial_id)
+
+    def check_progress(self, outcome: Outcome) -> None:
+        """Every trial would fail alike, and none is to blame, so this one is not recorded."""
+        if outcome.blames_progress and not self._first_trials.any_succeeded:
+            raise HpctuneError(f"{outcome.reason}\n{outcome.log}")
 
     def finished(self, observation: Observation, lacks_baseline: bool) -> None:
         self._first_trials.finished(observation)

@@ -56,6 +56,7 @@ class Recorder:
             recording=outcome.recording,
             output_words=outcome.output_words,
             build=outcome.build,
+            stretch=outcome.stretch,
             trial_dir=kept,
             nodes=tuple(nodes),
             resources=self._resources,

@@ -277,6 +277,7 @@ class Loop:
                     f"cannot build the winner again: {outcome.reason}\n{outcome.log}"
                 )
         else:
+            self._early_stop.check_progress(outcome)
             seconds = self._clock() - since
             observation = self._recorder.record(order, worker, outcome, trial.nodes)
             self._crashes.note_end(order)

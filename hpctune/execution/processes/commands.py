@@ -12,21 +12,26 @@ import struct
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import IO
 
 from hpctune.errors import HpctuneError
+from hpctune.execution.processes.ending import PROGRAM_GRACE_SECONDS, kill_programs
+from hpctune.execution.processes.stopwatch import TICK_SECONDS
 from hpctune.execution.processes.supervisor import GRACE_SECONDS, descendants
+from hpctune.execution.processes.terminal import terminal_into
 from hpctune.execution.trial import Interrupted
 from hpctune.machine import host_name
 from hpctune.spec.files.limits import MAX_OUTPUT_BYTES, over
 
 LOG_BYTES = 2000  # kept of each stream when a command fails
 KEPT_BYTES = 16 * 2**20  # of each stream of a command that had to be ended
-_WATCH_SECONDS = 0.25
+_WATCH_SECONDS, _CLOCK_WAIT_SECONDS = 0.25, 0.005
+_CUTOFF, _CLOCK = struct.Struct("d"), struct.Struct("dd")
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,17 @@ class Ended:
         if self.code < 0:
             return f"was ended by signal {-self.code} ({signal.strsignal(-self.code)})"
         return f"exited with status {self.exit_status}"
+
+
+@dataclass(frozen=True)
+class Watch:
+    """Follows a command while it runs, and may end it, which then counts as a timeout."""
+
+    # Takes the command's run time. Returns the seconds until its next call, or None for the end.
+    poll: Callable[[float], float | None]
+    has_terminal: bool = False  # as its stdout
+    end_tasks: Callable[[list[int]], None] | None = None  # given the command's processes
+    spent: float = 0.0  # seconds of the cutoff, by an earlier attempt
 
 
 class Processes:
@@ -87,6 +103,7 @@ class Processes:
         timeout: float | None = None,
         may_cut: bool = False,
         launches: Path | None = None,
+        watch: Watch | None = None,
     ) -> Ended:
         self.stdout.truncate(0)
         self.stderr.truncate(0)
@@ -95,12 +112,29 @@ class Processes:
             os.fsencode(folder),
             {os.fsencode(name): os.fsencode(value) for name, value in env.items()},
             timeout,
-            may_cut,
+            may_cut or bool(watch),
             str(launches or ""),
         )
+        os.pwrite(self._cutoff.fileno(), bytes(_CLOCK.size), _CUTOFF.size)
+        has_terminal = watch and watch.has_terminal
+        with terminal_into(self.stdout) if has_terminal else nullcontext("") as terminal:
+            with suppress(OSError, ValueError):  # there is then no reply either
+                self._requests.write(marshal.dumps((*request, terminal)))
+                self._requests.flush()
+            ended_at = self._follow(watch, may_cut) if watch else None
+            ended = self._take_reply()
+        if ended_at is not None:
+            self._write_cutoff(self._cut_at)
+            ended = replace(ended, timed_out=True, seconds=ended_at + ended.queued)
+        if self.has_too_much_output():
+            ended = replace(ended, code=ended.code or 1, timed_out=False, printed_too_much=True)
+        if ended.timed_out or ended.printed_too_much:  # each failed trial's folder gets a copy
+            for stream in (self.stdout, self.stderr):
+                _keep_end(stream)
+        return ended
+
+    def _take_reply(self) -> Ended:
         try:
-            self._requests.write(marshal.dumps(request))
-            self._requests.flush()
             self._await_reply()
             reply = marshal.load(self._replies)
         except (EOFError, OSError, ValueError):
@@ -111,20 +145,45 @@ class Processes:
             reply = None
         if reply is None:
             raise Interrupted(f"a trial on {host_name()} was interrupted")
-        ended = Ended(os.waitstatus_to_exitcode(reply[0]), *reply[1:])
-        if self.has_too_much_output():
-            ended = replace(ended, code=ended.code or 1, timed_out=False, printed_too_much=True)
-        if ended.timed_out or ended.printed_too_much:  # each failed trial's folder gets a copy
-            for stream in (self.stdout, self.stderr):
-                _keep_end(stream)
-        return ended
+        return Ended(os.waitstatus_to_exitcode(reply[0]), *reply[1:])
+
+    def _has_reply(self, seconds: float) -> bool:
+        replies = select.poll()
+        replies.register(self._replies, select.POLLIN)
+        return bool(replies.poll(1000 * seconds))
+
+    def _follow(self, watch: Watch, may_cut: bool) -> float | None:
+        """Returns the command's run time if it was ended here."""
+        pause, now = _CLOCK_WAIT_SECONDS, 0.0
+        while not (self._has_reply(pause) or self.has_too_much_output()):
+            ticked, seconds = _CLOCK.unpack(
+                os.pread(self._cutoff.fileno(), _CLOCK.size, _CUTOFF.size)
+            )
+            # After a suspension, this thread may wake before the supervisor has seen it.
+            if (since := time.monotonic() - ticked) > 2 * TICK_SECONDS:
+                pause = _CLOCK_WAIT_SECONDS
+                continue
+            now = max(now, seconds + since)
+            # A little early, or the supervisor would end it in the slow way.
+            is_cut = may_cut and now + watch.spent + TICK_SECONDS >= self._cut_at
+            if (wanted := watch.poll(now)) is None or is_cut:
+                self._end(watch)
+                return now
+            pause = wanted
+        return None
+
+    def _end(self, watch: Watch) -> None:
+        if watch.end_tasks:
+            watch.end_tasks(descendants(self._supervisor.pid))
+        self._write_cutoff(0)
+        self._supervisor.send_signal(signal.SIGCHLD)
+        if not self._has_reply(PROGRAM_GRACE_SECONDS):
+            kill_programs(self._supervisor.pid)
 
     def _await_reply(self) -> None:
         """Meanwhile, a command that prints without end must not fill the disk."""
-        replies = select.poll()
-        replies.register(self._replies, select.POLLIN)
         number, seconds = signal.SIGTERM, _WATCH_SECONDS
-        while not replies.poll(1000 * seconds):
+        while not self._has_reply(seconds):
             if self.has_too_much_output():
                 for pid in descendants(self._supervisor.pid):
                     with suppress(OSError):
@@ -140,15 +199,17 @@ class Processes:
         return size_of(self.stdout) + size_of(self.stderr) > MAX_OUTPUT_BYTES
 
     def reset_cutoff(self) -> None:
+        self._cut_at = math.inf
         self._write_cutoff(math.inf)
 
     def cut(self, seconds: float) -> None:
         """A further timeout for commands that `may_cut`, also one that is running."""
+        self._cut_at = seconds
         self._write_cutoff(seconds)
         self._supervisor.send_signal(signal.SIGCHLD)
 
     def _write_cutoff(self, seconds: float) -> None:
-        os.pwrite(self._cutoff.fileno(), struct.pack("d", seconds), 0)
+        os.pwrite(self._cutoff.fileno(), _CUTOFF.pack(seconds), 0)
 
     def log(self) -> str:
         """The end of what the latest command wrote, stderr last."""

@@ -30,13 +30,17 @@ else:
 
 SUMMARY = ".launch"
 QUEUED = ".queued"  # a file that exists while a launch waits for its job to start
+END = "end"  # a file in FOLDER, with which END_SIGNAL means: kill the tasks, and record them
+END_SIGNAL = signal.SIGUSR1  # launchers pass it on, whereas on SIGTERM srun kills the meters too
+_END_WAIT_SECONDS = 2
 _METER = (sys.executable, "-I", "-S", __file__)
 # Drops the meter's $0 words where it cannot start, as on a node or in a container without hpctune.
 _IF_IT_STARTS = '{ "${@:1:4}"; } </dev/null &>/dev/null || shift "$0"; exec "$@"'
 _JOB_CONTROL = {signal.SIGTTIN, signal.SIGTTOU}
 # On SIGTSTP, the meter stays awake to see whether the command stops.
 _NOT_PASSED_ON = (signal.SIGCHLD, signal.SIGTSTP)
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+_received: set[int] = set()
 
 # Seconds, CPU seconds, peak bytes, the Slurm step or -1, and seconds of suspension.
 Task = tuple[float, float, int, int, float]
@@ -86,6 +90,8 @@ def launch(
     _leave_queue(records)
     tasks = read(records)
     summarise(records, began, time.monotonic() - stopwatch.suspended, tasks)
+    if signal.SIGTERM not in _received and os.path.exists(os.path.join(folder, END)):
+        signal.sigtimedwait([signal.SIGTERM], _END_WAIT_SECONDS)  # or a script would go on
     return status
 
 
@@ -99,7 +105,8 @@ def task(folder: str, command: list[str]) -> int:
             _look_again(path)
     if os.environ.get("SLURM_PROCID", "0") == "0":
         _leave_queue(folder)
-    status, usage, stopwatch = _run(command)
+    end = os.path.join(os.path.dirname(folder), END)
+    status, usage, stopwatch = _run(command, end)
     step = os.environ.get("SLURM_STEP_ID", "")
     used = (stopwatch.seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
     record = (*used, int(step) if step.isdigit() else -1, stopwatch.suspended)
@@ -142,7 +149,31 @@ def _look_again(path: str) -> None:
     fresh(Path(path))
 
 
-def _run(command: list[str]) -> tuple[int, resource.struct_rusage, Stopwatch]:
+def _is_there(path: str) -> bool:
+    if not os.path.exists(path):
+        _look_again(path)
+    return os.path.exists(path)
+
+
+def _kill_descendants() -> resource.struct_rusage:
+    """Returns what they have used."""
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    from supervisor import descendants  # type: ignore[import-not-found]
+
+    while found := descendants(os.getpid()):
+        try:
+            for pid in found:
+                os.kill(pid, signal.SIGKILL)
+            for _ in found:
+                os.wait()
+        except (ProcessLookupError, ChildProcessError):
+            continue
+        except OSError:
+            break
+    return resource.getrusage(resource.RUSAGE_CHILDREN)
+
+
+def _run(command: list[str], end: str = "") -> tuple[int, resource.struct_rusage, Stopwatch]:
     stopwatch = Stopwatch()
     with open("/proc/self/environ", "rb") as original:  # without the locale that Python adds
         env = dict(item.split(b"=", 1) for item in original.read().split(b"\0") if b"=" in item)
@@ -167,6 +198,10 @@ def _run(command: list[str]) -> tuple[int, resource.struct_rusage, Stopwatch]:
     while True:
         received = signal.sigwaitinfo(awaited)
         stopwatch.tick(signal.SIGCONT in {received.si_signo, *signal.sigpending()})
+        _received.add(received.si_signo)
+        if end and END_SIGNAL in {received.si_signo, *signal.sigpending()} and _is_there(end):
+            signal.setitimer(signal.ITIMER_REAL, 0)
+            return 0, _kill_descendants(), stopwatch
         is_sent = received.si_pid > 0 and received.si_signo not in _NOT_PASSED_ON
         if is_sent and not sentinel.got(received.si_signo):
             os.kill(child, received.si_signo)

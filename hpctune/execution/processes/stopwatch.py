@@ -20,16 +20,21 @@ class Stopwatch:
         self.seconds = 0.0  # up to the latest tick
         self._skipped = 0.0
         self._stopped: float | None = None  # for how long the command has been
-        self._busy, self._ticked = _busy_seconds(), time.monotonic()
+        self._busy, self.ticked = _busy_seconds(), time.monotonic()
 
     @property
     def suspended(self) -> float:
         return self._skipped + (self._stopped or 0)
 
+    @property
+    def running(self) -> float:
+        """Like `seconds`, but it stands still while the command is stopped."""
+        return self.seconds - (self._stopped or 0)
+
     def tick(self, got_sigcont: bool = False) -> None:
-        ticked, self._ticked = self._ticked, time.monotonic()
+        ticked, self.ticked = self.ticked, time.monotonic()
         busy, self._busy = self._busy, _busy_seconds()
-        elapsed = self._ticked - ticked
+        elapsed = self.ticked - ticked
         # A trial that overloads its node keeps this thread waiting too, and that time counts.
         gap = elapsed - TICK_SECONDS - (self._busy - busy)
         if gap < (_LEAST_GAP if got_sigcont else _LEAST_GAP_WITHOUT_SIGNAL):

@@ -7,7 +7,8 @@ runs as a script, and imports little.
 
 Requests and replies are marshalled over stdin and stdout. The arguments are three file
 descriptors: two receive a command's output, and the third holds its cutoff in seconds. That may
-change while the command runs, which SIGCHLD announces.
+change while the command runs, which SIGCHLD announces. After the cutoff, the supervisor writes when
+it last looked at the command, and for how long that had run.
 """
 
 import ctypes
@@ -15,6 +16,7 @@ import marshal
 import os
 import select
 import signal
+import struct
 import sys
 import time
 
@@ -62,17 +64,20 @@ class Supervisor:
         timeout: float | None,
         may_cut: bool,
         launches: str,
+        terminal: str,
     ) -> Reply:
         """`launches` is the meter's folder. Limits leave out the time that it shows as queued."""
         self._statuses, self._cpu_seconds, self._peak_bytes = {}, 0.0, 0
         stopwatch, continued, timed_out = Stopwatch(), self._continued, True
         child, queued = os.fork(), 0.0
         if child == 0:
-            self._become(arguments, folder, env)
+            self._become(arguments, folder, env, terminal)
         while timed_out and not self._stopped:
             cutoff = self._read_cutoff() if may_cut else float("inf")
             if (left := min(timeout or cutoff, cutoff) - (stopwatch.seconds - queued)) <= 0:
                 break
+            running = stopwatch.running - queued
+            os.pwrite(self._cutoff, struct.pack("dd", stopwatch.ticked, running), 8)
             before, is_queued = stopwatch.seconds, bool(launches and _is_queued(launches))
             self._pause(min(left, TICK_SECONDS))
             stopwatch.tick(continued != (continued := self._continued))
@@ -96,7 +101,9 @@ class Supervisor:
     def _read_cutoff(self) -> float:
         return memoryview(os.pread(self._cutoff, 8, 0)).cast("d")[0]
 
-    def _become(self, arguments: list[bytes], folder: bytes, env: dict[bytes, bytes]) -> None:
+    def _become(
+        self, arguments: list[bytes], folder: bytes, env: dict[bytes, bytes], terminal: str
+    ) -> None:
         try:
             signal.set_wakeup_fd(-1)
             for number in (*_STOP_SIGNALS, signal.SIGPIPE, signal.SIGXFSZ):
@@ -105,6 +112,8 @@ class Supervisor:
             _prctl(_PR_SET_PDEATHSIG, signal.SIGKILL, 0, 0, 0)
             for target, descriptor in enumerate(self._streams):
                 os.dup2(descriptor, target)
+            if terminal:
+                os.dup2(os.open(terminal, os.O_WRONLY | os.O_NOCTTY), 1)
             os.chdir(folder)
             os.execvpe(arguments[0], arguments, env)
         except OSError as error:
@@ -167,7 +176,7 @@ def may_be_cancelled(status: int) -> bool:
     return any(code in (-number, 128 + number) for number in (*_STOP_SIGNALS, signal.SIGKILL))
 
 
-def descendants(root: int) -> list[int]:
+def children_by_parent() -> dict[int, list[int]]:
     children: dict[int, list[int]] = {}
     for name in filter(str.isdigit, os.listdir("/proc")):
         try:
@@ -176,7 +185,11 @@ def descendants(root: int) -> list[int]:
         except (OSError, IndexError):
             continue
         children.setdefault(parent, []).append(int(name))
-    found = [root]
+    return children
+
+
+def descendants(root: int) -> list[int]:
+    children, found = children_by_parent(), [root]
     for pid in found:
         found += children.pop(pid, [])
     return found[1:]

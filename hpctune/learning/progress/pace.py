@@ -15,6 +15,14 @@ UNSETTLED = (
 )
 
 
+class Printing(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a study's first trial has shown of the program's output."""
+
+    metrics_at: float  # the work, as printed, at which every trial's metrics are read
+    matches: dict[str, int] = {}  # by then, of each metric that is not beside the progress lines
+    keeps_buffers: bool = False  # it prints so much that writing each line would slow it
+
+
 class Stretch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The work over which a study's trials are compared, and what one trial measured there."""
 
@@ -25,6 +33,7 @@ class Stretch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     is_settled: bool = True
     is_whole: bool = False  # the program ends by itself before its rate is known
     job_ratio: tuple[float, float] = (1.0, 1.0)  # bounds on the job's time per unit over its own
+    printing: Printing | None = None
 
     # Each trial has its own. A campaign file may give these names to metrics of its own.
     rate: float = 0.0

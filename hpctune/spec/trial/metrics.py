@@ -56,16 +56,17 @@ class Metric(Pattern, frozen=True, kw_only=True):
     skip: Annotated[int, msgspec.Meta(ge=0)] = 0
     reduce: Literal["last", "first", "mean", "median", "min", "max", "sum"] = "last"
 
-    def read(self, output: bytes | mmap) -> float | None:
+    def read(self, output: bytes | mmap, most_matches: int | None = None) -> float | None:
         """The metric's value, or None if the regex matches too seldom."""
-        matches = islice(self.compile().finditer(output), min(self.skip, sys.maxsize), None)
+        skip = min(self.skip, sys.maxsize)
+        matches = islice(self.compile().finditer(output), skip, most_matches)
         if self.reduce in _REDUCERS:
-            numbers = [_number(match) for match in islice(matches, MAX_MATCHES + 1)]
+            numbers = [matched_number(match) for match in islice(matches, MAX_MATCHES + 1)]
             if len(numbers) > MAX_MATCHES:
                 raise Unreadable(f"its matches are over the limit of {MAX_MATCHES:,}")
             return _finite(_REDUCERS[self.reduce](numbers)) if numbers else None
         chosen = list(islice(matches, 1)) if self.reduce == "first" else deque(matches, maxlen=1)
-        return _number(chosen[0]) if chosen else None
+        return matched_number(chosen[0]) if chosen else None
 
 
 def printed_number(text: str) -> float | None:
@@ -81,7 +82,7 @@ def _before_any_line_end(token: re.Match[str]) -> str:
     return r"(?=\r?$)" if token[0] == "$" else token[0]
 
 
-def _number(match: re.Match[bytes]) -> float:
+def matched_number(match: re.Match[bytes]) -> float:
     matched, end = match[match.re.groups] or b"", match.end(match.re.groups)
     # Or ([0-9.]+) would take 1.0D+03 for 1.
     if end == match.end() and (exponent := _EXPONENT.match(match.string, end)):

@@ -16,6 +16,7 @@ from hpctune.spec.trial.commands import Command, ShellCommand, Words, parse_comm
 from hpctune.spec.trial.launch_placeholder import LAUNCHER_NAMES
 from hpctune.spec.trial.metrics import BUILT_IN_METRICS, Metric, Pattern
 from hpctune.spec.trial.placeholders import Template, check_placeholders
+from hpctune.spec.trial.progress import PROGRESS_METRICS, Progress
 from hpctune.spec.trial.sizes import SIZE_KEYS, Sizing, size_expression
 from hpctune.spec.values import as_text
 
@@ -50,6 +51,8 @@ class Recipe:
     sizing: Sizing | None
     launcher: Words | None
     keeps_output: bool = False  # what the command prints is then the trial's result
+    progress: Progress | None = None
+    progress_metrics: tuple[str, ...] = ()  # those whose names the file has not taken
 
     @property
     def launches(self) -> int:
@@ -77,8 +80,8 @@ class Recipe:
 
     @cached_property
     def output_files(self) -> dict[str, Template]:
-        """The files that metrics and `expect` read."""
-        patterns = [*self.metrics.values(), self.expect]
+        """The files that metrics, `expect` and [progress] read."""
+        patterns = [*self.metrics.values(), self.expect, self.progress]
         return {p.file: Template(p.file) for p in patterns if p and p.file}
 
     @cached_property
@@ -136,6 +139,7 @@ def read_recipe(file: CampaignFile, folder: Path) -> Recipe:
     timed = command("command", file.command)
     prepare = command("trial.prepare", file.trial.prepare) if file.trial.prepare else None
     is_launched = any(c and "launch" in c.names for c in (timed, prepare))
+    taken = {*file.metrics, *file.knobs, *(name for fields in file.inputs for name in fields)}
     return Recipe(
         folder=folder,
         command=timed,
@@ -154,6 +158,8 @@ def read_recipe(file: CampaignFile, folder: Path) -> Recipe:
         else file.parallel_builds,
         sizing=_sizing(file, is_launched),
         launcher=_launcher(file),
+        progress=Progress.of(file.progress),
+        progress_metrics=tuple(n for n in PROGRESS_METRICS if file.progress and n not in taken),
     )
 
 

@@ -1,0 +1,260 @@
+"""Follows one run of a command by its progress lines, and says when it has run long enough."""
+
+import math
+from collections import deque
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from hpctune.execution.output import Missing, TrialOutput
+from hpctune.execution.processes.commands import Watch
+from hpctune.execution.progress.first_line import MAX_STARTUP, REPEATING_SECONDS, RepeatingLines
+from hpctune.execution.progress.shared_metrics import SharedMetrics
+from hpctune.execution.progress.tails import Lines, Tail
+from hpctune.execution.progress.unbuffering import unbuffered
+from hpctune.execution.progress.work import BadProgress, WorkCounter
+from hpctune.execution.task_metrics import Launch
+from hpctune.learning.progress.pace import Pace, Printing, Reading, Verdict
+from hpctune.learning.progress.watch import RateWatch
+from hpctune.spec.trial.metrics import Unreadable
+from hpctune.spec.trial.recipe import Recipe
+from hpctune.spec.values import Value
+
+METRIC_PATIENCE = 10.0  # seconds, once the rate is known
+_RETRY_SECONDS = 0.25
+# Above this, writing each line by itself would slow the program, and its buffers fill in time.
+_MANY_LINES_PER_SECOND, _COUNTED_SECONDS = 2000, 0.2
+_SLOW_START_FACTOR, _LEAST_SLOW_START = 10, 30.0
+_SHOWN_LINES = 12
+
+
+@dataclass(frozen=True)
+class Terms:
+    """How one attempt at a trial is watched."""
+
+    pace: Pace | None = None
+    may_end: bool = True  # a user's real run is never ended
+    keeps_buffers: bool = False
+    spent: float = 0.0  # seconds, by an earlier attempt
+
+
+class PrintsTooFast(Exception):
+    """The trial has been ended, and is to run again with its buffers."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds
+
+
+class ProgressWatcher:
+    """Made just before the command starts. What it has found stays in its attributes."""
+
+    def __init__(
+        self,
+        recipe: Recipe,
+        output: TrialOutput,
+        values: Mapping[str, Value],
+        launch: Launch | None,
+        terms: Terms,
+    ) -> None:
+        assert recipe.progress
+        self.recipe, self._progress, self._output = recipe, recipe.progress, output
+        self.pace, self._may_end = pace, may_end = terms.pace, terms.may_end
+        self.printing = pace.stretch.printing if pace else None
+        self.keeps_buffers = (self.printing or terms).keeps_buffers
+        # Nothing but a terminal makes a static program write its lines at once.
+        has_terminal = not (self.keeps_buffers or self._progress.file)
+        end_tasks = launch.end_tasks if launch else None
+        self.watch = Watch(self._poll, has_terminal, end_tasks, terms.spent)
+        has_ranks = bool(recipe.invocations.launchers or (launch and launch.size.tasks != 1))
+        self.total = self._progress.total_for(values)
+        self.counter = WorkCounter(self._progress.compile(), self.total, has_ranks)
+        self._rates = RateWatch(self.total, pace, may_prune=may_end and pace is not None)
+        self._shared = SharedMetrics(recipe, output, self.counter)
+        self._tails = [Tail(source) for source in output.sources(self._progress)]
+        self._other_tails = [Tail(stream) for stream in output.streams if self._progress.file]
+        self._seen: deque[bytes] = deque(maxlen=_SHOWN_LINES)
+        self._repeating = RepeatingLines()
+        self._line_counts: deque[tuple[float, int]] = deque()
+        self._began = self._settled_at = self._tried_at = math.inf
+
+        self.verdict: Verdict = "go on"
+        self.reading: Reading | None = None
+        self.metrics: dict[str, float] | None = None
+        self.problem: BadProgress | Unreadable | None = None
+        self.prints_too_fast = False
+
+    def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        if self.keeps_buffers:
+            return dict(env)
+        patterns = [self._progress, *self.recipe.metrics.values(), self.recipe.expect]
+        sources = [source for each in patterns if each for source in self._output.sources(each)]
+        files = [source for source in dict.fromkeys(sources) if isinstance(source, Path)]
+        return unbuffered(env, files, output=not all(isinstance(s, Path) for s in sources))
+
+    def _poll(self, now: float) -> float | None:
+        """The seconds until it wants to look again, or None if it has seen enough."""
+        if self.problem or self.metrics is not None:
+            return None
+        try:
+            self._read(now)
+            if self.counter.work is None:
+                self._await_first_line(now)
+            elif self.verdict == "go on":
+                self.verdict = self._rates.verdict(now)
+                if self.verdict != "go on":
+                    self.reading, self._settled_at = self._rates.result(), now
+            if self.verdict == "behind" or self.prints_too_fast:
+                return None
+            if self.verdict != "go on" and self._has_metrics(now):
+                return None
+        except (BadProgress, Unreadable) as problem:
+            self.problem = problem
+            return None
+        return min(max((now - self._began) / 200, 0.01), 0.1)
+
+    def finish(self, now: float, has_ended: bool) -> None:
+        """`has_ended` if the program ended by itself. Else its last words are not read."""
+        if self.prints_too_fast:
+            raise PrintsTooFast(now)
+        if self.problem or self.metrics is not None:
+            return
+        try:
+            if has_ended:
+                self._read(now)
+            if self.verdict == "go on":
+                self.reading = self._rates.result(has_ended)
+            if self.counter.work is None:
+                if has_ended:
+                    raise BadProgress(f"{self.no_match()} until the command ended")
+            elif has_ended:
+                self._read_metrics_of_whole_run(self.counter.work)
+            elif self.reading and self.verdict != "behind":
+                self._has_metrics(self._settled_at)
+        except (BadProgress, Unreadable) as problem:
+            self.problem = problem
+
+    def seen(self) -> str:
+        """The last lines, for an error."""
+        lines = b"".join(self._seen).decode(errors="replace").splitlines()
+        return "\n".join([line[:200] for line in lines if line.strip()][-_SHOWN_LINES:])
+
+    def _read(self, now: float) -> None:
+        count = 0
+        for tail in self._tails:
+            for lines in tail.read(now):
+                self._seen.append(_end_of(lines))
+                count += lines.text.count(b"\n") if self._may_restart else 0
+                if self.counter.count(tail, lines):
+                    self._advance(lines.seconds)
+                elif self.counter.work is None:
+                    self._repeating.note(lines)
+        if self._may_restart and self.counter.work is not None:
+            self._note_line_count(now, count)
+
+    def _advance(self, seconds: float) -> None:
+        work = self.counter.work or 0.0
+        if self._began > seconds and self.counter.first_work < work:
+            self._rates.see(seconds, self.counter.first_work)
+        self._began = min(self._began, seconds)
+        if self.verdict == "go on":
+            self._rates.see(seconds, work)
+        if not self.printing:
+            self._shared.note_sizes(work)
+
+    @property
+    def _may_restart(self) -> bool:
+        return self._may_end and not (self.keeps_buffers or self.printing)
+
+    def _note_line_count(self, now: float, count: int) -> None:
+        """Only an unbroken flow of lines counts, and no single dump."""
+        counts = self._line_counts
+        if not count:
+            counts.clear()
+            return
+        counts.append((now, count))
+        if (seconds := now - counts[0][0]) >= _COUNTED_SECONDS:
+            flow = sorted(count for _, count in counts)[len(counts) // 2] * (len(counts) - 1)
+            self.prints_too_fast = flow > _MANY_LINES_PER_SECOND * seconds
+            counts.clear()
+
+    def _await_first_line(self, now: float) -> None:
+        for tail in self._other_tails:
+            for lines in tail.read(now):
+                self._repeating.note(lines)
+        if not self._may_end:
+            return
+        limit, pace = self._progress.max_startup, self.pace
+        remedy = "If the program needs longer to start, give max_startup under [progress]"
+        if pace and pace.rate and not limit:
+            usual = pace.startup + (pace.stretch.end - pace.stretch.start) / pace.rate
+            if now > max(_SLOW_START_FACTOR * usual, _LEAST_SLOW_START):
+                self.verdict = "behind"
+        elif not (pace or limit) and self._repeating.seconds >= REPEATING_SECONDS:
+            raise BadProgress(
+                f"{self.no_match()}, while the program printed lines like "
+                f"{self._repeating.example!r} for {self._repeating.seconds:.0f} s. {remedy}"
+            )
+        elif now > (limit or max(MAX_STARTUP, _SLOW_START_FACTOR * pace.startup if pace else 0)):
+            raise BadProgress(f"{self.no_match()} within {now:.3g} s. {remedy}")
+
+    @property
+    def saw_other_lines_repeat(self) -> bool:
+        return self.counter.work is None and self._repeating.seconds > 0
+
+    def no_match(self) -> str:
+        source = self._tails[0].source
+        where = self._progress.file or "the output"
+        if isinstance(source, Path) and not source.exists():
+            where = f"{source}, which does not exist,"
+        return f"no line of {where} matched '{self._progress.regex}'"
+
+    def _has_metrics(self, now: float) -> bool:
+        """The first trial waits a while for them, and later ones run to the work where it did."""
+        work = self.counter.work or 0.0
+        if self.printing:
+            if self.recipe.metrics and work < self.printing.metrics_at:
+                self._settled_at = now
+                return False
+            candidates = [self.printing.metrics_at]
+        else:
+            candidates = [self.reading.compared_until, work] if self.reading else [work]
+        if 0 < now - self._tried_at < _RETRY_SECONDS:
+            return False
+        self._tried_at = now
+        for at in candidates:
+            try:
+                self._output.check_expected()
+                self._read_metrics(at)
+                return True
+            except Missing as missing:
+                is_late = now > self._settled_at + METRIC_PATIENCE
+                if is_late and self._may_end and at == candidates[-1]:
+                    raise BadProgress(
+                        f"{missing} up to the work {at:g}. [progress] ends each trial early, so "
+                        "metrics and `expect` can use only what the program prints as it goes, "
+                        "and nothing that it prints at its end"
+                    ) from None
+        return False
+
+    def _read_metrics(self, work: float) -> None:
+        if not self.printing and (place := self.counter.place_of(work)):
+            work = place.work
+        known = self.printing.matches if self.printing else None
+        self.metrics, matches = self._shared.read(work, known)
+        self.printing = self.printing or Printing(
+            metrics_at=work, matches=matches, keeps_buffers=self.keeps_buffers
+        )
+
+    def _read_metrics_of_whole_run(self, work: float) -> None:
+        self._output.check_expected()
+        if self.printing and self.printing.metrics_at < work:
+            try:
+                return self._read_metrics(self.printing.metrics_at)
+            except Missing:
+                pass
+        self.metrics = self._output.read()
+        self.printing = self.printing or Printing(metrics_at=work, keeps_buffers=self.keeps_buffers)
+
+
+def _end_of(lines: Lines) -> bytes:
+    return lines.text[lines.text.rfind(b"\n", 0, max(len(lines.text) - 2048, 0)) + 1 :]
