@@ -48,14 +48,14 @@ def read_programs(folder: Path) -> list[list[Measured]]:
     """For each table its machines, the usual one first."""
     if not (paths := sorted(folder.glob("*.csv"))):
         raise SystemExit(f"{folder} has no CSV tables")
-    return [_read(path) for path in paths]
+    return [read_table(path) for path in paths]
 
 
 def geometric_mean(ratios: Iterable[float]) -> float:
     return float(np.exp(np.log(list(ratios)).mean()))
 
 
-def _read(path: Path) -> list[Measured]:
+def read_table(path: Path) -> list[Measured]:
     with path.open(newline="") as file:
         header, *lines = csv.reader(file)
     width = next(at for at, name in enumerate(header) if name.startswith("metric:"))

@@ -35,6 +35,7 @@ class Keys(TypedDict, total=False):
     knobs: Mapping[str, Iterable[Any] | _Table]
     env: _Table
     inputs: Iterable[_Table]
+    small_inputs: Iterable[_Table]
     metrics: _Table
     goal: _Table
     states: Mapping[str, _Table]
@@ -55,8 +56,9 @@ def file_for_command(command: str | Sequence[StrPath], keys: Keys) -> CampaignFi
     table: dict[str, Any] = {"command": command, **keys}
     if isinstance(knobs := table.get("knobs"), Mapping):
         table["knobs"] = {name: _knob(name, knob) for name, knob in knobs.items()}
-    if hasattr(inputs := table.get("inputs", ()), "columns"):  # a DataFrame
-        table["inputs"] = inputs.to_dict("records")
+    for key in ("inputs", "small_inputs"):
+        if hasattr(inputs := table.get(key, ()), "columns"):  # a DataFrame
+            table[key] = inputs.to_dict("records")
     return decode_table(_plain(table), CampaignFile)
 
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import signal
 import tempfile
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
@@ -147,10 +148,13 @@ class TrialRunner:
             return self.processes.run(arguments, folder, env, timeout, True, records, watch)
 
         try:
+            began = time.monotonic()
             values, folder, env = self.stage(trial, launch)
             if trial.build_only:
                 return Outcome(status="ok")
-            return self.measure(supervised, values, folder, env, launch, terms)
+            overhead = round(time.monotonic() - began, 2)
+            outcome = self.measure(supervised, values, folder, env, launch, terms)
+            return replace(outcome, overhead=overhead)
         except PrintsTooFast as first:
             terms = replace(terms, keeps_buffers=True, spent=first.seconds)
             return self._attempt_again(trial, launch, terms)

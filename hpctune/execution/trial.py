@@ -57,6 +57,7 @@ class Outcome:
     launches: int = 0
     launching: float = 0.0  # seconds of the command that were the launcher's, and are not in `time`
     suspended: float = 0.0  # seconds in which the job did not run, and which are not in `time`
+    overhead: float = 0.0  # seconds of building and preparing
     last_step: int = -1  # the highest Slurm step that its tasks ran in
     stretch: Stretch | None = None  # with [progress]
     blames_progress: bool = False  # the campaign file's [progress] does not fit the program

@@ -29,7 +29,9 @@ def is_sweep(campaign: Campaign, space: Space) -> bool:
     """Whether every configuration will run, so that no search is needed."""
     around = baseline_rows(campaign, space)
     covers = space.reachable <= campaign.planned(space) - bool(campaign.baseline) + len(around)
-    return covers and not campaign.file.search.max_node_hours
+    search = campaign.file.search
+    is_ordered = search.aim == "best" and (search.stop_early or campaign.small_inputs)
+    return covers and not (search.max_node_hours or is_ordered)
 
 
 def baseline_rows(campaign: Campaign, space: Space) -> set[Row]:

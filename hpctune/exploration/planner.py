@@ -17,6 +17,7 @@ from hpctune.exploration.confirmation import (
     most_trials,
     next_round,
 )
+from hpctune.exploration.cost.stopping import stalled_for
 from hpctune.exploration.failures import FirstTrials
 from hpctune.exploration.orders import Order
 from hpctune.exploration.pruning import Cutoffs
@@ -71,6 +72,7 @@ class Planner:
         self._is_confirmed = self._was_told = False
         self.awaits_round = False  # of proposals, so that confirmation must not begin
         self.trials_allowed = math.inf  # with room for few, only the leader is confirmed
+        self.stalled_for = 0  # configurations, if `stop_early` has ended the search
         may_prune = self._settings.prune and self._settings.aim == "best"
         self.cutoffs = Cutoffs(summary, known, may_prune, bool(campaign.recipe.launches))
         self.first_trials = FirstTrials(any(map(has_worked, known.values())))
@@ -102,6 +104,7 @@ class Planner:
         self._search = make_search(known, self._unproposed, rows)
         current = (o for history in known.values() for o in history if o.phase != "stale")
         observe_all(self._search, space, current)
+        self._check_gains()
 
     def ask(self, may_explore: bool = True, workers: int = 1) -> Order | None:
         """None if there is nothing to start, at least until a running trial has finished."""
@@ -131,10 +134,12 @@ class Planner:
             self._queue_repeats(history)
         observe_all(self._search, self._space, [observation])
         self._is_confirmed, self._was_told = False, True
+        if observation.phase == "explore":
+            self._check_gains()
 
     def propose(self) -> Configuration | None:
         """A new configuration from the search, within the budget."""
-        if not self._unproposed or (row := self._search.propose()) is None:
+        if not self._to_propose or (row := self._search.propose()) is None:
             return None
         self._unproposed -= 1
         self._proposals += 1
@@ -168,15 +173,36 @@ class Planner:
         """Those not yet started. The confirming ones are an estimate."""
         if self.first_trials.all_failed:
             return 0
-        fresh = (len(self._before_search) + len(self._suspects) + self._unproposed) * self._repeats
+        fresh = (len(self._before_search) + len(self._suspects) + self._to_propose) * self._repeats
         confirming = max(TYPICAL_RUNS - self._confirming_trials, sum(map(len, self._round)))
         is_done = self._is_confirmed or not self.confirms
         return fresh + sum(runs for _, runs in self._after_search) + (0 if is_done else confirming)
 
     @property
     def is_explored(self) -> bool:
-        waiting = self._before_search or self._suspects or self._unproposed or self._after_search
+        waiting = self._before_search or self._suspects or self._to_propose or self._after_search
         return self.first_trials.all_failed or not waiting
+
+    @property
+    def is_searching(self) -> bool:
+        """Whether it is past the baseline, and has configurations left to propose."""
+        return bool(self._to_propose) and not (self._before_search or self.first_trials.all_failed)
+
+    @property
+    def has_untried(self) -> bool:
+        return bool(self._before_search or self._to_propose)
+
+    @property
+    def histories(self) -> Histories:
+        return self._histories
+
+    @property
+    def _to_propose(self) -> int:
+        return 0 if self.stalled_for else self._unproposed
+
+    def _check_gains(self) -> None:
+        may_stop = self._settings.stop_early and self._settings.aim == "best" and self._unproposed
+        self.stalled_for = stalled_for(self._summary, self._histories) if may_stop else 0
 
     def points(self) -> Points:
         return summarise(self._summary, self._histories.values())

@@ -1,16 +1,17 @@
 """Gives each study its search for the best, with what related studies have found."""
 
 from collections import deque
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from hpctune.exploration.cost.trial_cost import TrialCost
 from hpctune.exploration.first_design import first_design, is_sweep
 from hpctune.knowledge.history import History
-from hpctune.knowledge.points import Histories
-from hpctune.knowledge.records import IMPORTED, Observation, Summary
+from hpctune.knowledge.points import Histories, StudyKey
+from hpctune.knowledge.records import IMPORTED, Dropped, Observation, Summary
 from hpctune.learning.designs.space_filling import Row
 from hpctune.learning.search.goal_evaluator import GoalEvaluator
 from hpctune.learning.search.interface import ListedSearch, Search
@@ -20,6 +21,8 @@ from hpctune.spec.search_space.space import Space
 from hpctune.spec.values import Input, Key, Value, key_of
 
 if TYPE_CHECKING:
+    from hpctune.exploration.cost.small_inputs import SmallInput
+    from hpctune.exploration.planner import Planner
     from hpctune.learning.search.model_search import ModelSearch
     from hpctune.learning.search.results import Results
     from hpctune.learning.search.transfer_prior import TransferPrior
@@ -35,17 +38,20 @@ class Searches:
         self._priors: dict[_Source, TransferPrior] = {}
         self._followed: dict[_Source, list[TransferPrior]] = {}
         self._active: deque[ModelSearch] = deque()
+        self._cost = TrialCost(campaign.file.search.cost)
+        self._small_inputs: list[SmallInput] = []
 
     def search_for(
         self, node_type: str, index: int, histories: Histories, count: int, taken: Collection[Row]
     ) -> Search:
-        space, fields = self._campaign.spaces[index], self._campaign.inputs[index]
+        space, fields = self._campaign.all_spaces[index], self._campaign.all_inputs[index]
         settings = self._campaign.file.search
         design = partial(first_design, self._campaign, space, index)
         if not count or is_sweep(self._campaign, space):
             return ListedSearch(design() if count else (), taken)
 
         # SciPy takes most of a second to import, which a full sweep need not pay.
+        from hpctune.learning.search.cost_model import CostModel
         from hpctune.learning.search.model_search import ModelSearch
         from hpctune.learning.search.results import Results
         from hpctune.learning.search.transfer_prior import TransferPrior
@@ -55,12 +61,29 @@ class Searches:
         self._priors[own] = TransferPrior(results)
         seed = settings.seed + index  # so that inputs which guide each other look in other places
         priors = self._followed.setdefault(own, [])
-        return ModelSearch(results, taken, seed, priors, first_design=design, active=self._active)
+        costs = CostModel(space, partial(self._cost.by_row, space, histories))
+        return ModelSearch(
+            results, taken, seed, priors, first_design=design, active=self._active, costs=costs
+        )
 
-    def begin(self, *_: object) -> None:
+    def begin(self, planners: Mapping[StudyKey, "Planner"] = {}) -> None:
         """Only now, since the studies of this campaign guide each other too."""
         for own, priors in self._followed.items():
+            for small in self._small_inputs_for(own, planners):
+                self._small_inputs.append(small)
+                priors += [small.small.prior] * (not small.misleads)
             priors += self._priors_for(own)
+
+    def due_small(
+        self, node_type: str, may_explore: Callable[[Input], bool]
+    ) -> Iterator["Planner"]:
+        own = (each for each in self._small_inputs if each.node_type == node_type)
+        for each in sorted(own, key=lambda each: each.small.planner.running):
+            if each.is_due() and may_explore(each.real.planner.input):
+                yield each.small.planner
+
+    def dropped(self) -> list[Dropped]:
+        return [each.dropped for each in self._small_inputs if each.dropped]
 
     def advance(self, may_explore: bool) -> bool:
         return False
@@ -68,12 +91,40 @@ class Searches:
     def conclude(self) -> None:
         """Only what was measured may win, so nothing is predicted."""
 
+    def _small_inputs_for(
+        self, own: _Source, planners: Mapping[StudyKey, "Planner"]
+    ) -> Iterator["SmallInput"]:
+        from hpctune.exploration.cost.small_inputs import SmallInput, Study
+
+        revision, node_type, real = own
+        for fields in (
+            self._campaign.small_inputs_of(dict(real))
+            if dict(real) in self._campaign.inputs
+            else ()
+        ):
+            if (revision, node_type, small := key_of(fields)) in self._priors:
+                studies = (
+                    Study(planners[node_type, key], self._priors[revision, node_type, key])
+                    for key in (small, real)
+                )
+                yield SmallInput(
+                    node_type,
+                    next(studies),
+                    next(studies),
+                    self._cost,
+                    self._followed[own],
+                    self._history.dropped(),
+                )
+
     def _priors_for(self, own: _Source) -> Iterator["TransferPrior"]:
         """Most alike first."""
         from hpctune.learning.search.results import Results
         from hpctune.learning.search.transfer_prior import TransferPrior
 
+        small = set(map(key_of, self._campaign.small_inputs))
         sources = [each for each in self._known | self._priors if each != own]
+        # Small inputs guide each other. A real one has only its own, and never guides them.
+        sources = [each for each in sources if (each[2] in small) == (own[2] in small)]
         for source in _by_likeness(own, sources, self._summary)[:_MAX_RELATED]:
             if source not in self._priors:
                 space, histories = self._campaign.spaces[0], self._known[source]
@@ -89,7 +140,7 @@ class Searches:
         knobs, known = set(self._summary.knobs), dict[_Source, Histories]()
         needed = self._summary.goal.objective_names() & set(self._summary.metrics)
         for o in self._history.unretracted():
-            if o.knobs.keys() == knobs and o.origin == "campaign":
+            if o.knobs.keys() == knobs and o.origin == "campaign" and not o.is_small:
                 study = known.setdefault((o.revision, o.node_type, key_of(o.input)), {})
                 study.setdefault(key_of(o.knobs), []).append(o)
         has_production = self._history.origins() - {"campaign"}

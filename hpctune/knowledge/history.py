@@ -1,7 +1,7 @@
 """All records of a knowledge base, published or not, and what follows from them."""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -16,6 +16,7 @@ from hpctune.knowledge.production_data.step_tables import in_order, observations
 from hpctune.knowledge.records import (
     IMPORTED,
     Drift,
+    Dropped,
     Models,
     Observation,
     Origin,
@@ -35,7 +36,7 @@ from hpctune.knowledge.storage.paths import journal_folder
 from hpctune.knowledge.storage.records_file import read_merged, read_records
 from hpctune.shared_storage import exists
 from hpctune.spec.search_space.space import Space
-from hpctune.spec.values import key_of
+from hpctune.spec.values import Input, key_of
 
 _log = logging.getLogger(__name__)
 
@@ -87,6 +88,12 @@ class History:
             return "production"
         return "interrupted"
 
+    def dropped(self) -> list[Dropped]:
+        """The small inputs that were given up under the current revision and goal."""
+        revision, since = self.plan.summary.revision, self.goal_since()
+        stops = (r for r in self.records if isinstance(r, Stop) and r.revision == revision)
+        return [each for stop in stops if stop.time > since for each in stop.dropped]
+
     def goal_since(self) -> float:
         """When the goal was last changed, or 0."""
         plans = pairwise(record for record in self.records if isinstance(record, Plan))
@@ -97,6 +104,11 @@ class History:
         summary = (plan or self.plan).summary
         revisions = (IMPORTED, summary.revision)
         return list(matching((o for o in self.unretracted() if o.revision in revisions), summary))
+
+    def real_observations(self, plan: Plan | None = None) -> list[Observation]:
+        """Without the trials of small inputs, unless one has been listed as an input since."""
+        plan = plan or self.plan
+        return [o for o in self.observations(plan) if not o.is_small or o.input in plan.inputs]
 
     def trials(self) -> list[Observation]:
         """What the current campaign has measured itself."""
@@ -147,29 +159,25 @@ class History:
         goes on only from those that ran its own command.
         """
         plan = plan or self.plan
-        studies: dict[StudyKey, Histories] = {}
         revision = plan.summary.revision
         drifts = [r for r in self.records if isinstance(r, Drift) and r.revision == revision]
         steps = matching(sample_of(self._tables(revision)), plan.summary)
-        observations = in_order(self.observations(plan), steps)
-        for observation in by_input_group(list(observations), plan, drifts, for_campaign):
-            study = studies.setdefault((observation.node_type, key_of(observation.input)), {})
-            study.setdefault(key_of(observation.knobs), []).append(observation)
-        baseline = key_of(plan.summary.baseline or {})
-        for (_, fields), study in studies.items():
-            configurations = [history[0].knobs for history in study.values()]
-            allowed = Space(plan.space, dict(fields)).contains(configurations)
-            for key, is_allowed in zip(list(study), allowed.tolist(), strict=True):
-                if not is_allowed and key != baseline:
-                    del study[key]
-        return studies
+        observations = in_order(self.real_observations(plan), steps)
+        return _studies(by_input_group(list(observations), plan, drifts, for_campaign), plan)
+
+    def small_studies(self, inputs: Collection[Input]) -> dict[StudyKey, Histories]:
+        """What campaigns have measured on these inputs, in the form of `studies`."""
+        own = (o for o in self.trials() if o.origin == "campaign" and o.input in inputs)
+        return _studies(own, self.plan)
 
     def points(self) -> Points:
         """Until a new revision has a success, jobs are served by the last that had one."""
         if not self.plan.trials_compete:
             purpose = self.plan.purpose
             raise BadInput(f"the knowledge base holds {purpose}, which has no operating points")
-        working = {o.revision for o in self.all_observations() if o.status == "ok"}
+        working = {
+            o.revision for o in self.all_observations() if o.status == "ok" and not o.is_small
+        }
         plans = (record for record in reversed(self.records) if isinstance(record, Plan))
         plan = next((plan for plan in plans if plan.summary.revision in working), self.plan)
         return self.points_of(plan)
@@ -198,6 +206,21 @@ class History:
             _log.warning(
                 "the journal's archive has lost older steps; only a sample of them is left"
             )
+
+
+def _studies(observations: Iterable[Observation], plan: Plan) -> dict[StudyKey, Histories]:
+    studies: dict[StudyKey, Histories] = {}
+    for observation in observations:
+        study = studies.setdefault((observation.node_type, key_of(observation.input)), {})
+        study.setdefault(key_of(observation.knobs), []).append(observation)
+    baseline = key_of(plan.summary.baseline or {})
+    for (_, fields), study in studies.items():
+        configurations = [history[0].knobs for history in study.values()]
+        allowed = Space(plan.space, dict(fields)).contains(configurations)
+        for key, is_allowed in zip(list(study), allowed.tolist(), strict=True):
+            if not is_allowed and key != baseline:
+                del study[key]
+    return studies
 
 
 def winner_under(plan: Plan, points: Points) -> Winner | None:

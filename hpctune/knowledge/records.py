@@ -129,6 +129,8 @@ class Observation(_Record, tag="observation", kw_only=True):
     resources: NodeResources | None = None  # per node, if the trial had a job's nodes to itself
     command: str = ""  # of a production run, as command_groups.py describes it
     stretch: Stretch | None = None  # with [progress]
+    overhead: float | None = None  # seconds of building and preparing, before its command
+    is_small: bool = False  # of a small input: it guides the search, and gives no operating point
 
     @property
     def elapsed(self) -> float:
@@ -195,11 +197,31 @@ class Settled(_Record, tag="settled", kw_only=True):
     commands: tuple[str, ...] = ()  # for each of `kinds`, the pattern of its compared command
 
 
+class Dropped(Struct, frozen=True, kw_only=True):
+    """A small input that the search of a real input has given up."""
+
+    node_type: str
+    input: dict[Name, Value]
+    small_input: dict[Name, Value]
+    reason: str
+    misleads: bool  # otherwise what it has shown so far still guides
+
+
+class EndedEarly(Struct, frozen=True, kw_only=True):
+    """A search that `stop_early` has ended."""
+
+    node_type: str
+    input: dict[Name, Value]
+    stalled_for: int  # its last configurations, which gained too little together
+
+
 class Stop(_Record, tag="stop", kw_only=True):
     revision: str
     reason: StopReason
     node_seconds: float
     allowance: float | None = None  # the run's seconds, if they were the limit that it reached
+    dropped: tuple[Dropped, ...] = ()
+    ended_early: tuple[EndedEarly, ...] = ()
 
 
 class Retraction(_Record, tag="retraction", kw_only=True):

@@ -31,7 +31,7 @@ class Overview:
         self.studies, self.groups = history.studies(plan), production.groups()
         self.broken = broken_configurations(self.studies.values())
         self.observations: dict[StudyKey, list[Observation]] = {}  # of every command
-        for observation in history.observations(plan):
+        for observation in history.real_observations(plan):
             key = (observation.node_type, key_of(self.groups.input_for(observation.input)))
             self.observations.setdefault(key, []).append(observation)
         for _, fields in self.studies:

@@ -62,7 +62,7 @@ class ProductionCampaign:
 
     @cached_property
     def campaign(self) -> Campaign:
-        file = self.file
+        file = msgspec.structs.replace(self.file, small_inputs=())  # a job runs its own input
         if self.example and not file.inputs:
             file = msgspec.structs.replace(file, inputs=(self.example,))
         with blame(self.path.name):

@@ -56,7 +56,7 @@ def learn(production: ProductionCampaign, retry_failed: bool = False) -> bool:
 
 def _retract_failures(store: Store) -> None:
     """All of them, unlike a campaign: no run knows of the flag, so the records must change."""
-    if ids := tuple(o.id for o in store.history.trials() if o.has_failed):
+    if ids := tuple(o.id for o in store.history.trials() if o.has_failed and not o.is_small):
         store.append(Retraction(**store.stamp(), observations=ids, reason="--retry-failed"))
 
 

@@ -41,6 +41,8 @@ class Campaign:
     spaces: tuple[Space, ...]  # one for each input
     own_metrics: tuple[str, ...] = ()  # that steps record or monitor, or a function returns
     trials_compete: bool = True  # otherwise they only collect data
+    small_inputs: tuple[Input, ...] = ()  # with all fields; none of them is among `inputs`
+    small_spaces: tuple[Space, ...] = ()
 
     @property
     def is_function(self) -> bool:
@@ -70,7 +72,21 @@ class Campaign:
         if not self.recipe.sizing:
             return self
         fitting = FitsAllocation(self.recipe.sizing, allocation)
-        return replace(self, spaces=_spaces(self.definition, self.inputs, self.baseline, fitting))
+        spaces = _spaces(self.definition, self.inputs, self.baseline, fitting)
+        small_spaces = _small_spaces(self.definition, self.small_inputs, fitting)
+        return replace(self, spaces=spaces, small_spaces=small_spaces)
+
+    @property
+    def all_inputs(self) -> tuple[Input, ...]:
+        return (*self.inputs, *self.small_inputs)
+
+    @property
+    def all_spaces(self) -> tuple[Space, ...]:
+        return (*self.spaces, *self.small_spaces)
+
+    def small_inputs_of(self, fields: Input) -> list[Input]:
+        versions = [fields | replaced for replaced in self.file.small_inputs]
+        return [small for small in self.small_inputs if small in versions]
 
     def allows(self, knobs: Configuration, fields: Input) -> bool:
         at = self.inputs.index(fields) if fields in self.inputs else None
@@ -129,14 +145,27 @@ def campaign_of(
             if progress and not is_application:
                 progress.check_goal(goal, [*names, *recipe.metrics])
 
+    if file.search.cost is not None:
+        with at_key("search.cost", file.search.cost):
+            cost = Expression(file.search.cost)
+            if is_application or file.command == FUNCTION:
+                own_metrics += sorted(
+                    {n for n in cost.names if "." not in n} - {*measured, *names, *own_metrics}
+                )
+            cost.check_names([*measured, *own_metrics, *names], textual, "metric or knob")
+            if cost.text.strip() in textual:
+                raise BadInput("this is text, and a cost is a number")
+
     baseline = _baseline(file, domains)
     spaces = _spaces(definition, inputs, baseline)
     if min(file.search.budget, max(space.size for space in spaces)) > MAX_BUDGET:
         with at_key("search.budget", file.search.budget):
             raise BadInput(f"a campaign measures {MAX_BUDGET:,} configurations at most")
-    return Campaign(
+    campaign = Campaign(
         name, path, file, recipe, definition, baseline, inputs, spaces, tuple(own_metrics)
     )
+    small = _small_inputs(file, inputs)
+    return replace(campaign, small_inputs=small, small_spaces=_small_spaces(definition, small))
 
 
 def _definition(
@@ -188,6 +217,33 @@ def _inputs(file: CampaignFile) -> tuple[Input, ...]:
         with at_key("input_comparisons", file.input_comparisons):
             raise unknown("input feature", name, features)
     return inputs
+
+
+def _small_inputs(file: CampaignFile, inputs: tuple[Input, ...]) -> tuple[Input, ...]:
+    """One that is listed as an input too is tuned in full, and guides the others anyway."""
+    for number, replaced in enumerate(file.small_inputs, 1):
+        with at_key(f"small_inputs[{number}]", replaced):
+            if file.search.aim != "best":
+                raise BadInput('a small input guides a search, and so needs aim = "best"')
+            if not file.inputs:
+                raise BadInput("it replaces fields of the real input; give that as [[inputs]]")
+            for name, value in replaced.items():
+                if name not in inputs[0]:
+                    raise unknown("input field", name, inputs[0])
+                if name not in file.input_keys and is_number(value) != is_number(inputs[0][name]):
+                    raise BadInput(f"'{name}' is a number in some inputs and text in others")
+            if all(fields | replaced == fields for fields in inputs):
+                raise BadInput("this does not differ from the real input")
+    versions = (fields | replaced for replaced in file.small_inputs for fields in inputs)
+    return tuple({key_of(each): each for each in versions if each not in inputs}.values())
+
+
+def _small_spaces(
+    definition: SpaceDefinition, inputs: tuple[Input, ...], fitting: FitsAllocation | None = None
+) -> tuple[Space, ...]:
+    """The baseline need not be valid there."""
+    with blame("small_inputs"):
+        return _spaces(definition, inputs, None, fitting)
 
 
 def _check_sizes(sizing: Sizing, known: Collection[str], textual: Collection[str]) -> None:

@@ -42,6 +42,8 @@ class SearchTable(Struct, frozen=True, kw_only=True):
     max_node_hours: _Positive | None = None
     seed: Annotated[int, Meta(ge=0)] = 0
     prune: bool = True
+    cost: str | None = None
+    stop_early: bool = False
 
 
 class ModelTable(Struct, frozen=True, kw_only=True):
@@ -112,6 +114,7 @@ class CampaignFile(Struct, frozen=True, kw_only=True):
     knobs: dict[Name, Knob] = {}
     env: dict[Name, Scalar] = {}
     inputs: tuple[dict[Name, Value], ...] = ()
+    small_inputs: tuple[dict[Name, Value], ...] = ()
     metrics: dict[Name, str | Metric] = {}
     progress: ProgressTable | None = None
     goal: Goal = Goal()

@@ -1,5 +1,6 @@
 """Keeps one run of a campaign within a number of seconds that its caller grants."""
 
+import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
@@ -33,4 +34,4 @@ class Allowance:
     def affords(self, seconds: float, reserve: float = 0.0) -> bool:
         """A trial of these seconds, and then `reserve` seconds of confirmation."""
         most = max(_MAX_RESERVE_SHARE * self.seconds, _LEAST_CONFIRMING * seconds)
-        return seconds + min(reserve, most) < self.seconds_left
+        return self.seconds == math.inf or seconds + min(reserve, most) < self.seconds_left

@@ -1,7 +1,7 @@
 """Whether there are node-hours and time in the job for another trial."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from hpctune.campaign.jobs.job_limit import Durations
 from hpctune.campaign.loop.allowance import Allowance
@@ -18,6 +18,7 @@ class Budget:
         self,
         node_hours: NodeHours,
         allowance: Allowance,
+        small_inputs: Collection[Input],
         counter: ProgressCounter,
         durations: Durations,
         job_seconds_left: Callable[[], float],
@@ -25,7 +26,7 @@ class Budget:
     ) -> None:
         self._node_hours, self._counter, self._durations = node_hours, counter, durations
         self._job_seconds_left, self._placement = job_seconds_left, placement
-        self._allowance = allowance
+        self._allowance, self._small_inputs = allowance, small_inputs
         self._has_measured = False  # in this job
         self._reserve = 0.0
         self._stopped_inputs: set[Key] = set()
@@ -61,7 +62,9 @@ class Budget:
     def may_explore(self, fields: Input) -> bool:
         """Cheap inputs go on after dear ones have had to stop."""
         seconds = self._durations.of_new_trial(fields, is_hopeful=False)
-        if self._counter.trial_seconds and not self._affords(seconds, self._reserve):
+        is_small = fields in self._small_inputs
+        reserve = math.inf if is_small else self._reserve  # as much as may be kept back
+        if (is_small or self._counter.trial_seconds) and not self._affords(seconds, reserve):
             self._stopped_inputs.add(key_of(fields))
         return key_of(fields) not in self._stopped_inputs
 

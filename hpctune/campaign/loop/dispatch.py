@@ -1,7 +1,7 @@
 """Decides which trial starts next, and on which workers."""
 
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -38,9 +38,11 @@ class Dispatcher:
         outages: Outages,
         workers: Sequence[Worker],
         placement: Placement | None,
+        due_small: Callable[[Callable[[Input], bool]], Iterable[Planner]] = lambda _: (),
     ) -> None:
         self.health, self._workers, self._placement = health, workers, placement
         self.outages, self._turns = outages, deque(planners)
+        self._due_small = due_small
         self._has_checked_build: set[Planner] = set()
         self._waiting: deque[_Block] = deque()
         self._running: dict[str, _Block] = {}  # by the id of the order
@@ -91,6 +93,9 @@ class Dispatcher:
     def _next(self, may_explore: Callable[[Input], bool]) -> _Block | None:
         if probe := self.outages.next_probe(is_last_chance=False):
             return _Block(deque([probe]))
+        for small in self._due_small(may_explore):
+            if order := small.ask(may_explore(small.input)):
+                return _Block(deque([order]))
         for _ in range(len(self._turns)):
             self._turns.rotate(-1)
             planner = self._turns[-1]

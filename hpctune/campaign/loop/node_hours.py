@@ -23,13 +23,17 @@ class NodeHours:
         self._booked += (amount := (self._booked_at - then) * self._nodes)
         return amount
 
+    def after(self, seconds: float) -> float:
+        """The node-hours that the campaign will have spent, this much later."""
+        return (self._booked + (self._clock() - self._booked_at + seconds) * self._nodes) / 3600
+
     @property
     def seconds_left(self) -> float:
         return (self._limit - self._booked) / self._nodes - (self._clock() - self._booked_at)
 
     def affords(self, seconds: float, reserve: float = 0.0) -> bool:
         reserve = min(reserve, _MAX_RESERVE_SHARE * self._limit / self._nodes)
-        return seconds + reserve < self.seconds_left
+        return self._limit == math.inf or seconds + reserve < self.seconds_left
 
     @property
     def is_overrun(self) -> bool:

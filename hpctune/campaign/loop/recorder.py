@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -60,6 +61,8 @@ class Recorder:
             trial_dir=kept,
             nodes=tuple(nodes),
             resources=self._resources,
+            overhead=outcome.overhead or None,
+            is_small=order.input in self._campaign.small_inputs,
         )
         self._store.append(observation)
         return observation
@@ -68,14 +71,15 @@ class Recorder:
         ids = tuple(failure.id for failure in failures)
         self._store.append(Retraction(**self._store.stamp(), observations=ids, reason=reason))
 
-    def close(self, reason: StopReason, allowance: float | None = None) -> None:
+    def close(self, reason: StopReason, **details: Any) -> None:
+        """`details` are further fields of the Stop record."""
         spent = self._node_hours.book()
         stop = Stop(
             **self._store.stamp(),
             revision=self._revision,
             reason=reason,
             node_seconds=spent,
-            allowance=allowance,
+            **details,
         )
         self._store.append(stop)
         self._store.publish()

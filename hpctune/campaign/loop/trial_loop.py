@@ -31,12 +31,13 @@ from hpctune.execution.trial import (
     WorkersLost,
 )
 from hpctune.exploration.confirmation import TYPICAL_BLOCK, TYPICAL_RUNS
+from hpctune.exploration.cost.small_plan import on_small_input
 from hpctune.exploration.failures import to_retry
 from hpctune.exploration.orders import Order
 from hpctune.exploration.planner import Overrides, Planner
 from hpctune.exploration.strategy import strategy_for
 from hpctune.knowledge.points import StudyKey
-from hpctune.knowledge.records import Observation, StopReason
+from hpctune.knowledge.records import EndedEarly, Observation, StopReason
 from hpctune.knowledge.storage.store import Store
 from hpctune.spec.campaign import Campaign
 from hpctune.spec.trial.resources import NodeResources
@@ -90,8 +91,9 @@ class Loop:
         self._dispatchers: dict[str, Dispatcher] = {}
         self._retracted: set[str] = set()
         self._planners: dict[StudyKey, Planner] = {}
+        self._small_inputs = campaign.small_inputs
         self._open_planners(campaign, earlier, retry_failed)
-        planners = list(self._planners.values())
+        planners = self._real = [p for p in self._planners.values() if p.input in campaign.inputs]
         self._running: dict[int, tuple[Order, Trial, list[int], float]] = {}  # team, and start
         self._caveats = {""}  # of successful trials, already told
         self._confirming_trials = sum(TYPICAL_RUNS for planner in planners if planner.confirms)
@@ -100,13 +102,14 @@ class Loop:
         self._early_stop = EarlyStop(
             any(s.first_trials.any_succeeded for s in planners), self._health
         )
-        for culprit in culprits:
+        for culprit in (each for each in culprits if not each.is_small):
             planner = self._planners.get((culprit.node_type, key_of(culprit.input)))
             self._early_stop.finished(culprit, bool(planner and planner.lacks_baseline(culprit)))
         self._counter = ProgressCounter(store.history.plan, earlier, planners, len(workers))
         self._budget = Budget(
             self._node_hours,
             self._allowance,
+            campaign.small_inputs,
             self._counter,
             Durations(earlier),
             hooks.job_seconds_left,
@@ -136,6 +139,7 @@ class Loop:
         """Each node type gets its `NodeHealth`, and a study for each input."""
         summary = self._store.history.plan.summary
         known = self._store.history.studies(for_campaign=True)
+        known |= self._store.history.small_studies(campaign.small_inputs)
         workers, goal_since = self._executor.workers, self._store.history.goal_since()
         for node_type in dict.fromkeys(worker.node_type for worker in workers):
             hosts = {at: w.host for at, w in enumerate(workers) if w.node_type == node_type}
@@ -143,19 +147,24 @@ class Loop:
             on_one_node = probe_model(campaign, (o for o in good if len(o.nodes) <= 1))
             health = self._health[node_type] = NodeHealth(hosts, on_one_node)
             turns = []
-            for at, fields in enumerate(campaign.inputs):
+            for at, fields in enumerate(campaign.all_inputs):
                 key = (node_type, key_of(fields))
                 search = partial(self._strategy.search_for, node_type, at)
-                study, space = known.get(key, {}), campaign.spaces[at]
+                study, space = known.get(key, {}), campaign.all_spaces[at]
                 overrides = Overrides(
                     required=to_retry(campaign, study, retry, self._crashes.blamed),
                     suspects=self._crashes.suspects(node_type, fields),
                     goal_since=goal_since,
                 )
-                turns.append(Planner(campaign, summary, space, fields, study, search, overrides))
-                self._planners[key] = turns[-1]
+                is_real = at < len(campaign.inputs)
+                plan = (campaign, summary) if is_real else on_small_input(campaign, summary, space)
+                self._planners[key] = Planner(*plan, space, fields, study, search, overrides)
+                turns += [self._planners[key]] * is_real
             outages, placement = Outages(probe_model(campaign, good)), self._hooks.placement
-            self._dispatchers[node_type] = Dispatcher(turns, health, outages, workers, placement)
+            small = partial(self._strategy.due_small, node_type)
+            self._dispatchers[node_type] = Dispatcher(
+                turns, health, outages, workers, placement, small
+            )
         self._strategy.begin(self._planners)
 
     def run(self) -> StopReason:
@@ -170,15 +179,28 @@ class Loop:
             if not (is_stopped or isinstance(error, Interrupted)):
                 self._crashes.close(has_crashed=isinstance(error, WorkersLost))
                 with suppress(HpctuneError):  # the first error is the one to tell
-                    self._recorder.close("failed")
+                    self._close("failed")
                 raise
             reason = "interrupted"
         self._crashes.close(has_crashed=False)
         if reason == "interrupted" and self._hooks.is_job_ending():
             reason = "job_limit"
-        is_cut_short = reason == "max_node_hours" and self._budget.is_bound_by_allowance
-        self._recorder.close(reason, allowance=self._allowance.seconds if is_cut_short else None)
+        self._close(reason)
         return reason
+
+    def _close(self, reason: StopReason) -> None:
+        is_cut_short = reason == "max_node_hours" and self._budget.is_bound_by_allowance
+        ended_early = tuple(
+            EndedEarly(node_type=node_type, input=planner.input, stalled_for=planner.stalled_for)
+            for (node_type, _), planner in self._planners.items()
+            if planner.stalled_for and planner.input not in self._small_inputs
+        )
+        self._recorder.close(
+            reason,
+            allowance=self._allowance.seconds if is_cut_short else None,
+            dropped=tuple(self._strategy.dropped()),
+            ended_early=ended_early,
+        )
 
     def _work(self) -> StopReason:
         self._store.publish()
@@ -200,14 +222,14 @@ class Loop:
         if self._budget.held_back_by == "job_limit":
             return "job_limit"
         self._early_stop.require_success()
-        is_explored = all(planner.is_explored for planner in self._planners.values())
+        is_explored = all(planner.is_explored for planner in self._real)
         is_complete = is_explored and not self._budget.held_back_by and not self._running
         return "finished" if is_complete else "max_node_hours"
 
     def _dispatch(self) -> None:
         self._give_out_trials()
         while not (self._running or self._budget.held_back_by):
-            inputs = (planner.input for planner in self._planners.values())
+            inputs = (planner.input for planner in self._real)
             if not self._strategy.advance(any(map(self._budget.may_explore, inputs))):
                 break
             self._give_out_trials()
@@ -229,7 +251,7 @@ class Loop:
             for worker, trial in dispatcher.health.probes():
                 self._start(Order(trial.knobs, trial.input, "probe"), trial, [worker])
             for order, trial, team in dispatcher.orders(budget.may_explore, self._may_start):
-                if order.phase != "probe":
+                if order.phase != "probe" and order.input not in self._small_inputs:
                     self._early_stop.started(order.id)
                 self._start(order, trial, team)
 
@@ -281,7 +303,7 @@ class Loop:
             seconds = self._clock() - since
             observation = self._recorder.record(order, worker, outcome, trial.nodes)
             self._crashes.note_end(order)
-            self._counter.count(seconds, len(team))
+            self._counter.count(observation, seconds, len(team))
             self._budget.note(observation, seconds)
             self._take_in(observation, health, since)
             if self._planner_of(observation).cutoffs.note(observation, outcome.launching):
@@ -306,7 +328,8 @@ class Loop:
         outages.note(observation, since, self._clock(), has_worked)
         if has_one_node := len(observation.nodes) <= 1:
             health.note(observation)
-        self._early_stop.finished(observation, planner.lacks_baseline(observation))
+        if not observation.is_small:  # its failures cost only the small input
+            self._early_stop.finished(observation, planner.lacks_baseline(observation))
         if observation.status == "ok" and observation.reason not in self._caveats:
             self._caveats.add(observation.reason)
             _log.warning("%s", observation.reason)
@@ -330,5 +353,7 @@ class Loop:
 
     def _show_progress(self) -> None:
         is_confirming = any(order.phase == "confirm" for order, *_ in self._running.values())
-        left = self._budget.seconds_left
-        self._hooks.watcher.show(self._counter.progress(len(self._running), is_confirming, left))
+        progress = self._counter.progress(
+            is_confirming, self._budget.seconds_left, self._node_hours
+        )
+        self._hooks.watcher.show(progress)

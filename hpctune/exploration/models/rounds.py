@@ -87,6 +87,13 @@ class Rounds:
         for planner in planners.values():
             planner.awaits_round = True
 
+    def due_small(self, *_: object) -> tuple[()]:
+        """Small inputs serve only the search for the best."""
+        return ()
+
+    def dropped(self) -> tuple[()]:
+        return ()
+
     def advance(self, may_explore: bool) -> bool:
         if not self._open:
             return False

@@ -34,6 +34,8 @@ _MAY_BE_ABSENT = (
     "command",
     "output_words",
     "stretch",
+    "overhead",
+    "is_small",
 )
 
 

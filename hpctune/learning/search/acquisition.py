@@ -17,9 +17,16 @@ class Acquisition:
     """
 
     def __init__(
-        self, rows: Indices, posterior: Posterior, best: float, chance: Numbers, running: int
+        self,
+        rows: Indices,
+        posterior: Posterior,
+        best: float,
+        chance: Numbers,
+        running: int,
+        log_penalty: Numbers | float = 0.0,
     ) -> None:
         self._rows, self._posterior, self._best, self._chance = rows, posterior, best, chance
+        self._log_penalty = log_penalty
         self._is_taken = np.zeros(len(rows), dtype=bool)
         self._pending = list(range(running))
         self._taken = 0
@@ -57,5 +64,5 @@ class Acquisition:
         z = np.maximum((self._best - lead - posterior.mean) / (std := posterior.std), -100)
         log_cdf = log_ndtr(z)
         excess = z + np.exp(-(z**2) / 2 - log_cdf) / np.sqrt(2 * np.pi)
-        improvement = log_cdf + np.log(std * excess * self._chance + 1e-300)
+        improvement = log_cdf + np.log(std * excess * self._chance + 1e-300) - self._log_penalty
         return np.where(self._is_taken, -np.inf, improvement)

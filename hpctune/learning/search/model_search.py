@@ -10,6 +10,7 @@ from hpctune.learning.designs.space_filling import Row
 from hpctune.learning.models.gaussian_process import on_one_thread
 from hpctune.learning.search.acquisition import MAX_PENDING, Acquisition
 from hpctune.learning.search.candidates import Candidates
+from hpctune.learning.search.cost_model import CostModel
 from hpctune.learning.search.interface import FIRST_TRIALS, DesignSearch, ListedSearch
 from hpctune.learning.search.results import RankedResults, Results
 from hpctune.learning.search.surrogate import Surrogate
@@ -41,6 +42,7 @@ class ModelSearch:
         candidates: int = CANDIDATES,
         first_design: Callable[[], Iterable[Row]] = tuple,
         active: "deque[ModelSearch] | None" = None,
+        costs: CostModel | None = None,
     ) -> None:
         self._results, self._space, self._seed = results, results.evaluator.space, seed
         self._priors, self._candidate_count = priors, candidates
@@ -48,7 +50,7 @@ class ModelSearch:
         self._taken = set(taken)
         self._taken_keys = set(keys_of(self._as_array(list(taken))))
         self._running: dict[Row, None] = {}
-        self._first_design = first_design
+        self._first_design, self._costs = first_design, costs
         self._promising = self._as_array([])
         self._acquisition: Acquisition | None = None
         self._acquisition_as_of = 0
@@ -131,8 +133,9 @@ class ModelSearch:
         ranked = ranked.most_informative(_MAX_MODELLED)
         pending = self._as_array(list(self._running)[-MAX_PENDING:])
         rows = np.vstack([pending, self._fresh_candidates(ranked, priors)])
+        penalty = self._costs.log_penalty(ranked, rows) if self._costs else 0.0
         acquisition = Acquisition(
-            rows, *self._surrogate.predict(ranked, rows, priors), len(pending)
+            rows, *self._surrogate.predict(ranked, rows, priors), len(pending), penalty
         )
         self._promising = acquisition.most_promising(_CARRIED_OVER)
         return acquisition

@@ -4,7 +4,7 @@ from functools import cached_property
 
 from hpctune.learning.models.encoding import Encoding
 from hpctune.learning.models.gaussian_process import GaussianProcess
-from hpctune.learning.search.results import Results
+from hpctune.learning.search.results import Results, rank_correlation
 from hpctune.spec.search_space.columns import Indices, Numbers
 
 _MIN_RESULTS = 10
@@ -18,11 +18,11 @@ class TransferPrior:
     """
 
     def __init__(self, results: Results) -> None:
-        self._results, self._known = results, 0
+        self.results, self._known = results, 0
 
     @property
     def is_ready(self) -> bool:
-        return len(self._results) >= _MIN_RESULTS
+        return len(self.results) >= _MIN_RESULTS
 
     def leaders(self, count: int) -> Indices:
         self._refresh()
@@ -32,6 +32,11 @@ class TransferPrior:
         self._refresh()
         return self._process.mean(self._encoding(rows))
 
+    def agreement(self, other: Results) -> float:
+        """The rank correlation of its scores with another study's results."""
+        ranked = other.ranked()
+        return rank_correlation(self.scores(ranked.rows), ranked.scores)
+
     def initialise(self, process: GaussianProcess) -> None:
         """Which knobs matter tends to carry over, even where their best values do not."""
         self._refresh()
@@ -39,16 +44,16 @@ class TransferPrior:
 
     @cached_property
     def _encoding(self) -> Encoding:
-        return Encoding(self._results.evaluator.space.domains.values())
+        return Encoding(self.results.evaluator.space.domains.values())
 
     @cached_property
     def _process(self) -> GaussianProcess:
         return GaussianProcess(self._encoding)
 
     def _refresh(self) -> None:
-        if self._results.count <= 1.1 * self._known:
+        if self.results.count <= 1.1 * self._known:
             return
-        self._known, ranked = self._results.count, self._results.ranked()
+        self._known, ranked = self.results.count, self.results.ranked()
         self._leaders = ranked.rows[ranked.order]
         modelled = ranked.most_informative(_MAX_MODELLED)
         points = self._encoding(modelled.rows)

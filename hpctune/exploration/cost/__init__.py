@@ -1,0 +1,1 @@
+"""What trials cost, and spending less: small inputs, and ending a search early."""
