@@ -20,6 +20,8 @@ def main() -> None:
     hand_over()
     if sys.argv[1:2] in (["run"], ["env"], ["render"]):
         _work_unguarded()
+    if sys.argv[1:2] == ["tune"]:
+        _tune_unguarded()
     from hpctune.cli import run_command_line
 
     run_command_line()
@@ -106,6 +108,24 @@ def _work_unguarded() -> None:
                 raise SystemExit(f"hpctune: error: {_cause(error)}") from None
             if state.attempt == TUNED and sys.stderr:
                 print(f"hpctune: warning: {_cause(error)}; running untuned", file=sys.stderr)
+
+
+def _tune_unguarded() -> None:
+    """Where the guard was not built. A crash of this process is not survived."""
+    isolate_libraries()
+    end = sys.argv.index("--") if "--" in sys.argv else len(sys.argv)
+    options, words = sys.argv[:end], sys.argv[end + 1 :]
+    try:
+        from hpctune.cli import run_command_line
+
+        run_command_line(is_guarded=True)
+    except Exception as error:
+        if state.has_started or not words or {"--dry-run", "--trials-only"} & {*options}:
+            raise SystemExit(f"hpctune: error: {_cause(error)}") from None
+        print(f"hpctune: warning: {_cause(error)}; running untuned", file=sys.stderr)
+        from hpctune.launch.exec_command import exec_command
+
+        exec_command(words, {})
 
 
 def _cause(error: BaseException) -> str:

@@ -2,9 +2,13 @@
 
 A message is its kind and its length, as two 32-bit numbers, and then texts that NULs separate.
 
-    L  Show my messages from now on, and wait without limit. The guard replies with the job's
-       soft limits, since it has raised mine.
-    E  Become this command.
+    L  Show my messages from now on, and wait without limit, or under `tune` for this many seconds.
+       The guard replies with the job's soft limits, since it has raised mine.
+    R  Remove this folder when I have ended, in whatever way. Only under `tune`.
+    B  When the command starts, start this one too, with the guard's process id as a last word. It
+       is nobody's child, and can write to the log. Only under `tune`.
+    E  Become this command. After S, in place of the command that has ended, with the same standard
+       input. The guard refuses that if it has passed a signal on.
     S  Start this command beside me. The guard replies `PID ERRNO`, and when the command has ended
        `STATUS SECONDS CPU_SECONDS PEAK_BYTES`.
     C  Nobody reads this stream of the command any more.
@@ -37,10 +41,17 @@ class Guard:
         for descriptor in (socket, log):
             os.set_inheritable(descriptor, False)
 
-    def go_live(self) -> None:
-        self._send("L", [])
+    def go_live(self, seconds: float = 0) -> None:
+        """Under `tune`, silence for longer than `seconds` is then a hang. 0 is no limit."""
+        self._send("L", [str(int(-(-min(seconds, 1e9) // 1)))])
         state.limits = [int(word) for word in self.reply()]
         os.dup2(self._log, 2)
+
+    def remove_later(self, folder: "str | os.PathLike[str]") -> None:
+        self._send("R", [os.path.abspath(folder)])
+
+    def start_beside(self, words: "Sequence[str]") -> None:
+        self._send("B", _command([*words, ""], {}, "/"))
 
     def exec(
         self, words: "Sequence[str]", changes: "Mapping[str, str | None]", folder: str = ""

@@ -53,7 +53,11 @@ def test_a_crash_costs_one_warning(known, action, cause):
 
 def test_every_entry_point_survives(known):
     env = sabotage("/numpy/")
-    known.write('#!/bin/sh\necho submitted "$@"; exit 3', "sbatch", executable=True)
+    sbatch = (
+        '#!/bin/sh\n[ "$1" = --help ] && exec echo " -N, --nodes="\necho submitted "$@"; exit 3'
+    )
+    known.write(sbatch, "sbatch", executable=True)
+    known.write("#!/bin/sh", "job.sh")
     env["PATH"] = f"{known.folder}:{os.environ['PATH']}"
     for words, status, output in [
         (("env", *TUNING), 0, ""),
@@ -112,7 +116,7 @@ def test_the_guard_fills_placeholders_as_python_does(text):
 
 
 def test_the_guard_knows_which_options_take_no_value():
-    flags = {"--help", "-h"}
+    flags = {"--help", "-h", "--tune", "--dry-run", "--trials-only"}
     for name in ("run", "env", "render", "sbatch"):
         parameters = hpctune.get_command(click.Context(hpctune), name).params
         flags |= {option for p in parameters if getattr(p, "is_flag", 0) for option in p.opts}

@@ -4,7 +4,8 @@
 #include <string.h>
 
 /* Every other option takes a value. */
-static const char *const FLAGS[] = {"--all-knobs", "--resize", "--strict", "--help", "-h", NULL};
+static const char *const FLAGS[] = {"--all-knobs",   "--resize", "--strict", "--tune", "--dry-run",
+                                    "--trials-only", "--help",   "-h",       NULL};
 
 size_t count_of(char *const *words) {
     size_t count = 0;
@@ -39,15 +40,18 @@ struct arguments arguments_parse(char **all) {
         .is_run = !strcmp(*all, "run"),
         .is_render = !strcmp(*all, "render"),
         .is_sbatch = !strcmp(*all, "sbatch"),
+        .is_tune = !strcmp(*all, "tune"),
     };
     for (char **at = all + 1; *at; at++) {
         char *word = *at;
         bool is_last = !strcmp(word, "--");
         if (is_last || word[0] != '-' || !word[1]) {
             if (at[is_last]) parsed.words = at + is_last;
-            if (is_last || parsed.is_run || parsed.is_sbatch) break;
+            if (is_last || parsed.is_run || parsed.is_sbatch || parsed.is_tune) break;
         } else if (is_flag(word)) {
             parsed.is_strict |= is_option(word, "--strict");
+            parsed.omits_command |=
+                is_option(word, "--dry-run") || is_option(word, "--trials-only");
             parsed.is_invalid |= is_option(word, "--help") || is_option(word, "-h");
         } else {
             char *value = strchr(word, '=') ? strchr(word, '=') + 1 : *++at;

@@ -13,6 +13,7 @@
 #include "process.h"
 #include "python.h"
 #include "supervisor.h"
+#include "tune.h"
 #include "untuned.h"
 
 #define DEFAULT_SECONDS 60
@@ -115,6 +116,7 @@ static const char *work_unguarded(char **arguments) {
 static _Noreturn void guard_job(char **arguments) {
     struct guard guard = {.arguments = arguments_parse(arguments)};
     guard.seconds = time_limit(&guard.arguments);
+    if (guard.arguments.is_tune) guard_tune(&guard.arguments, guard.seconds);
     const char *const attempts[] = {"tuned", "unrecorded", "untuned"};
     process_borrow();
     for (size_t i = 0; i < sizeof attempts / sizeof *attempts; i++) {
@@ -137,8 +139,8 @@ static _Noreturn void guard_job(char **arguments) {
 
 int main(int count, char **words) {
     char **arguments = python_locate(words + (count > 0));
-    if (is_one_of(*arguments, (const char *const[]){"run", "env", "render", "sbatch", NULL}))
-        guard_job(arguments);
+    const char *const of_jobs[] = {"run", "env", "render", "sbatch", "tune", NULL};
+    if (is_one_of(*arguments, of_jobs)) guard_job(arguments);
     /* The plugin, the wrapper and the C library call these in a job, and survive their failure. */
     bool is_isolated = is_one_of(*arguments, (const char *const[]){"plugin", "export", NULL});
     if (is_isolated) process_widen_limits();

@@ -8,6 +8,8 @@
 #include <stdio.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #define USUAL_STACK (8 << 20)
@@ -15,6 +17,7 @@
 static const int CHANGED[] = {SIGPIPE, SIGXFSZ, SIGCHLD};
 static sigset_t ignored, blocked;
 static struct rlimit processes, files;
+static int log_stream = STDERR_FILENO;
 
 static struct rlimit raise_limit(int resource) {
     struct rlimit before = {RLIM_INFINITY, RLIM_INFINITY};
@@ -72,6 +75,19 @@ void process_tell_limits(int descriptor) {
     dprintf(descriptor, "\n");
 }
 
+void process_log_to(int descriptor) {
+    if (descriptor > STDERR_FILENO && !fcntl(descriptor, F_SETFD, FD_CLOEXEC))
+        log_stream = descriptor;
+}
+
+int process_log(void) { return log_stream; }
+
+double now(void) {
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
+
 bool write_all(int descriptor, const void *bytes, size_t size) {
     for (size_t done = 0; done < size;) {
         ssize_t count = write(descriptor, (const char *)bytes + done, size - done);
@@ -91,7 +107,20 @@ void say(const char *format, ...) {
     va_start(values, format);
     vsnprintf(line + strlen(line), sizeof line - strlen(line) - 1, format, values);
     va_end(values);
-    write_all(STDERR_FILENO, line, strlen(strcat(line, "\n")));
+    write_all(log_stream, line, strlen(strcat(line, "\n")));
+}
+
+void exit_like(int status) {
+    if (WIFSIGNALED(status)) {
+        sigset_t own;
+        sigemptyset(&own);
+        sigaddset(&own, WTERMSIG(status));
+        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+        signal(WTERMSIG(status), SIG_DFL);
+        sigprocmask(SIG_UNBLOCK, &own, NULL);
+        raise(WTERMSIG(status));
+    }
+    _exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }
 
 void finish(int status, const char *output, size_t size) {

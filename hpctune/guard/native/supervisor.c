@@ -11,10 +11,10 @@
 #include <sys/resource.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "process.h"
+#include "sentinel.h"
 
 #define TIMED_OUT_STATUS 124
 #define LEARNING_FACTOR 10 /* it may take this much longer than choosing */
@@ -24,15 +24,11 @@ struct run {
     struct worker *worker;
     int outlets[2]; /* the worker reads them for as long as it lives */
     int status, seconds;
-    bool timed_out;
+    int sentinel; /* or -1 */
+    bool timed_out, was_signalled;
+    struct message replacement; /* the command to become, since this one has failed */
     double began;
 };
-
-static double now(void) {
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
-}
 
 static double in_seconds(struct timeval time) { return (double)time.tv_sec + time.tv_usec / 1e6; }
 
@@ -55,9 +51,15 @@ static void take_message(struct run *run, struct message message) {
         close_outlet(run, *message.bytes == '2');
     } else if (message.kind == TIMED_OUT) {
         run->timed_out = true;
+    } else if (message.kind == REMOVE) {
+        worker_note_scratch(run->worker, message.bytes);
+    } else if (message.kind == EXEC && !run->child && !run->was_signalled) {
+        run->replacement = message;
     } else {
         const char *cause = worker_end(run->worker, &message, LEARNING_FACTOR * run->seconds);
-        if (message.kind != EXIT) say("warning: %s; that costs a record at most", cause);
+        /* A signal to the whole job ends the worker too. */
+        if (message.kind != EXIT && !(run->worker->has_reaper && run->was_signalled))
+            say("warning: %s; that costs a record at most", cause);
     }
 }
 
@@ -67,7 +69,10 @@ static void take_signal(struct run *run, int signals) {
     int number = (int)received.ssi_signo;
     bool is_from_keyboard =
         received.ssi_code == SI_KERNEL && (number == SIGINT || number == SIGQUIT);
-    if (number == SIGCHLD || is_from_keyboard) return; /* the keyboard reaches the others itself */
+    if (number == SIGCHLD) return;
+    run->was_signalled |= number != SIGCONT;
+    bool is_shared = sentinel_got(run->sentinel, number) && getpgid(run->child) == getpgrp();
+    if (is_from_keyboard || is_shared) return; /* it has reached the others by itself */
     if (run->worker->socket >= 0) kill(run->worker->pid, number); /* it records no such run */
     if (run->child) kill(run->child, number);
 }
@@ -87,7 +92,7 @@ static bool is_output_blocked(void) {
 }
 
 static void follow(struct run *run, int signals) {
-    for (int waited = 0; run->child || run->worker->socket >= 0;) {
+    for (int waited = 0; !run->replacement.kind && (run->child || run->worker->socket >= 0);) {
         bool is_alone = run->worker->socket < 0;
         struct pollfd events[] = {{is_alone ? run->outlets[0] : -1, POLLIN, 0},
                                   {is_alone ? run->outlets[1] : -1, POLLIN, 0},
@@ -106,19 +111,6 @@ static void follow(struct run *run, int signals) {
     for (int stream = 0; stream < 2; stream++)
         for (int chunks = 0; chunks < 32 && run->outlets[stream] >= 0; chunks++)
             if (!copy_output(run, stream)) break;
-}
-
-static _Noreturn void exit_like(int status) {
-    if (WIFSIGNALED(status)) {
-        sigset_t own;
-        sigemptyset(&own);
-        sigaddset(&own, WTERMSIG(status));
-        setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
-        signal(WTERMSIG(status), SIG_DFL);
-        sigprocmask(SIG_UNBLOCK, &own, NULL);
-        raise(WTERMSIG(status));
-    }
-    _exit(WIFSIGNALED(status) ? 128 + WTERMSIG(status) : WEXITSTATUS(status));
 }
 
 static _Noreturn void become_command(const struct command *command, const int pipes[4], pid_t guard,
@@ -140,11 +132,12 @@ static sigset_t passed_on(void) {
     return signals;
 }
 
-void supervise(const struct command *command, const int pipes[4], struct worker *worker,
-               int seconds) {
+struct message supervise(const struct command *command, const int pipes[4], struct worker *worker,
+                         int seconds) {
     sigset_t passed = passed_on(), before;
     sigprocmask(SIG_BLOCK, &passed, &before);
     struct run run = {-1, worker, {pipes[2], pipes[3]}, .seconds = seconds, .began = now()};
+    run.sentinel = worker->has_reaper ? sentinel_start() : -1;
     int signals = signalfd(-1, &passed, SFD_CLOEXEC), report[2], error = 0;
     pid_t guard = getpid();
     if (signals < 0 || pipe2(report, O_CLOEXEC) || (run.child = fork()) < 0) {
@@ -161,11 +154,15 @@ void supervise(const struct command *command, const int pipes[4], struct worker 
     dprintf(worker->socket, "%d %d\n", run.child, error);
     if (!error) {
         follow(&run, signals);
-        exit_like(run.timed_out ? W_EXITCODE(TIMED_OUT_STATUS, 0) : run.status);
+        if (!run.replacement.kind)
+            exit_like(run.timed_out ? W_EXITCODE(TIMED_OUT_STATUS, 0) : run.status);
+    } else {
+        waitpid(run.child, NULL, 0);
     }
-    waitpid(run.child, NULL, 0);
+    sentinel_end(run.sentinel);
     close_outlet(&run, 0);
     close_outlet(&run, 1);
     close(signals);
     sigprocmask(SIG_SETMASK, &before, NULL);
+    return run.replacement;
 }

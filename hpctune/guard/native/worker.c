@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <ftw.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdint.h>
@@ -17,6 +18,12 @@
 
 #include "process.h"
 #include "python.h"
+#include "reaper.h"
+
+struct scratch {
+    const char *folder;
+    struct scratch *next;
+};
 
 /* Under a small `ulimit -f` nothing is held, since messages would be lost. */
 static int new_held_file(void) {
@@ -33,8 +40,8 @@ static _Noreturn void become_worker(int socket, int held, const char *attempt,
     process_widen_limits();
     for (int stream = 0; stream < 3; stream++) fcntl(stream, F_SETFD, 0);
     fcntl(socket, F_SETFD, 0);
-    int log = dup(STDERR_FILENO);
-    if (held >= 0) dup2(held, STDERR_FILENO);
+    int log = dup(process_log());
+    dup2(held >= 0 ? held : log, STDERR_FILENO);
     /* It may be what breaks Python, without which nobody can read the campaign file. */
     if (arguments->learns && !strcmp(attempt, "untuned")) unsetenv("LD_PRELOAD");
     char role[100];
@@ -50,10 +57,12 @@ bool worker_start(struct worker *worker, const char *attempt, const struct argum
     int ends[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends)) return false;
     pid_t guard = getpid();
-    *worker = (struct worker){.socket = ends[0], .held = new_held_file()};
+    *worker = (struct worker){
+        .socket = ends[0], .held = new_held_file(), .has_reaper = arguments->is_tune};
     if ((worker->pid = fork()) == 0) {
         prctl(PR_SET_PDEATHSIG, SIGKILL);
         if (getppid() != guard) _exit(1);
+        if (worker->has_reaper) reaper_fork();
         become_worker(ends[1], worker->held, attempt, arguments);
     }
     close(ends[1]);
@@ -110,19 +119,33 @@ void worker_show_held(struct worker *worker) {
     char chunk[4096];
     ssize_t count;
     for (off_t at = 0; (count = pread(worker->held, chunk, sizeof chunk, at)) > 0; at += count)
-        write_all(STDERR_FILENO, chunk, (size_t)count);
+        write_all(process_log(), chunk, (size_t)count);
     close(worker->held);
     worker->held = -1;
 }
 
 /* A process that is stuck on a file system cannot even be killed, so the wait is bounded. */
-static int reap(pid_t pid) {
-    int status = SIGKILL;
-    for (int step = 0; step < 2000 && !waitpid(pid, &status, WNOHANG); step++) {
-        kill(pid, SIGKILL);
+static int reap(const struct worker *worker) {
+    int status = SIGKILL, steps = 2000 * (worker->has_reaper ? REAPER_SECONDS : 1);
+    for (int step = 0; step < steps && !waitpid(worker->pid, &status, WNOHANG); step++) {
+        if (step % 100 == 0) kill(worker->pid, worker->has_reaper ? REAPER_STOP : SIGKILL);
         usleep(500);
     }
     return status;
+}
+
+void worker_note_scratch(struct worker *worker, const char *folder) {
+    struct scratch *noted = *folder == '/' ? malloc(sizeof *noted) : NULL;
+    if (!noted) return;
+    *noted = (struct scratch){folder, worker->scratch};
+    worker->scratch = noted;
+}
+
+static int remove_entry(const char *path, const struct stat *status __attribute__((unused)),
+                        int type __attribute__((unused)),
+                        struct FTW *place __attribute__((unused))) {
+    remove(path);
+    return 0;
 }
 
 /* A library or the interpreter tells why it gives up, in a line that is not one of hpctune's. */
@@ -139,7 +162,9 @@ static const char *last_words(const struct worker *worker, int *length) {
 
 const char *worker_end(struct worker *worker, const struct message *last, int seconds) {
     static char cause[2048];
-    int status = reap(worker->pid), length;
+    int status = reap(worker), length;
+    for (; worker->scratch; worker->scratch = worker->scratch->next)
+        nftw(worker->scratch->folder, remove_entry, 16, FTW_DEPTH | FTW_PHYS | FTW_MOUNT);
     const char *words = last_words(worker, &length), *colon = length ? ": " : "";
     if (last->kind == FAILED)
         snprintf(cause, sizeof cause, "%s", last->bytes);

@@ -13,6 +13,8 @@ enum kind {
     EXEC = 'E',
     START = 'S',
     CLOSE = 'C',
+    REMOVE = 'R',
+    BESIDE = 'B',
     TIMED_OUT = 'T',
     EXIT = 'X',
     FAILED = 'F',
@@ -29,6 +31,8 @@ struct worker {
     pid_t pid;
     int socket;
     int held; /* what it has written to stderr, or -1 */
+    bool has_reaper; /* whose pid that is */
+    struct scratch *scratch;
 };
 
 bool worker_start(struct worker *worker, const char *attempt, const struct arguments *arguments);
@@ -37,5 +41,7 @@ struct message worker_receive(struct worker *worker, int seconds);
 /* The start of what it has written to stderr, which is not shown unless it succeeds. */
 const char *worker_held(const struct worker *worker);
 void worker_show_held(struct worker *worker);
+/* A folder to remove once it has ended. */
+void worker_note_scratch(struct worker *worker, const char *folder);
 /* Returns what to tell the user if `last` was a failure. */
 const char *worker_end(struct worker *worker, const struct message *last, int seconds);
