@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 from pathlib import Path
 
 import msgspec
@@ -23,6 +24,15 @@ POLICIES = (
 )
 
 
+class TuneRequest(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """`--tune`: that the script's lines be caught."""
+
+    options: tuple[str, ...] = ()  # the words of TUNE
+    is_wrapped: bool = False  # and not asked of the plugin
+    script: str = ""  # as it was given to the wrapper
+    slurms_copy: str = ""  # of the script, once the job has started
+
+
 class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """The TUNING options."""
 
@@ -34,6 +44,11 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     policy: str | None = None
     resize: bool = False
     strict: bool = False
+    tune: TuneRequest | None = None
+
+    @property
+    def only_tunes(self) -> bool:
+        return bool(self.tune) and self == Request(tune=self.tune)
 
     def over(self, other: "Request") -> "Request":
         """With what this one leaves open taken from the other."""
@@ -65,6 +80,9 @@ def _users_request() -> Request | None:
     if not given or "OFF" in given:
         return None
     wrapped = msgspec.json.decode(given.get("WRAPPER", "{}"), type=Request)
+    if (tune := wrapped.tune) or "TUNE" in given:
+        options = (*_words(given.get("TUNE", "")), *(tune.options if tune else ()))
+        tune = msgspec.structs.replace(tune or TuneRequest(), options=options)
     folders = [Path(given.get("FOLDER", "")), Path()]
     return Request(
         kbs=tuple(_located(kb, folders) for kb in _paths(given.get("KB", ""))),
@@ -72,6 +90,7 @@ def _users_request() -> Request | None:
         all_knobs="ALL_KNOBS" in given,
         policy=given.get("POLICY"),
         resize="RESIZE" in given,
+        tune=tune,
     ).over(wrapped)
 
 
@@ -93,6 +112,13 @@ def _located(kb: str, folders: list[Path]) -> str:
     """From where the option was given, or else from the job's folder, as with --chdir."""
     paths = [(folder / os.path.expanduser(kb)).absolute() for folder in folders]  # noqa: PTH111
     return str(next(filter(os.path.exists, paths), paths[0]))
+
+
+def _words(text: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(text))
+    except ValueError as error:
+        raise BadInput(f"--hpctune-tune: {str(error).lower()}") from None
 
 
 def _fields(text: str) -> dict[str, str]:

@@ -12,15 +12,15 @@ from pathlib import Path
 import msgspec
 
 from hpctune.errors import BadInput, blame
-from hpctune.knowledge.storage.points_file import read_points_if_any
 from hpctune.launch.delivery.overrides import OverrideFinder
 from hpctune.launch.exec_command import run_command
 from hpctune.launch.request import WRAPPER_VARIABLE, Request
 from hpctune.machine import inherited_environment
 from hpctune.slurm.carried import for_another_job
-from hpctune.slurm.sbatch_line import directive_lines, parse_sbatch_line, read_script
+from hpctune.slurm.sbatch_line import SbatchLine, directive_lines, parse_sbatch_line, read_script
 
 HELPER_SECONDS = 30
+SUBMITTED_PREFIX, COPY_PREFIX = ".hpctune-", "hpctune-job-"
 # The job's copy is unlinked at once, unless it looks for itself, or csh would close its descriptor.
 _NEEDS_ITS_FILE = re.compile(r"\A#!.*\bt?csh\b|\$\{?0|BASH_SOURCE|__file__|argv\[0\]")
 _log = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ _log = logging.getLogger(__name__)
 _PRELUDE = """\
 unset SLURM_WRAPPED_BY_HPCTUNE
 export {variable}={request}
-if _hpctune_env=$(SLURM_HPCTUNE_SCRIPT=$0 command -p timeout -s KILL {seconds} \\
+if _hpctune_env=$(SLURM_HPCTUNE_SCRIPT=$0 SLURM_TASK_PID=$$ command -p timeout -s KILL {seconds} \\
     {python} -E -P -m hpctune plugin --shell --timeout {seconds} </dev/null); then
   eval "$_hpctune_env"
 elif {strict}; then
@@ -40,7 +40,7 @@ else
   echo "hpctune: warning: hpctune is missing on this node, failed or hung; running untuned" >&2
 fi
 for _hpctune_folder in "${{TMPDIR:-/tmp}}" /tmp /dev/shm .; do
-  _hpctune_copy=$(command -p mktemp "$_hpctune_folder/hpctune-job-XXXXXX") &&
+  _hpctune_copy=$(command -p mktemp "$_hpctune_folder/{copy_prefix}XXXXXX") &&
     command -p tail -n +{first_line} "$0" >"$_hpctune_copy" && break
   command -p rm -f "$_hpctune_copy"
   _hpctune_copy=
@@ -62,15 +62,23 @@ def submit_tuned(request: Request, words: Sequence[str]) -> int:
     """Returns sbatch's exit status."""
     line = parse_sbatch_line(words)
     script, name, path = read_script(line)
+    return submit_script(request, line, unwrapped(script), name, path)
+
+
+def submit_script(
+    request: Request, line: SbatchLine, script: str, name: str, path: Path | None
+) -> int:
     _warn_of_doubts(request, script)
+    if tune := request.tune:
+        tune = msgspec.structs.replace(tune, is_wrapped=True, script=str(path or tune.script))
     request = msgspec.structs.replace(
-        request, kbs=tuple(str(Path(kb).absolute()) for kb in request.kbs)
+        request, kbs=tuple(str(Path(kb).absolute()) for kb in request.kbs), tune=tune
     )
     with blame(line.script or "the script"):
         wrapped = wrap(script, name, request)
     # Beside the original if possible: scripts find their folder from `scontrol show job`.
     folder = path.parent if path and os.access(path.parent, os.W_OK) else None
-    with tempfile.NamedTemporaryFile(prefix=".hpctune-", dir=folder) as file:
+    with tempfile.NamedTemporaryFile(prefix=SUBMITTED_PREFIX, dir=folder) as file:
         file.write(os.fsencode(wrapped))
         file.flush()
         env = for_another_job(inherited_environment()) | {"SLURM_WRAPPED_BY_HPCTUNE": "1"}
@@ -92,6 +100,7 @@ def wrap(script: str, name: str, request: Request) -> str:
     prelude = _PRELUDE.format(
         variable=WRAPPER_VARIABLE,
         request=shlex.quote(msgspec.json.encode(request).decode()),
+        copy_prefix=COPY_PREFIX,
         seconds=HELPER_SECONDS,
         python=shlex.quote(sys.executable),
         strict=str(request.strict).lower(),
@@ -110,6 +119,8 @@ def unwrapped(script: str) -> str:
 def _warn_of_doubts(request: Request, script: str) -> None:
     """Now, since the job may wait for days."""
     for kb in request.kbs:
+        from hpctune.knowledge.storage.points_file import read_points_if_any  # which is slow
+
         try:
             points = read_points_if_any(Path(kb))
         except BadInput as error:

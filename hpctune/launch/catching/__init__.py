@@ -1,0 +1,1 @@
+"""Catches the lines of an unchanged job script that start a program with a recipe."""
