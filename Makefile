@@ -4,6 +4,7 @@ BIN := $(VENV)/bin
 NATIVE := hpctune/threads/native
 APP := hpctune/app/native
 GUARD := hpctune/guard/native
+LINES := hpctune/execution/progress/native
 CATCH := hpctune/launch/catching/native
 DEMO_KB := build/demo/stencil.h5
 # These need idle CPUs: they watch how threads react to load, train on it, or run HPL.
@@ -58,6 +59,7 @@ lint: $(VENV)/installed
 	$(MAKE) -sC benchmarks/simulator EXTRA=-Werror OUTPUT=/dev/null
 	$(MAKE) -sC $(APP) EXTRA=-Werror OUTPUT=/dev/null
 	$(MAKE) -sC $(GUARD) EXTRA=-Werror OUTPUT=/dev/null
+	$(MAKE) -sC $(LINES) EXTRA=-Werror OUTPUT=/dev/null
 	$(MAKE) -sC $(CATCH) EXTRA=-Werror OUTPUT=/dev/null
 	$(MAKE) -sC spank_plugin EXTRA=-Werror OUTPUT=/dev/null
 
@@ -80,10 +82,11 @@ expert-benchmarks: $(VENV)/installed
 	$(BIN)/python benchmarks/experts_simulated.py
 
 clean:
-	rm -rf build $(VENV) $(NATIVE)/*.so $(APP)/*.so $(CATCH)/*.so $(GUARD)/hpctune_guard
+	rm -rf build $(VENV) $(NATIVE)/*.so $(APP)/*.so $(LINES)/*.so $(CATCH)/*.so $(GUARD)/hpctune_guard
 
 $(VENV)/installed: pyproject.toml setup.py hpctune/start.py \
-		$(wildcard $(APP)/*.[ch] $(GUARD)/*.[ch] $(CATCH)/*.[ch] $(addprefix $(NATIVE)/,*.h */*.[chS] Makefile))
+		$(wildcard $(APP)/*.[ch] $(LINES)/*.c $(GUARD)/*.[ch] $(CATCH)/*.[ch] \
+		$(addprefix $(NATIVE)/,*.h */*.[chS] Makefile))
 	$(PYTHON) -m venv $(VENV)
 	$(BIN)/pip install --quiet --no-compile --editable '.[mpich,dev]'
 	@# pip would compile on one CPU, and the dependencies' own tests too.

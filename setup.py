@@ -19,6 +19,7 @@ LIBRARIES = {
     "hpctune.threads.native.libhpctune_threads": "threads",
     "hpctune.threads.native.libhpctune_replay": "replay",
     "hpctune.app.native.libhpctune": "application",
+    "hpctune.execution.progress.native.libhpctune_lines": "lines",
     "hpctune.launch.catching.native.libhpctune_catch": "catch",
     GUARD: "guard",
 }
