@@ -25,6 +25,7 @@ _COMMANDS = {
     "env": "Print the tuned environment as shell `export` lines.",
     "render": "Print an input deck with its placeholders filled.",
     "sbatch": "Submit an existing job script tuned.",
+    "recipes": "List the programs that hpctune knows how to tune.",
     "report": "Write one HTML page about a knowledge base.",
     "import": "Add measurements from other tools' files.",
     "convert": "Make a campaign file of a mARGOt or T1 description.",

@@ -32,6 +32,7 @@ class Revision:
         file, recipe = campaign.file, campaign.recipe
         parts = {
             "command": file.command,
+            "words": file.words,
             "shell": file.shell,
             "setup": file.setup,
             "build": file.build,

@@ -7,6 +7,7 @@ from msgspec import Meta, Struct
 from hpctune.spec.goal import Goal
 from hpctune.spec.search_space.knobs import Knob
 from hpctune.spec.trial.metrics import Metric, Pattern
+from hpctune.spec.trial.word_tables import WordTable
 from hpctune.spec.values import Name, Scalar, Value
 
 MAX_BUDGET = 1_000_000
@@ -112,6 +113,7 @@ class CampaignFile(Struct, frozen=True, kw_only=True):
     input_comparisons: dict[Name, Comparison] = {}
     input_distance: Distance = "log"
     knobs: dict[Name, Knob] = {}
+    words: dict[Name, WordTable] = {}
     env: dict[Name, Scalar] = {}
     inputs: tuple[dict[Name, Value], ...] = ()
     small_inputs: tuple[dict[Name, Value], ...] = ()

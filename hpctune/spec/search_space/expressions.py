@@ -94,6 +94,11 @@ class Expression:
         except FloatingPointError:
             raise BadInput(f"'{self.text}' gives a number too large to compute") from None
 
+    def column(self, columns: Columns) -> Column:
+        """Numbers or text."""
+        with np.errstate(all="ignore"):
+            return self._step(columns)
+
     def holds(self, columns: Columns) -> Mask:
         return _truth(self.numbers(columns))
 

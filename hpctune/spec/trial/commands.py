@@ -7,6 +7,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from hpctune.errors import BadInput
 from hpctune.spec.trial.placeholders import Template
 from hpctune.spec.trial.shell import HOLE, RUNS_A_SCRIPT, Script
+from hpctune.spec.trial.word_tables import WordTable, WordTables
 from hpctune.spec.values import NAME, Value, as_words
 
 BASH = ("bash", "-o", "pipefail", "-c")
@@ -24,6 +25,11 @@ class Words:
         self._scripts = {at: Script(self._words[at]) for at in _script_positions(words)}
         self.text = text or " ".join(words)
         self.names = frozenset(name for word in self._words for name in word.names)
+        self._tables = WordTables({}, ())
+
+    def look_up_in(self, tables: Mapping[str, WordTable]) -> None:
+        self._tables = WordTables(tables, self.names)
+        self.names = self._tables.names
 
     @classmethod
     def split(cls, text: str) -> "Words":
@@ -37,7 +43,7 @@ class Words:
         return cls([word.replace(HOLE, "") for word in words], quoted, text)
 
     def arguments(self, values: Mapping[str, Value]) -> list[str]:
-        arguments = []
+        arguments, values = [], self._tables.added_to(values)
         for at, word in enumerate(self._words):
             if at in self._scripts:
                 arguments.append(self._scripts[at].fill(values))
@@ -63,14 +69,20 @@ class ShellCommand:
         self._script = Script(self._template)
         self.text = text
         self.names = self._template.names
+        self._tables = WordTables({}, ())
+
+    def look_up_in(self, tables: Mapping[str, WordTable]) -> None:
+        self._tables = WordTables(tables, self.names)
+        self.names = self._tables.names
 
     def script(self, values: Mapping[str, Value]) -> str:
-        return self._script.fill(values)
+        return self._script.fill(self._tables.added_to(values))
 
     def arguments(self, values: Mapping[str, Value]) -> list[str]:
         return [*BASH, self.script(values)]
 
     def show(self, values: Mapping[str, Value]) -> str:
+        values = self._tables.added_to(values)
         return self._template.join([shlex.join(as_words(values[n])) for n in self._template.slots])
 
     def count(self, name: str) -> int:

@@ -62,6 +62,16 @@ class Template:
         return "".join(literal + filling for literal, filling in pairs)
 
 
+def escaped(text: str) -> str:
+    """The template that gives this text."""
+
+    def doubled(match: re.Match[str]) -> str:
+        pairs = min(len(match[1]), len(match[3]))
+        return "{" * pairs + match[0] + "}" * pairs
+
+    return _BRACED_NAME.sub(doubled, text)
+
+
 def check_placeholders(names: Collection[str], known: Collection[str]) -> None:
     for name in sorted(set(names) - set(known)):
         if name == "launch":

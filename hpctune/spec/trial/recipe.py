@@ -128,7 +128,9 @@ class Recipe:
 def read_recipe(file: CampaignFile, folder: Path) -> Recipe:
     def command(key: str, written: str | tuple[str, ...]) -> Command:
         with at_key(key, written):
-            return parse_command(written, file.shell)
+            parsed = parse_command(written, file.shell)
+        parsed.look_up_in(file.words)
+        return parsed
 
     expect = file.trial.expect
     if expect is not None:
