@@ -34,4 +34,8 @@ def command(name: str | None) -> None:
             continue
         programs = f"({', '.join(recipe.programs)})" if recipe.programs else ""
         origin = "" if file.path.parent == SHIPPED else f"from {file.path}"
-        click.echo(" ".join(filter(None, [file.name.ljust(width + 1), recipe.description, programs, origin])))
+        click.echo(
+            " ".join(
+                filter(None, [file.name.ljust(width + 1), recipe.description, programs, origin])
+            )
+        )

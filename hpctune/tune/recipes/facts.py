@@ -18,6 +18,7 @@ from hpctune.tune.recipes.schema import Fact, ProgramRecipe
 GIVEN = "given"  # the value of a knob that is left as the job's own line has it
 LAYOUT = "layout"
 Values = Mapping[str, Scalar]
+AS_GIVEN: Values = {}
 expression = cache(Expression)
 
 
@@ -79,7 +80,7 @@ class Facts:
         path = job.folder / self.input_name if self.input_name else job.stdin
         return InputText(table, path, job.folder, job.arguments) if table else None
 
-    def value(self, name: str, values: Values = {}) -> Scalar:
+    def value(self, name: str, values: Values = AS_GIVEN) -> Scalar:
         if name in values:
             return values[name]
         if name == "input":
@@ -100,24 +101,24 @@ class Facts:
             found |= self._sources[name]
         return found
 
-    def compute(self, text: str | int, values: Values = {}) -> Scalar:
+    def compute(self, text: str | int, values: Values = AS_GIVEN) -> Scalar:
         formula = expression(str(text))
         operands = {name: self.value(name, values) for name in formula.names}
         result = formula.column(constant_columns(operands)).tolist()[0]
         return _plain(result)
 
-    def number(self, text: str | int, values: Values = {}) -> float:
+    def number(self, text: str | int, values: Values = AS_GIVEN) -> float:
         result = self.compute(text, values)
         return result if is_number(result) else 0
 
-    def holds(self, text: str, values: Values = {}) -> bool:
+    def holds(self, text: str, values: Values = AS_GIVEN) -> bool:
         return bool(self.compute(text, values))
 
-    def fill(self, text: str, values: Values = {}) -> str:
+    def fill(self, text: str, values: Values = AS_GIVEN) -> str:
         template = Template(text)
         return template.fill({name: self.value(name, values) for name in template.names})
 
-    def words(self, texts: Iterable[str], values: Values = {}) -> list[str]:
+    def words(self, texts: Iterable[str], values: Values = AS_GIVEN) -> list[str]:
         """Without those that come out empty."""
         return [word for text in texts if (word := self.fill(text, values))]
 

@@ -9,8 +9,8 @@ from msgspec.structs import replace
 from hpctune.spec.trial.placeholders import Template
 from hpctune.spec.values import Scalar
 from hpctune.tune.job import Job
-from hpctune.tune.recipes.facts import GIVEN, LAYOUT, Facts, Values, expression
-from hpctune.tune.recipes.layouts import Layout, other_layouts
+from hpctune.tune.recipes.facts import AS_GIVEN, GIVEN, LAYOUT, Facts, Values, expression
+from hpctune.tune.recipes.layouts import Layout, layouts_of
 from hpctune.tune.recipes.options import split_off
 from hpctune.tune.recipes.schema import Change, Edit, KnobTable, ProgramRecipe
 
@@ -28,7 +28,7 @@ class Effect:
     edits: list[Edit] = field(default_factory=list)
 
 
-def effect_of(changes: Iterable[Change], facts: Facts, values: Values = {}) -> Effect:
+def effect_of(changes: Iterable[Change], facts: Facts, values: Values = AS_GIVEN) -> Effect:
     effect = Effect()
     for change in changes:
         effect.removes += change.removes
@@ -110,9 +110,15 @@ class Knobs:
         job, facts = self._job, self._facts
         if not (table := next((each for each in recipe.layouts if facts.holds(each.when)), None)):
             return
-        cores, most = int(facts.number(table.cores)), int(facts.number(table.max_threads))
+        numbers = (table.cores, table.max_threads, table.own_tasks, table.own_threads)
+        cores, most, tasks, threads = (int(facts.number(text)) for text in numbers)
         self._is_internal = table.internal
-        self._layouts = {str(each): each for each in other_layouts(job, cores, most, table.internal)}
+        layouts = layouts_of(job, cores, most, table.internal)
+        if table.internal or not job.launcher:
+            own = [each for each in layouts if each[:2] == (tasks, threads or job.threads)]
+        else:  # a launcher that is not told of the threads may bind them all to one core
+            own = [Layout(tasks, threads or job.threads or 0, job.cpus_per_task or 1)]
+        self._layouts = {str(each): each for each in layouts if each not in own}
         # A library's count follows OpenMP's where the script made them equal, and not 1.
         following = [n for n in _LIBRARY_THREADS if "1" != job.env.get(n) == str(job.threads)]
         threading = Change(env=dict.fromkeys(("OMP_NUM_THREADS", *following), "{threads}"))

@@ -17,9 +17,9 @@ class Layout(NamedTuple):
         return f"{self.tasks}x{self.threads}"
 
 
-def other_layouts(job: Job, cores: int, max_threads: int, is_internal: bool) -> list[Layout]:
-    """Those that use every core of every node, but for the job's own. The tasks of an internal
-    layout are threads that one process starts by itself."""
+def layouts_of(job: Job, cores: int, max_threads: int, is_internal: bool) -> list[Layout]:
+    """Those that use every core of every node. The tasks of an internal layout are threads
+    that one process starts by itself."""
     has_places = "{" in job.env.get("OMP_PLACES", "") or any(map(job.env.get, _FIXED_PLACES))
     if not job.may_change_layout or job.gpus or has_places or len(set(job.cores)) > 1:
         return []
@@ -32,9 +32,7 @@ def other_layouts(job: Job, cores: int, max_threads: int, is_internal: bool) -> 
         if not (job.launcher or is_internal):  # there is one task, which may be a serial build
             choices = [count] if count and max_threads > 1 else []
         for threads in _spread_out(choices):
-            layout = Layout(job.nodes * count // threads, threads, threads * cpus_per_thread)
-            if is_internal or not _is_the_jobs(layout, job):
-                layouts.append(layout)
+            layouts.append(Layout(job.nodes * count // threads, threads, threads * cpus_per_thread))
     return layouts
 
 
@@ -44,10 +42,3 @@ def _spread_out(choices: list[int]) -> list[int]:
         if not kept or choice >= _MIN_RATIO * kept[-1]:
             kept.append(choice)
     return kept
-
-
-def _is_the_jobs(layout: Layout, job: Job) -> bool:
-    """A launcher that is not told of the threads may bind them all to one core."""
-    has_its_cpus = not job.launcher or (job.cpus_per_task or 1) == layout.cpus_per_task
-    threads = job.threads or job.cpus_per_task
-    return layout.tasks == job.tasks and layout.threads == threads and has_its_cpus

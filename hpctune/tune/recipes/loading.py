@@ -57,7 +57,8 @@ class _Checker:
             self._check_knob(f"knobs.{name}", knob)
         for layout in recipe.layouts:
             self._check_change("layout", layout, is_searched=True)
-            self._expressions("layout", [str(layout.max_threads), layout.cores])
+            numbers = (layout.cores, layout.max_threads, layout.own_tasks, layout.own_threads)
+            self._expressions("layout", map(str, numbers))
         for refusal in recipe.decline:
             self._expressions("decline.when", [refusal.when])
             self._templates("decline.why", [refusal.why])

@@ -96,7 +96,7 @@ class Plan:
             "inputs": [self.fields] if self.fields else [],
             "progress": self.progress,
             "metrics": metrics,
-            "goal": {"subject_to": guards},
+            "goal": {"subject_to": guards} if guards else {},
             "trial": {
                 **({"prepare": line.prepare} if line.prepare else {}),
                 "confine": {
@@ -151,9 +151,13 @@ class Plan:
         facts = self._facts
         for choice in self._recipe.progress_choices:
             if facts.holds(choice.when):
-                total = max(facts.number(choice.total), 0)
-                table = {"regex": choice.regex, "file": facts.fill(choice.file or "")}
-                return {key: value for key, value in (table | {"total": total}).items() if value}
+                table = {
+                    "regex": choice.regex,
+                    "file": facts.fill(choice.file or ""),
+                    "total": max(facts.number(choice.total), 0),
+                    "max_startup": choice.max_startup,
+                }
+                return {key: value for key, value in table.items() if value}
         return None
 
     def _metrics(self) -> dict[str, dict[str, Any]]:

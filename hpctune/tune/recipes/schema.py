@@ -3,9 +3,9 @@
 `when` and the other plain conditions are expressions over facts. Other text has {placeholders}.
 """
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from hpctune.spec.trial.metrics import Metric
 from hpctune.spec.values import Name, Scalar
@@ -81,6 +81,8 @@ class LayoutTable(Change, frozen=True, kw_only=True):
     why: str
     max_threads: int | str = 1
     cores: str = "cores"
+    own_tasks: str = "tasks"
+    own_threads: int | str = 0  # where something other than OMP_NUM_THREADS decides them
     internal: bool = False
 
 
@@ -104,6 +106,7 @@ class ProgressChoice(_Table, frozen=True, kw_only=True):
     regex: str
     file: str | None = None
     total: int | str = 0
+    max_startup: Annotated[float, Meta(gt=0)] | None = None
     when: str = ALWAYS
 
 

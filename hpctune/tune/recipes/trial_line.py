@@ -86,7 +86,9 @@ class TrialLine:
 
         return self._table(f"{name}_{kind}", self._knobs.deciding(name), of)
 
-    def _table(self, name: str, keys: list[str], of: Callable[[Values], Iterable[str]]) -> list[str]:
+    def _table(
+        self, name: str, keys: list[str], of: Callable[[Values], Iterable[str]]
+    ) -> list[str]:
         """Adds an entry to `words`, and returns its placeholder, unless it has no word."""
         values = {
             " ".join(map(as_text, each.values())): list(of(each))
