@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV := .venv
 BIN := $(VENV)/bin
 NATIVE := hpctune/threads/native
+CONFINE := hpctune/execution/confinement/native
 APP := hpctune/app/native
 GUARD := hpctune/guard/native
 LINES := hpctune/execution/progress/native
@@ -57,6 +58,7 @@ lint: $(VENV)/installed
 	$(CC) -std=c11 -O2 -I$(APP) -Wall -Wextra -Werror -c campaigns/pricer/pricer.c -o /dev/null
 	$(MAKE) -sC $(NATIVE) threads replay EXTRA=-Werror OUTPUT=/dev/null
 	$(MAKE) -sC benchmarks/simulator EXTRA=-Werror OUTPUT=/dev/null
+	$(MAKE) -sC $(CONFINE) EXTRA=-Werror OUTPUT=/dev/null
 	$(MAKE) -sC $(APP) EXTRA=-Werror OUTPUT=/dev/null
 	$(MAKE) -sC $(GUARD) EXTRA=-Werror OUTPUT=/dev/null
 	$(MAKE) -sC $(LINES) EXTRA=-Werror OUTPUT=/dev/null
@@ -83,8 +85,9 @@ expert-benchmarks: $(VENV)/installed
 
 clean:
 	rm -rf build $(VENV) $(NATIVE)/*.so $(APP)/*.so $(LINES)/*.so $(CATCH)/*.so $(GUARD)/hpctune_guard
+	rm -f $(CONFINE)/hpctune_confine
 
-$(VENV)/installed: pyproject.toml setup.py hpctune/start.py \
+$(VENV)/installed: pyproject.toml setup.py hpctune/start.py $(wildcard $(CONFINE)/*.[ch]) \
 		$(wildcard $(APP)/*.[ch] $(LINES)/*.c $(GUARD)/*.[ch] $(CATCH)/*.[ch] \
 		$(addprefix $(NATIVE)/,*.h */*.[chS] Makefile))
 	$(PYTHON) -m venv $(VENV)

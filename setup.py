@@ -21,6 +21,7 @@ LIBRARIES = {
     "hpctune.app.native.libhpctune": "application",
     "hpctune.execution.progress.native.libhpctune_lines": "lines",
     "hpctune.launch.catching.native.libhpctune_catch": "catch",
+    "hpctune.execution.confinement.native.hpctune_confine": "confine",
     GUARD: "guard",
 }
 BUNDLE = runpy.run_path(str(Path("hpctune/bundled/files.py").resolve()))
@@ -45,7 +46,7 @@ class BuildWithBundle(build_py):
 
 class BuildLibrary(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
-        return fullname.replace(".", "/") + ("" if fullname.endswith("_guard") else ".so")
+        return fullname.replace(".", "/") + (".so" if ".lib" in fullname else "")
 
     def build_extension(self, ext: Extension) -> None:
         output = Path(self.get_ext_fullpath(ext.name)).resolve()

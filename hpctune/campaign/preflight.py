@@ -38,12 +38,14 @@ def sample_values(campaign: Campaign) -> dict[str, Value]:
 
 
 def sample_launch(campaign: Campaign, values: Mapping[str, Value]) -> dict[str, Value]:
-    """`{launch}` as it would be here."""
+    """`{launch}` as it would be here, and `{confine}` as in a real run."""
     recipe = campaign.recipe
+    confine: dict[str, Value] = {"confine": ()} if recipe.confinement else {}
     if not (recipe.launches and recipe.sizing):
-        return {}
+        return confine
     size, in_slurm = recipe.sizing.size(values), bool(shutil.which("srun"))
-    return {"launch": tuple(launch_words(recipe.launcher, size, values, in_slurm=in_slurm))}
+    words = launch_words(recipe.launcher, size, values, in_slurm=in_slurm)
+    return {"launch": tuple(words), **confine}
 
 
 def fitted(campaign: Campaign, allocation: Allocation | None) -> Campaign:
@@ -94,7 +96,7 @@ def check_parallel(campaign: Campaign, workers: int) -> None:
     varying = {name for name, knob in campaign.spaces[0].domains.items() if knob.size > 1}
     varying |= {n for n in campaign.inputs[0] if len({f[n] for f in campaign.inputs}) > 1}
     for file, path in recipe.output_files.items():
-        is_own = recipe.runs_in_trial_dir and not Path(file).is_absolute()
+        is_own = recipe.confinement or (recipe.runs_in_trial_dir and not Path(file).is_absolute())
         is_distinct = varying <= path.names and campaign.file.search.repeats == 1
         if workers > 1 and not (is_own or is_distinct or "trial_dir" in path.names):
             raise BadInput(
@@ -154,7 +156,8 @@ def _missing_programs(
                 or (key == "command" and recipe.prepare is not None)
                 or any(Path(program).is_relative_to(made) for made in made_by_trial)
             )
-            found = made_earlier or bool(shutil.which(recipe.folder / program))
+            folders = [recipe.folder, *([Path(c.folder)] if (c := recipe.confinement) else [])]
+            found = made_earlier or any(shutil.which(folder / program) for folder in folders)
         else:
             found = bool(shutil.which(program, path=env.get("PATH"))) or (
                 isinstance(command, ShellCommand) and _is_known_to_bash(program, env)
@@ -168,7 +171,8 @@ def _program(command: Command, values: Mapping[str, Value]) -> str | None:
     if isinstance(command, ShellCommand):
         plain = re.match(r"\s*([\w./+-]+)(\s+(?!\s*\()|$)", command.text)
         return plain[1] if plain else None
-    first, *rest = command.plain_words()
+    words = command.plain_words()
+    first, *rest = [word for word in words if word.text != "{confine}"] or words
     if first.text == "{launch}" and rest and not rest[0].text.startswith("-"):
         first = rest[0]
     return next(iter(first.fill_words(values)), None) if first.names <= values.keys() else None

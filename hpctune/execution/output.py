@@ -3,7 +3,7 @@
 import re
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from mmap import mmap
 from pathlib import Path
 from typing import IO, TypeAlias
@@ -30,11 +30,15 @@ class TrialOutput:
     """Made just before the command starts, so that it can tell an old file from a new one."""
 
     def __init__(
-        self, recipe: Recipe, folder: Path, values: Mapping[str, Value], processes: Processes
+        self,
+        recipe: Recipe,
+        locate: Callable[[str], Path],
+        values: Mapping[str, Value],
+        processes: Processes,
     ) -> None:
         self._recipe, self._values, self._processes = recipe, values, processes
         self.streams = (processes.stdout, processes.stderr)
-        self._paths = {file: folder / t.fill(values) for file, t in recipe.output_files.items()}
+        self._paths = {file: locate(t.fill(values)) for file, t in recipe.output_files.items()}
         self._before = {file: _stamp(path) for file, path in self._paths.items()}
         for stamp in filter(None, self._before.values()):
             # A rewrite within one tick of the file's clock (a second, on Lustre) would not show.

@@ -12,6 +12,8 @@ from pathlib import Path
 
 from hpctune.errors import BadInput, HpctuneError
 from hpctune.execution.builds import Builds
+from hpctune.execution.confinement.mechanisms import mechanisms_for
+from hpctune.execution.confinement.view import View
 from hpctune.execution.output import TrialOutput
 from hpctune.execution.own_jobs import OwnJobs, queueing_launchers, sign_of_queue
 from hpctune.execution.processes.commands import Ended, Processes, Watch, mapped
@@ -21,7 +23,7 @@ from hpctune.execution.stages import Setup, StageFailed, run_setup, run_stage
 from hpctune.execution.suspension import OWN_CLOCKS, is_disturbed
 from hpctune.execution.task_metrics import Launch
 from hpctune.execution.trial import Assignment, Outcome, Trial
-from hpctune.execution.trial_dir import populate
+from hpctune.execution.trial_dir import populate, populate_view
 from hpctune.folder_access import create_file, make_folder
 from hpctune.machine import host_name
 from hpctune.slurm.exporting import exporting
@@ -45,6 +47,7 @@ class TrialRunner:
         self._after_setup: dict[str, Setup] = {}
         self._queueing = queueing_launchers(self._recipe, env)
         self._was_disturbed = False  # the latest trial, by a suspension
+        self._view: View | None = None  # of a confined trial
         self.processes = Processes()
         self._builds = Builds(assignment, self.processes)
 
@@ -68,6 +71,7 @@ class TrialRunner:
         except OSError as error:
             raise HpctuneError(f"cannot run a trial on {host_name()}: {error}") from None
         finally:
+            self._close_view()
             if launch:
                 launch.clear()
             if trial_dir and not keep:
@@ -104,6 +108,14 @@ class TrialRunner:
             values["trial_dir"] = str(trial_dir)
             populate(trial_dir, recipe, values)
             folder = trial_dir if recipe.runs_in_trial_dir else folder
+        if recipe.confinement:
+            self._close_view()
+            mechanisms, words = mechanisms_for(recipe.confinement), [recipe.command.text]
+            self._view = view = View(recipe.confinement, mechanisms, self._assignment.trials, words)
+            populate_view(view, recipe, values)
+            folder, values["confine"] = view.folder, view.task_words
+        elif "confine" in recipe.names:  # a real run
+            values.setdefault("confine", ())
         env = launch.environment(env) if launch else env
         if recipe.sizing and recipe.sizing.gpus is not None:
             env = env | showing_only(recipe.sizing.size(values).gpus or 0, env)
@@ -115,7 +127,8 @@ class TrialRunner:
             values["launch"] = launch.words(values, env)
         if recipe.prepare:
             prepare = self._arguments(recipe.prepare, values, folder)
-            run_stage(self.processes, recipe, "prepare", [*limits, *prepare], folder, env)
+            prepare = self._confined([*limits, *prepare])
+            run_stage(self.processes, recipe, "prepare", prepare, folder, env)
             if launch:
                 launch.take_records()
         return values, folder, env
@@ -173,7 +186,8 @@ class TrialRunner:
         terms: Terms,
     ) -> Outcome:
         """Runs and classifies a staged command. `process` leaves its output in `self.processes`."""
-        output = TrialOutput(self._recipe, folder, values, self.processes)
+        locate = self._view.located if self._view else folder.joinpath
+        output = TrialOutput(self._recipe, locate, values, self.processes)
         arguments = self._arguments(self._recipe.command, values, folder)
         arguments, env = launch.intercept(arguments, env) if launch else (arguments, env)
         limits = self._setup(values).limits
@@ -183,7 +197,9 @@ class TrialRunner:
         if self._recipe.progress:
             watcher = ProgressWatcher(self._recipe, output, values, launch, terms)
             env = watcher.environment(env)
-        whole = process([*limits, *arguments], folder, env, watcher.watch if watcher else None)
+        whole = process(
+            self._confined([*limits, *arguments]), folder, env, watcher.watch if watcher else None
+        )
         ended = launch.of_tasks(whole) if launch else whole
         metrics = {
             "time": ended.seconds,
@@ -228,6 +244,14 @@ class TrialRunner:
             except Unreadable as error:
                 outcome = replace(outcome, status="invalid", reason=str(error))
         return replace(outcome, log=self.processes.log())
+
+    def _confined(self, arguments: list[str]) -> list[str]:
+        return self._view.around(arguments) if self._view else arguments
+
+    def _close_view(self) -> None:
+        if self._view:
+            self._view.close()
+            self._view = None
 
     def _setup(self, values: Mapping[str, Value]) -> Setup:
         setup = self._recipe.setup

@@ -8,8 +8,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from hpctune.errors import BadInput
+from hpctune.execution.confinement.view import View
 from hpctune.spec.trial.placeholders import Template
-from hpctune.spec.trial.recipe import Recipe
+from hpctune.spec.trial.recipe import Deck, Recipe
 from hpctune.spec.values import Value
 
 
@@ -44,8 +45,19 @@ def populate(trial_dir: Path, recipe: Recipe, values: Mapping[str, Value]) -> No
         target = trial_dir / name
         target.parent.mkdir(parents=True, exist_ok=True)
         target.unlink(missing_ok=True)
-        target.write_bytes(deck.template.fill_bytes(values))
-        target.chmod(deck.mode | stat.S_IWUSR)
+        _write_deck(deck, target, values)
+
+
+def populate_view(view: View, recipe: Recipe, values: Mapping[str, Value]) -> None:
+    for name, deck in recipe.decks.items():
+        _write_deck(deck, view.vacate(Path(name)), values)
+    for file in recipe.output_files.values():
+        view.will_read(file.fill(values))
+
+
+def _write_deck(deck: Deck, target: Path, values: Mapping[str, Value]) -> None:
+    target.write_bytes(deck.template.fill_bytes(values))
+    target.chmod(deck.mode | stat.S_IWUSR)
 
 
 def _copy(source: Path, target: Path) -> None:

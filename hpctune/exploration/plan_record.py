@@ -68,11 +68,12 @@ def _usage(campaign: Campaign) -> Usage | None:
     file, recipe = campaign.file, campaign.recipe
     if file.command == NO_COMMAND or campaign.is_function:
         return None
+    in_trials = ["{confine}"] * bool(recipe.confinement)
     return Usage(
         commands=tuple(
-            (*BASH, command.text)
+            (*BASH, command.text.replace("{confine} ", "") if file.trial.confine else command.text)
             if isinstance(command, ShellCommand)
-            else tuple(word.text for word in command.plain_words())
+            else tuple(word.text for word in command.plain_words() if word.text not in in_trials)
             for command in filter(None, (recipe.prepare, recipe.command))
         ),
         setup=recipe.setup.text if recipe.setup else "",

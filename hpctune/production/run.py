@@ -311,7 +311,7 @@ class LearningRun:
 
 
 def _recipe_for(production: ProductionCampaign, work: Work) -> Recipe:
-    recipe = production.campaign.recipe
+    recipe = replace(production.campaign.recipe, confinement=None)  # its results are wanted
     if recipe.builds_in_place:  # other runs may be using what it would overwrite
         recipe = replace(recipe, build=None)
     if not work.command:

@@ -74,6 +74,16 @@ class LearnTable(Struct, frozen=True, kw_only=True):
     reaction: Annotated[int, Meta(ge=0, le=1000)] = 8
 
 
+class ConfineTable(Struct, frozen=True, kw_only=True):
+    """A trial runs in a scratch view of `folder`, and changes no file outside it."""
+
+    folder: str = "."
+    hide: tuple[str, ...] = ()
+    copy: tuple[str, ...] = ()
+    append: tuple[str, ...] = ()
+    trust: bool = False
+
+
 class TrialTable(Struct, frozen=True, kw_only=True):
     timeout: _Positive | None = None
     preparation_timeout: _Positive | None = None
@@ -87,6 +97,7 @@ class TrialTable(Struct, frozen=True, kw_only=True):
     gpus: Scalar | None = None
     memory: Scalar | None = None
     launcher: _Command | None = None
+    confine: ConfineTable | None = None
 
 
 class ProgressTable(Pattern, frozen=True, kw_only=True):

@@ -15,7 +15,7 @@ COMMAND = "the command"
 _SHELL = re.compile(r"(ba|da|k|z|t?c)?sh|source|\.")
 _INTERPRETER = re.compile(r"(python|pypy|perl|ruby|lua|julia|Rscript|node|java)[\d.]*")
 _WRAPPER = re.compile(
-    r"\{launch\}|exec|eval|env|time|timeout|nice|ionice|chrt|nohup|setsid|stdbuf|numactl|taskset"
+    r"\{launch\}|\{confine\}|exec|eval|env|time|timeout|nice|ionice|chrt|nohup|setsid|stdbuf|numactl|taskset"
     r"|setarch|prlimit|hwloc-bind|likwid-\w+|perf|strace|valgrind|nsys|ncu|xargs|hpctune"
 )
 _DECLARING = ("export", "declare", "typeset", "local", "readonly")
@@ -139,7 +139,7 @@ class Invocations:
             may_be_value = at > 0 and re.fullmatch(r"-[^=]{2,}|-[^-]", words[at - 1])
             if word.startswith("-") or (may_be_value and word == "test"):
                 continue
-            if word == "{launch}" or is_launcher(word) or self._located(word):
+            if word in ("{launch}", "{confine}") or is_launcher(word) or self._located(word):
                 return self._follow(words[at:], where, depth)
             self.searches_path |= bool(re.fullmatch(r"[A-Za-z][\w.+-]*", word))
         return None

@@ -76,5 +76,7 @@ def check_placeholders(names: Collection[str], known: Collection[str]) -> None:
     for name in sorted(set(names) - set(known)):
         if name == "launch":
             raise BadInput("{launch} can stand only in command and prepare")
+        if name == "confine":
+            raise BadInput("{confine} needs [trial.confine], and stands in command or prepare")
         error = unknown("placeholder", name, known)
         raise BadInput(f"{error} (for literal braces write {{{{{name}}}}})")

@@ -10,9 +10,10 @@ from pathlib import Path, PurePath
 from hpctune.errors import BadInput
 from hpctune.spec.decoding import at_key
 from hpctune.spec.files.reading import read_bytes
-from hpctune.spec.schema import CampaignFile
+from hpctune.spec.schema import CampaignFile, ConfineTable
 from hpctune.spec.scripts.invocations import Invocations
 from hpctune.spec.trial.commands import Command, ShellCommand, Words, parse_command, parse_words
+from hpctune.spec.trial.confinement import check_tasks_are_confined, read_confinement
 from hpctune.spec.trial.launch_placeholder import LAUNCHER_NAMES
 from hpctune.spec.trial.metrics import BUILT_IN_METRICS, Metric, Pattern
 from hpctune.spec.trial.placeholders import Template, check_placeholders
@@ -50,6 +51,7 @@ class Recipe:
     parallel_builds: bool
     sizing: Sizing | None
     launcher: Words | None
+    confinement: ConfineTable | None = None
     keeps_output: bool = False  # what the command prints is then the trial's result
     progress: Progress | None = None
     progress_metrics: tuple[str, ...] = ()  # those whose names the file has not taken
@@ -76,7 +78,7 @@ class Recipe:
 
     @property
     def runs_in_trial_dir(self) -> bool:
-        return bool(self.copy or self.decks or self.prepare)
+        return bool(self.copy or self.decks or self.prepare) and not self.confinement
 
     @cached_property
     def output_files(self) -> dict[str, Template]:
@@ -160,6 +162,7 @@ def read_recipe(file: CampaignFile, folder: Path) -> Recipe:
         else file.parallel_builds,
         sizing=_sizing(file, is_launched),
         launcher=_launcher(file),
+        confinement=read_confinement(file.trial, folder),
         progress=Progress.of(file.progress),
         progress_metrics=tuple(n for n in PROGRESS_METRICS if file.progress and n not in taken),
     )
@@ -169,11 +172,12 @@ def check_recipe(recipe: Recipe, names: Collection[str]) -> None:
     """Check every placeholder against the knobs and input fields, and the folders in reach."""
     for_builds = {*names, "build_dir"} if recipe.build else set(names)
     for_trials = {*for_builds, "trial_dir"}
+    for_commands = {*for_trials, "launch", *["confine"] * bool(recipe.confinement)}
     uses: list[tuple[str, Command | Template | None, Collection[str]]] = [
-        ("command", recipe.command, {*for_trials, "launch"}),
+        ("command", recipe.command, for_commands),
         ("setup", recipe.setup, names),
         ("build", recipe.build, for_builds),
-        ("trial.prepare", recipe.prepare, {*for_trials, "launch"}),
+        ("trial.prepare", recipe.prepare, for_commands),
         ("trial.launcher", recipe.launcher, {*for_trials, *LAUNCHER_NAMES}),
         *((f"env.{variable}", value, for_trials) for variable, value in recipe.env.items()),
         *(("trial.copy", path, for_builds) for path in recipe.copy),
@@ -185,6 +189,10 @@ def check_recipe(recipe: Recipe, names: Collection[str]) -> None:
                 if "build_dir" in user.names and not recipe.build:
                     raise BadInput("{build_dir} needs a build key")
                 check_placeholders(user.names, known)
+    for key, command in (("command", recipe.command), ("trial.prepare", recipe.prepare)):
+        if command and recipe.confinement:
+            with at_key(key, command.text):
+                check_tasks_are_confined(command, names)
     for target, deck in recipe.decks.items():
         with at_key(f"trial.templates.{target}", deck.source.name):
             check_placeholders(deck.template.names, for_trials)

@@ -1,0 +1,11 @@
+// What a trial's mount namespace shows.
+#pragma once
+
+#include <stdbool.h>
+
+// In a new namespace: nothing that is written reaches the user's files.
+void arrange_mounts(void);
+// In that namespace: lets this task write to its launcher's folders.
+void open_launcher_folders(void);
+// `root` is "" for this process, or another's /proc/PID/root.
+bool has_trial_mounts(const char *root);

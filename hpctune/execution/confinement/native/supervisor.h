@@ -1,0 +1,4 @@
+// Answers the calls that the filter hands over.
+#pragma once
+
+void answer_call(int listener);
