@@ -15,6 +15,7 @@ class Job:
     folder: Path = Path()  # in which the program starts
     stdin: Path | None = None  # a file with all of its standard input
     launcher: str = ""  # "srun", "mpirun", "mpiexec" or none
+    mpi: str = ""  # whose mpirun or mpiexec that is, "Open MPI" or "Hydra", if that is known
     launcher_options: tuple[tuple[str, ...], ...] = ()  # each with its values, as written
     wrappers: tuple[str, ...] = ()  # the names of such programs as `time` and `numactl`
     container: tuple[str, ...] = ()  # the words of `apptainer exec ... IMAGE`
