@@ -20,6 +20,7 @@ from hpctune.exploration.confirmation import (
 from hpctune.exploration.cost.stopping import stalled_for
 from hpctune.exploration.failures import FirstTrials
 from hpctune.exploration.orders import Order
+from hpctune.exploration.paces import Paces
 from hpctune.exploration.pruning import Cutoffs
 from hpctune.exploration.search import observe_all
 from hpctune.knowledge.points import Histories, Points, has_worked, summarise
@@ -74,7 +75,9 @@ class Planner:
         self.trials_allowed = math.inf  # with room for few, only the leader is confirmed
         self.stalled_for = 0  # configurations, if `stop_early` has ended the search
         may_prune = self._settings.prune and self._settings.aim == "best"
-        self.cutoffs = Cutoffs(summary, known, may_prune, bool(campaign.recipe.launches))
+        recipe = campaign.recipe
+        self.paces = Paces(summary, known, may_prune, recipe.metrics) if recipe.progress else None
+        self.cutoffs = Cutoffs(summary, known, may_prune and not self.paces, bool(recipe.launches))
         self.first_trials = FirstTrials(any(map(has_worked, known.values())))
 
         tried = {key: history[0].knobs for key, history in known.items() if is_tried(history)}
@@ -179,6 +182,11 @@ class Planner:
         return fresh + sum(runs for _, runs in self._after_search) + (0 if is_done else confirming)
 
     @property
+    def awaits_pace(self) -> bool:
+        """Whether the trial runs that chooses the work over which all are compared."""
+        return bool(self.running and self.paces and not self.paces.shared())
+
+    @property
     def is_explored(self) -> bool:
         waiting = self._before_search or self._suspects or self._to_propose or self._after_search
         return self.first_trials.all_failed or not waiting
@@ -270,7 +278,7 @@ class Planner:
             self._after_search.append((history[0].knobs, missing))
 
     def _reopen_pruned(self) -> None:
-        self._after_search += ((knobs, 1) for knobs in self.cutoffs.to_reopen())
+        self._after_search += ((knobs, 1) for knobs in (self.paces or self.cutoffs).to_reopen())
 
 
 def is_tried(history: Sequence[Observation]) -> bool:

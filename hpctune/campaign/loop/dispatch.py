@@ -98,7 +98,8 @@ class Dispatcher:
                 return _Block(deque([order]))
         for _ in range(len(self._turns)):
             self._turns.rotate(-1)
-            planner = self._turns[-1]
+            if (planner := self._turns[-1]).awaits_pace:
+                continue
             order = planner.ask(may_explore(planner.input), len(self.health.idle))
             if order := order or self._rebuild(planner):
                 return _Block(deque([order, *planner.rest_of_block()]))

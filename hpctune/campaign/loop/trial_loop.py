@@ -5,7 +5,7 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from hpctune.campaign.jobs.job_limit import Durations
@@ -260,8 +260,13 @@ class Loop:
         return self._budget.may_start(order) and self._crashes.may_start(order, running)
 
     def _start(self, order: Order, trial: Trial, team: list[int]) -> None:
+        worker = self._executor.workers[team[0]]
+        planner = self._planners.get((worker.node_type, key_of(order.input)))
+        if planner and planner.paces:
+            pace = planner.paces.of(order.knobs, worker.host, order.phase == "explore")
+            trial = replace(trial, pace=pace)
         self._running[team[0]] = order, trial, team, self._clock()
-        self._crashes.note_start(order, self._executor.workers[team[0]])
+        self._crashes.note_start(order, worker)
         self._executor.start(team[0], trial)
         self._cut(team[0], order)
 
