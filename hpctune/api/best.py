@@ -7,7 +7,7 @@ import msgspec
 
 from hpctune.interop.measurements.export import with_std_apart
 from hpctune.knowledge.selection.query import Answer
-from hpctune.knowledge.selection.wording import doubts, gain_text, origin_text
+from hpctune.knowledge.selection.wording import doubts, gain_text, origin_text, projection_text
 from hpctune.spec.values import Configuration, Input, describe
 
 
@@ -24,6 +24,7 @@ class Gain:
     ratio: float | None = None  # `best` over `baseline`; None unless both are positive
     low: float | None = None  # the ends of its interval; None if `margin` is
     high: float | None = None
+    projected: bool = False  # from short trials
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +46,9 @@ class Best:
     outside: list[str]  # the input's features that lie far outside what was measured
     build_dir: str | None = None
     sbatch: list[str] = field(default_factory=list)
+    projected: bool = False  # `time` and `node_hours`, from short trials
+    intervals: dict[str, dict[str, float]] = field(default_factory=dict)  # theirs: low and high
+    settled: bool = True  # the rate in those trials
     _words: str = field(repr=False, compare=False)
 
     def __str__(self) -> str:
@@ -56,6 +60,8 @@ def best_of(answer: Answer, kb: Path) -> Best:
     gained = gain_text(winner)
     lines = [describe(fields["knobs"]), f"gain: {gained}" if gained else ""]
     lines += [origin_text(winner)] * (not fields["measured"] and not gained)
+    if projection := projection_text(winner.points, winner.choice.row):
+        lines.append(f"projected: {projection}")
     lines += (text for _, text in doubts(winner))
     gain, fields["relaxed"] = fields.pop("gain"), list(fields["relaxed"])
     return Best(

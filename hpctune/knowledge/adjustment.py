@@ -63,7 +63,8 @@ class Samples:
                 continue
             logs, confirms = np.log(column[known]), self._confirms[known]
             rows, places = _dense(self._rows[known]), _dense(nodes[is_known])
-            effects = machine_effects(logs, rows, places, are_random and name in _TIMES)
+            is_speed = name in _TIMES or (name == "rate" and bool(trials[0].stretch))
+            effects = machine_effects(logs, rows, places, are_random and is_speed)
             latest = effects[series[is_known] == series[is_known].max()]
             effects = effects - latest[0] - (latest - latest[0]).mean()  # 0 if they are all equal
             for each in _DURATIONS if has_both and name == "time" else [name]:

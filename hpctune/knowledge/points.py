@@ -11,6 +11,7 @@ import numpy as np
 
 from hpctune.knowledge.adjustment import Samples
 from hpctune.knowledge.records import ANY_NODE_TYPE, IMPORTED, Observation, Summary
+from hpctune.knowledge.short_trials import ShortTrials, is_short, short_trials_of
 from hpctune.spec.search_space.columns import Column, Indices, Mask, Numbers, column_of
 from hpctune.spec.trial.resources import NodeResources
 from hpctune.spec.values import Configuration, Input, Key, Value, key_of
@@ -22,7 +23,7 @@ IMPLAUSIBLE_SPEED_UP = 5
 StudyKey: TypeAlias = tuple[str, Key]  # a node type and an input
 Histories: TypeAlias = dict[Key, list[Observation]]  # by configuration
 _T = TypeVar("_T")
-_CODED = ("input", "node_type", "build", "resources", "reruns")
+_CODED = ("input", "node_type", "build", "resources", "reruns", "short")
 _PLAIN = (
     "runs",
     "failures",
@@ -93,6 +94,7 @@ class Points:
     build: Coded[str]
     resources: Coded[NodeResources | None]  # those of its latest trial
     reruns: Coded[tuple[Run, ...]]  # all its runs that count, if one of them was to confirm it
+    short: Coded[ShortTrials | None]  # None if its trials ran to their end
     mean: dict[str, Numbers]
     std: dict[str, Numbers]
     runs: Indices  # that the mean is taken over
@@ -146,8 +148,16 @@ class Points:
             for name in self.mean
         }
 
+    def means(self, row: int) -> dict[str, float]:
+        return {name: float(column[row]) for name, column in self.mean.items()}
+
+    def intervals(self, row: int) -> dict[str, dict[str, float]]:
+        """Of its projected metrics."""
+        return short.intervals(self.means(row)) if (short := self.short[row]) else {}
+
     def fields(self, row: int) -> dict[str, Any]:
         """The point as `export` and `best` print it."""
+        short = self.short[row] or (ShortTrials() if any(self.short.values) else None)
         return {
             "knobs": self.configuration(row),
             "input": self.input[row],
@@ -158,6 +168,7 @@ class Points:
             "failures": int(self.failures[row]),
             "reliable": bool(self.reliable[row]),
             "node_type": self.node_type[row],
+            **(short.fields(self.means(row)) if short else {}),
         }
 
     def at_baseline(self, knobs: Collection[str]) -> Mask:
@@ -225,6 +236,9 @@ def summarise(
         if not good:
             pruned += any(observation.status == "pruned" for observation in history)
             continue
+        if any(o.stretch and is_short(o) and o.phase != "stale" for o in good):
+            # A whole run includes what the projections of its rivals omit.
+            good = [observation for observation in good if observation.phase != "exploit"]
         # Prefer the confirming runs: the first result is biased, since it was picked as good.
         again = _last_full_series(good)
         confirmed.append(bool(again))
@@ -259,6 +273,7 @@ def summarise(
         build=Coded.of([o.build for o in latest]),
         resources=Coded.of([o.resources for o in latest]),
         reruns=_reruns(every, samples, counted, counts),
+        short=_short(every, counted, counts),
         mean=mean,
         std=std,
         runs=counts,
@@ -303,6 +318,7 @@ def _implausible_rows(
     """A program can give up at once and still exit with 0, as after Fortran's STOP."""
     baselines = points.baseline_row[rows]
     is_quick = seconds * IMPLAUSIBLE_SPEED_UP < np.append(points.mean["time"], np.nan)[baselines]
+    is_quick &= points.short.equals(None)[rows]  # otherwise its progress shows its work
     usual: dict[int, set[str]] = {}
     for at in np.flatnonzero(baselines == rows).tolist():
         if words := every[at].output_words:
@@ -339,6 +355,15 @@ def _reruns(
         codes[row] = len(values)
         values.append(tuple(run(at) for at in own if every[at].phase in ("explore", "confirm")))
     return Coded(values, codes)
+
+
+def _short(
+    every: Sequence[Observation], counted: Sequence[int], counts: Indices
+) -> Coded[ShortTrials | None]:
+    if not any(observation.stretch for observation in every):
+        return Coded([None], np.zeros(len(counts), dtype=np.int64))
+    groups = np.split(np.array(counted), np.cumsum(counts)[:-1])
+    return Coded.of([short_trials_of([every[at] for at in group]) for group in groups])
 
 
 def _superseded(latest: Sequence[Observation]) -> Mask:

@@ -56,6 +56,7 @@ def _predicted(
         build=build,
         resources=Coded(measured.resources.cells()[-1:] or [None], zeros),
         reruns=Coded([()], zeros),
+        short=Coded(measured.short.cells()[:1] or [None], zeros),
         mean=mean,
         std=std,
         runs=zeros,

@@ -4,6 +4,7 @@ import numpy as np
 
 from hpctune.knowledge.points import Histories, summarise
 from hpctune.knowledge.records import Observation, Summary
+from hpctune.knowledge.short_trials import PROJECTED
 from hpctune.spec.schema import LearnTable
 from hpctune.spec.values import key_of
 
@@ -26,7 +27,9 @@ def find_drift(
     if not recent:
         return None
     own, factors, since = [rows[key_of(o.knobs)] for o in recent], {}, []
-    for metric in summary.metrics:
+    # Jobs run whole, so of what short trials measure only the rate can be expected of them.
+    has_short = any(points.short.values)
+    for metric in (name for name in summary.metrics if name == "rate" or not has_short):
         observed = np.array([o.metrics.get(metric, np.nan) for o in recent])
         mean, std = points.mean[metric][own], points.std[metric][own]
         with np.errstate(all="ignore"):
@@ -35,7 +38,9 @@ def find_drift(
         for is_beyond in (is_off & np.isfinite(logs) & (sign * logs > 0) for sign in (1, -1)):
             if is_beyond.mean() >= _AGREEING:
                 factors[metric] = float(np.exp(np.median(logs[is_beyond])))
-                since += [recent[is_beyond.argmax()].time] * (metric in summary.goal.names())
+                since += [recent[is_beyond.argmax()].time] * (metric in summary.goal.names() or has_short)
+    if has_short and "rate" in factors:
+        factors |= {name: 1 / factors["rate"] for name in PROJECTED if name in summary.metrics}
     return (min(since), factors) if since else None
 
 

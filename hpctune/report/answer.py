@@ -13,8 +13,10 @@ from hpctune.knowledge.selection.wording import (
     doubts,
     gain_figures,
     gain_text,
+    metric_name,
     number,
     origin_text,
+    projection_text,
     quantity,
     why_no_gain,
 )
@@ -70,6 +72,8 @@ class Headline:
         is_compared = winner.baseline_row is not None and not winner.is_baseline
         if is_compared:
             yield Text(f"The winner's {gain_text(winner)}.")
+        if projection := projection_text(points, row):
+            yield Text(f"Projected: {projection}.", "note")
         yield from self._usage(winner)
         yield Heading("Against the baseline" if is_compared else "In detail")
         yield _comparison(winner)
@@ -118,7 +122,7 @@ def gain_card(winner: Winner) -> Card:
         remark = f"{' to '.join(ends)}, {remark}"
     if gain.amount < 0 and not winner.ranking.meets_constraints[winner.baseline_row]:
         remark += ", since the baseline misses a constraint"
-    return Card(label, value, remark)
+    return Card(label, value, remark + ", projected" * winner.is_gain_projected)
 
 
 def _payback_card(payback: Payback) -> Card:
@@ -127,7 +131,7 @@ def _payback_card(payback: Payback) -> Card:
         return Card(label, "never" if payback.doubt in NO_SAVING else "unknown", payback.doubt)
     saved = payback.node_seconds_saved
     amount = f"{saved / 3600:.3g} node-hours" if saved > 360 else f"{saved:.3g} node-seconds"
-    remark = f"each saves {amount}"
+    remark = f"each {'is projected to save' if payback.projected else 'saves'} {amount}"
     if payback.most is None:
         remark += ", if the gain holds"
     elif payback.most != payback.fewest:
@@ -140,7 +144,7 @@ def _comparison(winner: Winner) -> Rows:
     rows = [row] if baseline is None or winner.is_baseline else [row, baseline]
     knobs = [[name, *(as_text(knob[at]) for at in rows)] for name, knob in points.knobs.items()]
     metrics = [
-        [name, *(_metric(name, **points.metrics(at)[name]) for at in rows)]
+        [metric_name(points, row, name), *(_metric(name, **points.metrics(at)[name]) for at in rows)]
         for name in winner.metrics()
     ]
     return Rows(

@@ -1,7 +1,7 @@
 """After how many tuned runs the node-hours of tuning are won back."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hpctune.knowledge.selection.gain import Winner
 from hpctune.knowledge.selection.ranking import Ranking
@@ -21,6 +21,7 @@ class Payback:
     node_seconds_saved: float | None = None  # by one run
     fewest: int | None = None  # within the saving's interval, if it has one
     most: int | None = None
+    projected: bool = False  # the saving, from short trials
 
 
 class Paybacks:
@@ -36,6 +37,8 @@ class Paybacks:
             return Payback(None, _BASELINE_WINS)
         if not self._ranking or not self._ranking.has_objective[winner.choice.row]:
             return Payback(None, "the winner's time is not known")
+        if (short := winner.points.short[winner.choice.row]) and not short.bounds:
+            return Payback(None, "the job's length is not known, since [progress] has no total")
         by_cost = Winner(winner.points, self._goal, self._ranking, winner.choice)
         if (gain := by_cost.gain()) is None or (baseline := by_cost.baseline_row) is None:
             return Payback(None, "there is no baseline to compare with")
@@ -49,10 +52,12 @@ class Paybacks:
             return Payback(None, _NO_CHEAPER)
         before = self._seconds * by_cost.estimate(baseline).mean
         saved = gain.amount * before
+        payback = Payback(self._runs(saved), "", saved, projected=by_cost.is_gain_projected)
         if gain.interval is None:
-            return Payback(self._runs(saved), node_seconds_saved=saved)
-        least, most = (end * before for end in gain.interval)
-        return Payback(self._runs(saved), "", saved, self._runs(most), self._runs(least))
+            return payback
+        bounds = (short and short.bounds) or (1, 1)
+        least, most = (end * before * by for end, by in zip(gain.interval, bounds, strict=True))
+        return replace(payback, fewest=self._runs(most), most=self._runs(least))
 
     def _runs(self, saved: float) -> int | None:
         runs = self._spent / saved if saved > 0 else math.inf

@@ -28,12 +28,13 @@ def _over_trials(study: ShownStudy) -> Chart:
     goal, values, numbers = study.summary.goal, study.objective, np.arange(len(study.trials)) + 1
     has_worked, is_pruned = study.statuses == "ok", study.statuses == "pruned"
     counts = has_worked & study.meets_constraints
+    is_short = any(study.points.short.values)
     grid = charts.panels(1)
     axes = grid[0]
     for rows, color, label, marker in [
         (counts, charts.BLUE, "trial", "o"),
         (has_worked & ~counts, charts.GREY, "misses a constraint", "x"),
-        (is_pruned, charts.GREY, "pruned: at least this", "^"),
+        (is_pruned, charts.GREY, "pruned" if is_short else "pruned: at least this", "^"),
     ]:
         charts.dots(axes, numbers[rows], values[rows], color, label, marker)
     if len(failed := numbers[~has_worked & ~is_pruned]):
@@ -51,6 +52,7 @@ def _over_trials(study: ShownStudy) -> Chart:
     charts.whole_numbers(axes.xaxis)
     axes.set_xlabel("trial")
     caption = "Each trial, in the order they finished. A single trial may be lucky."
+    caption += " The values are projected from short trials." * study.winner.is_gain_projected
     if any(trial.origin != "campaign" for trial in study.trials):
         caption += " Production's results are scaled to this input, and its steps are sampled."
     return charts.chart(grid, caption)
@@ -93,6 +95,7 @@ def _leaders(study: ShownStudy) -> Rows:
         remarks = ["baseline"] * bool(points.is_baseline[row])
         remarks += ["confirmed"] * bool(points.confirmed[row])
         remarks += ["predicted"] * (not points.measured[row])
+        remarks += ["projected"] * study.winner.is_gain_projected
         remarks += ["has failed"] * bool(points.failures[row])
         remarks += [f"misses {text}" for text in choice.relaxed]
         value = quantity(goal.objective, goal.sign * ranking.cost[row], ranking.cost_std[row])

@@ -80,6 +80,11 @@ class Winner:
         return any(row is not None and not self.points.measured[row] for row in rows)
 
     @property
+    def is_gain_projected(self) -> bool:
+        rows = (row for row in (self.choice.row, self.baseline_row) if row is not None)
+        return any(self.goal.objective_names() & self.points.intervals(row).keys() for row in rows)
+
+    @property
     def is_baseline_borrowed(self) -> bool:
         """Whether the winner is imported and its baseline is not."""
         row, study = self.baseline_row, self.points.study
@@ -177,5 +182,6 @@ class Winner:
                 "ratio": ratio and ratio.value,
                 "low": ratio and ratio.low,
                 "high": ratio and ratio.high,
+                **({"projected": True} if self.is_gain_projected else {}),
             }
         return fields

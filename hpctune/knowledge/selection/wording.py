@@ -2,7 +2,10 @@
 
 from hpctune.knowledge.points import IMPLAUSIBLE_SPEED_UP, Points
 from hpctune.knowledge.selection.gain import Ratio, Winner
+from hpctune.knowledge.short_trials import CONFIDENCE as PROJECTION_CONFIDENCE
 from hpctune.learning.comparison import CONFIDENCE
+from hpctune.learning.progress.pace import UNSETTLED
+from hpctune.spec.search_space.expressions import Expression
 from hpctune.spec.values import describe
 
 _UNITS = {"time": ("s", 1), "cpu_time": ("s", 1), "max_rss": ("MiB", 2**20)}
@@ -28,6 +31,29 @@ def quantity(metric: str, mean: float, std: float = 0.0) -> str:
     return f"{number(mean / scale)}{spread} {unit}".rstrip()
 
 
+def metric_name(points: Points, row: int, name: str) -> str:
+    """Of a metric, or of an expression over metrics."""
+    intervals = points.intervals(row)
+    is_projected = intervals and Expression(name).names & intervals.keys()
+    return f"projected {name}" if is_projected else name
+
+
+def projection_text(points: Points, row: int) -> str:
+    """Empty if its trials ran to their end."""
+    if not points.short[row]:
+        return ""
+    if not (intervals := points.intervals(row)):
+        return "nothing, since [progress] has no total: time is only how long a short trial ran"
+    ranges = ", ".join(
+        f"{name} {quantity(name, ends['low'])} to {quantity(name, ends['high'])}"
+        for name, ends in intervals.items()
+    )
+    return (
+        f"{ranges} for the whole job ({PROJECTION_CONFIDENCE:.0%} confidence), from short trials. "
+        "That omits pauses too rare to recur in one, and any later change of speed"
+    )
+
+
 def cautions(points: Points, row: int) -> list[str]:
     """For whoever applies this point. They are no reason to stop a job."""
     found = [_IMPLAUSIBLE] * bool(points.implausible[row])
@@ -43,6 +69,8 @@ def doubts(winner: Winner) -> list[tuple[str, str]]:
     found = [("relaxed", text) for text in winner.choice.misses()]
     if points.implausible[row]:
         found.append(("caution", f"this configuration {_IMPLAUSIBLE}"))
+    if (short := points.short[row]) and not short.is_settled:
+        found.append(("caution", UNSETTLED))
     if failures := points.failures[row]:
         found.append(("caution", f"this configuration also failed {failures} time(s)"))
     if not (points.measured[row] or points.reliable[row]):
@@ -110,7 +138,7 @@ def gain_text(winner: Winner) -> str:
     row = winner.choice.row
     best, before = (sign * winner.estimate(each).mean for each in (row, baseline))
     text = (
-        f"{objective} is {_change(winner)}: "
+        f"{'projected ' * winner.is_gain_projected}{objective} is {_change(winner)}: "
         f"{quantity(objective, best)} against {quantity(objective, before)}"
     )
     if winner.is_gain_predicted:

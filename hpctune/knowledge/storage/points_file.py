@@ -8,6 +8,7 @@ import numpy as np
 from hpctune.errors import BadInput
 from hpctune.knowledge.points import Coded, Points, Run
 from hpctune.knowledge.records import Summary
+from hpctune.knowledge.short_trials import ShortTrials
 from hpctune.knowledge.storage.arrays import (
     open_published,
     read_array,
@@ -36,10 +37,9 @@ def write_points(file: h5py.File, points: Points) -> None:
         write_array(group, f"metrics/{name}/std", points.std[name])
     for name in ("input", "node_type", "build"):
         write_coded(group, name, getattr(points, name))
-    if any(points.resources.values):
-        write_coded(group, "resources", points.resources)
-    if any(points.reruns.values):
-        write_coded(group, "reruns", points.reruns)
+    for name in ("resources", "reruns", "short"):
+        if any(getattr(points, name).values):
+            write_coded(group, name, getattr(points, name))
     for name in ("runs", "failures"):
         write_array(group, name, getattr(points, name).astype(np.uint32))
     raised = [name for name in _RARE_FLAGS if getattr(points, name).any()]
@@ -81,6 +81,9 @@ def read_points_if_any(path: Path) -> Points | None:
             reruns=read_coded(group, "reruns", rows, tuple[Run, ...])
             if "reruns" in group
             else Coded([()], np.zeros(rows, np.int64)),
+            short=read_coded(group, "short", rows, ShortTrials | None)
+            if "short" in group
+            else Coded([None], np.zeros(rows, np.int64)),
             mean={m: read_array(group, f"metrics/{m}/mean", rows, float) for m in summary.metrics},
             std={m: read_array(group, f"metrics/{m}/std", rows, float) for m in summary.metrics},
             runs=read_array(group, "runs", rows, np.int64),

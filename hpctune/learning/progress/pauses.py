@@ -13,6 +13,7 @@ from hpctune.spec.search_space.columns import Indices, Numbers
 
 _SHORTEST, _WORTH_WAITING = 0.03, 0.1  # seconds; shorter ones stay in the curve
 _QUIET_SECONDS = 2.0
+_USUAL = 0.3  # a quantile; not the median, since every other interval may hold a pause
 _KINDS = 3  # of pauses, by their length: such as checkpoints, and output
 
 
@@ -43,11 +44,14 @@ def find_pauses(curve: Curve, start: float = 0.0) -> Pauses:
         return Pauses(curve)
     usual = _usual_seconds(curve)
     excess = np.diff(curve.seconds) - usual
-    is_slow = excess > np.maximum(0.2 * usual, 7 * np.median(np.abs(excess)))
+    is_slow = excess > np.maximum(0.2 * usual, 12 * np.quantile(np.abs(excess), _USUAL))
     begins, ends = np.flatnonzero(np.diff(is_slow, prepend=False, append=False)).reshape(-1, 2).T
     lost = np.append(0, np.cumsum(excess))
     lengths = lost[ends] - lost[begins]
-    is_left = (begins > 0) & (curve.work[ends] > start)  # one at the very start is warm-up
+    # Otherwise it is the edge of a slower phase, or at the very start, and so warm-up.
+    costs = np.concatenate([[np.inf], np.diff(curve.seconds) / np.diff(curve.work), [0]])
+    own = (curve.seconds[ends] - curve.seconds[begins]) / (curve.work[ends] - curve.work[begins])
+    is_left = (own > 1.15 * np.maximum(costs[begins], costs[ends + 1])) & (curve.work[ends] > start)
     found = Pauses(curve)
     for _ in range(_KINDS):
         if (longest := lengths[is_left].max(initial=0)) < _SHORTEST:
@@ -76,7 +80,10 @@ def _account(found: Pauses, ends: Indices, lengths: Numbers, start: float) -> No
     )
     if count > 1 and quiet < 1.5 * gaps.mean():  # regular, so count whole cycles
         cost = float(lengths.mean() / gaps.mean())
-        error = cost * float(np.hypot(lengths.std() / lengths.mean(), gaps.std() / gaps.mean()))
+        # A pause may lie anywhere between two lines.
+        unplaced = 0.4 * (places - rest.work[ends - 1]).mean() / math.sqrt(count - 1)
+        spread = math.hypot(gaps.std(), unplaced) / gaps.mean()
+        error = cost * math.hypot(lengths.std() / lengths.mean(), spread)
     elif after > max(1.3 * before, _QUIET_SECONDS):
         if count > 1 and lengths.sum() > _WORTH_WAITING * count:
             found.ceased_at = max(found.ceased_at, float(places[-1]))
@@ -91,11 +98,11 @@ def _account(found: Pauses, ends: Indices, lengths: Numbers, start: float) -> No
 
 
 def _usual_seconds(curve: Curve) -> Numbers:
-    """For each interval, by the median cost of those around it."""
+    """For each interval, by the cost of those around it."""
     amounts = np.diff(curve.work)
     costs, count = np.diff(curve.seconds) / amounts, curve.intervals
     width = min(max(count // 8 * 2 + 1, 7), count)
     starts = np.arange(0, count - width + 1, max(width // 16, 1))
-    medians = np.median(costs[starts[:, None] + np.arange(width)], axis=1)
-    usual: Numbers = np.interp(np.arange(count), starts + width // 2, medians) * amounts
+    levels = np.quantile(costs[starts[:, None] + np.arange(width)], _USUAL, axis=1)
+    usual: Numbers = np.interp(np.arange(count), starts + width // 2, levels) * amounts
     return usual

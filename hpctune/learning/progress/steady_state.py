@@ -9,15 +9,15 @@ from hpctune.learning.progress.pace import Stretch
 from hpctune.learning.progress.pauses import Pauses, find_pauses
 
 _TAIL = 0.6  # of a trial's duration, which is to be steady
-_SHORTEST, _LONGEST = 2.0, 4.0  # seconds of a stretch
+_SHORTEST = 2.0  # seconds of a stretch
 _PRECISION = 0.025
 
 
-def is_steady(pauses: Pauses, patience: float = 1.0) -> bool:
-    """The precision that it asks for falls with `patience`, the time watched over the least."""
+def is_steady(pauses: Pauses, slack: float) -> bool:
+    """`slack` times the usual error will do."""
     blocks = pauses.rest.tail(_TAIL).blocks()
     error = math.hypot(blocks.error * blocks.cost, pauses.error) / (blocks.cost + pauses.cost)
-    return not blocks.has_trend and error < _PRECISION * math.sqrt(patience)
+    return not blocks.has_trend and error < _PRECISION * slack
 
 
 def warm_up_end(curve: Curve, amount: float, tolerance: float) -> float:
@@ -28,17 +28,20 @@ def warm_up_end(curve: Curve, amount: float, tolerance: float) -> float:
     starts = curve.work[:count]
     # A short part that is far off is warm-up, even if others make up for it.
     is_off = np.abs(np.log(curve.costs(starts, amount / 8) / steady)) > 0.2 + 5 * tail.deviation
-    first = min(int(np.flatnonzero(is_off).max(initial=-1)) + 1, count - 1)
+    first = 0
+    if is_off.any():  # there is a warm-up, so it is worth leaving all of it out
+        first = min(int(np.searchsorted(starts, starts[is_off][-1] + amount / 8)), count - 1)
+        tolerance /= 2
     misses = np.abs(curve.costs(starts[first:], amount) / steady - 1)
     return float(starts[first + np.argmax(misses <= max(tolerance, misses.min()))])
 
 
-def choose_stretch(curve: Curve, is_settled: bool, total: float | None) -> Stretch:
+def choose_stretch(curve: Curve, is_settled: bool, total: float | None, longest: float) -> Stretch:
     """The earliest and shortest that stands for the whole curve, since every trial pays for it."""
     pauses = find_pauses(curve)
     rest, tail = pauses.rest, pauses.rest.tail(_TAIL)
     blocks = tail.blocks()
-    seconds = min(max(tail.duration * (blocks.error / _PRECISION) ** 2, _SHORTEST), _LONGEST)
+    seconds = min(max(tail.duration * (blocks.error / _PRECISION) ** 2, _SHORTEST), longest)
     lines = min(2 if blocks.deviation < 0.05 else 3, tail.intervals)
     amount = max(seconds / (tail.cost + pauses.cost), lines * tail.amount / tail.intervals)
     if is_settled:
@@ -51,7 +54,7 @@ def choose_stretch(curve: Curve, is_settled: bool, total: float | None) -> Stret
             ]
         )
         amount = max(
-            float(np.interp(rest.seconds_at(start) + _LONGEST, rest.seconds, rest.work)) - start,
+            float(np.interp(rest.seconds_at(start) + longest, rest.seconds, rest.work)) - start,
             lines * rest.amount / rest.intervals,
         )
     start = min(start, float(rest.work[-2]))
@@ -65,12 +68,12 @@ def choose_stretch(curve: Curve, is_settled: bool, total: float | None) -> Stret
         end=end,
         seconds=watched + 0.5 if is_by_clock else 0.0,
         is_settled=is_settled,
-        job_ratio=job_ratio(pauses, start, end, total),
+        job_ratio=job_ratio(pauses, start, end, None if is_settled else total),
     )
 
 
 def job_ratio(pauses: Pauses, start: float, end: float, total: float | None) -> tuple[float, float]:
-    """Bounds on the whole job's cost over this stretch's. A trend may stop, or it may go on."""
+    """Bounds on the job's cost over this stretch's. A trend may stop, or go on until `total`."""
     tail = pauses.rest.tail(_TAIL)
     blocks, own = tail.blocks(), float(pauses.rest.costs(start, end - start))
     margin = 2 * blocks.error

@@ -16,18 +16,24 @@ from hpctune.learning.progress.steady_state import (
 )
 
 CLEARLY_BEHIND = 1.15
-_FIRST_SECONDS, _FIRST_INTERVALS = 5.0, 4  # the least that a study's first trial is watched
-_PATIENCE = 4  # times that, until its rate counts as unsettled
-_LONGEST = 12  # times that, for a slow trial which may not be pruned
+_FIRST_SECONDS, _FIRST_INTERVALS = 5.0, 3  # the least that a study's first trial is watched
+_PATIENCE, _PATIENT_INTERVALS = 5, 7  # longest stretches, until a rate counts as unsettled
+_LONGEST_STRETCH, _STRETCHES_ALLOWED = 4.0, 40  # seconds, unless that many would not fit
 _CHECK_SECONDS = 0.1
 _MACHINE = 0.03  # no few seconds tell a machine's speed over hours any better
 _T_90 = (6.31, 2.92, 2.35, 2.13, 2.02, 1.94, 1.89)  # Student's t, by degrees of freedom
 
 
 class RateWatch:
-    """All seconds count from the command's start. The first trial of a study has no `pace`."""
+    """All seconds count from the command's start. The first trial of a study has no `pace`.
 
-    def __init__(self, total: float | None, pace: Pace | None, may_prune: bool) -> None:
+    With an `allowance`, the seconds for the whole campaign, it makes do with shorter looks.
+    """
+
+    def __init__(
+        self, total: float | None, pace: Pace | None, may_prune: bool, allowance: float = math.inf
+    ) -> None:
+        self._longest = min(max(allowance / _STRETCHES_ALLOWED, 1.0), _LONGEST_STRETCH)
         self._total, self._pace = total, pace
         self._needed = pace.rate if pace and may_prune else 0.0
         self._arrivals = Arrivals()
@@ -65,7 +71,7 @@ class RateWatch:
         elif has_ended:
             stretch = self._whole(curve)
         else:
-            stretch = choose_stretch(curve, self._verdict == "settled", self._total)
+            stretch = choose_stretch(curve, self._verdict == "settled", self._total, self._longest)
         pauses = find_pauses(curve, stretch.start)
         start, end = self._own_stretch(pauses.rest, stretch)
         if self._verdict == "behind":  # it may have been in one long pause
@@ -104,13 +110,22 @@ class RateWatch:
 
     def _lead(self, curve: Curve) -> Verdict:
         """The first trial is watched for longer, to learn what the others may leave out."""
-        if _watched(Pauses(curve)) < 1 or (watched := _watched(pauses := find_pauses(curve))) < 1:
+        least = min(_FIRST_SECONDS, 3 * self._longest)
+        if curve.duration < least or curve.intervals < _FIRST_INTERVALS:
             return "go on"
-        if is_steady(pauses, watched):
-            start = choose_stretch(curve, True, None).start
-            if watched >= _PATIENCE or not find_pauses(curve, start).is_undecided:
+        if (pauses := find_pauses(curve)).duration < least:
+            return "go on"
+        watched = min(pauses.duration / least, curve.intervals / _FIRST_INTERVALS)
+        # Noise that goes by the work cancels in comparisons, so only a projection needs precision.
+        if is_steady(pauses, math.sqrt(watched) * (1 if self._total else 2)):
+            start = choose_stretch(curve, True, None, self._longest).start
+            if self._is_overdue(pauses) or not find_pauses(curve, start).is_undecided:
                 return "settled"
-        return "unsettled" if watched >= _PATIENCE else "go on"
+        return "unsettled" if self._is_overdue(pauses) else "go on"
+
+    def _is_overdue(self, pauses: Pauses, factor: int = 1) -> bool:
+        has_lines = pauses.rest.intervals >= _PATIENT_INTERVALS
+        return has_lines and pauses.duration >= factor * _PATIENCE * self._longest
 
     def _whole(self, curve: Curve) -> Stretch:
         pauses = find_pauses(curve)
@@ -126,10 +141,9 @@ class RateWatch:
             start = self._own_stretch(pauses.rest, stretch)[0]
             has_run = done >= start + (stretch.end - stretch.start) * (1 - 1e-9)
             is_known = has_run and curve.duration >= stretch.seconds and not pauses.is_undecided
-            if is_known or _watched(pauses) >= (_PATIENCE if done >= stretch.end else _LONGEST):
+            if is_known or self._is_overdue(pauses, 1 if done >= stretch.end else 3):
                 return "settled" if stretch.is_settled else "unsettled"
-        is_behind = self._needed and done < stretch.end and self._is_behind(pauses, stretch)
-        return "behind" if is_behind else "go on"
+        return "behind" if self._needed and self._is_behind(pauses, stretch) else "go on"
 
     def _own_stretch(self, rest: Curve, stretch: Stretch) -> tuple[float, float]:
         """The study's, unless this configuration takes longer to warm up."""
@@ -138,17 +152,18 @@ class RateWatch:
         if start >= own.work[-1]:  # it has not got that far
             start = float(rest.tail(0.5).work[0])
         elif self._pace and stretch.is_settled and not stretch.is_whole and own.intervals > 2:
-            latest = own.tail(0.25).cost * stretch.job_ratio[1]
-            if own.costs(start, amount) > 1.1 * latest:
+            latest = own.tail(0.4).blocks()
+            noise = 0.02 + 2 * latest.deviation if latest.count > 3 else 0.1
+            if own.costs(start, amount) * stretch.job_ratio[0] > (1 + noise) * latest.cost:
                 start = max(start, _speeds_up_at(own))
         return start, min(start + amount, float(own.work[-1]))
 
     def _is_behind(self, pauses: Pauses, stretch: Stretch) -> bool:
         rest, allowed = pauses.rest, CLEARLY_BEHIND / self._needed
-        own = rest.between(stretch.start)
-        seconds = float(rest.seconds[-1]) - rest.seconds_at(stretch.start)
-        latest = (own if seconds else rest).tail(0.3).cost
-        if latest + pauses.cost < allowed or rest.duration < stretch.seconds:
+        own = rest.between(stretch.start, stretch.end)
+        seconds = float(own.seconds[-1]) - rest.seconds_at(stretch.start)
+        latest = (rest.between(stretch.start) if seconds else rest).tail(0.3).cost
+        if latest + pauses.cost < allowed:
             return False
         if not seconds:  # it is still short of the stretch
             return rest.duration > 1 + stretch.seconds + stretch.end * allowed
@@ -168,12 +183,6 @@ class RateWatch:
             return False
         leaders = stretch.seconds + stretch.end / self._needed
         return now - seconds[-1] > 5 + 3 * max(leaders, np.diff(seconds).max(initial=0))
-
-
-def _watched(pauses: Pauses) -> float:
-    """In units of the least that a first trial takes."""
-    lines = pauses.rest.intervals
-    return min(pauses.duration / _FIRST_SECONDS, max(lines / _FIRST_INTERVALS, (lines - 3) / 2))
 
 
 def _speeds_up_at(curve: Curve) -> float:

@@ -123,6 +123,7 @@ STEADY = {
     "all at once": Program(startup=3, warm_seconds=1, buffer_lines=10, pauses=((80, 0.3),)),
     "a line a second": Program(lines_every=100),
     "few lines and pauses": Program(lines_every=50, pauses=((150, 0.5),)),
+    "a pause at every other line": Program(lines_every=50, pauses=((100, 0.4),)),
     "a line in 20 s": Program(step=20, total=500, noise=0.03),
     "noisy steps": Program(noise=0.5),
     "restless machine": Program(wander=0.04),
