@@ -50,10 +50,11 @@ class Formula:
         """Nor this."""
 
 
-def explore(project, text, function, workers=1, node_type="here", **hooks):
+def explore(project, text, function, workers=1, node_type="here", kind=Formula, **hooks):
     """The executor, with the `history` that the campaign left in the project's knowledge base."""
     campaign = load_campaign(project.write('command = "true"\n' + textwrap.dedent(text)))
-    executor = Formula(function, workers, node_type)
+    executor = kind(function, workers, node_type)
+    executor.campaign = campaign
     with Store(project.kb) as store:
         record_plan(store, campaign, Revision(campaign))
         Loop(

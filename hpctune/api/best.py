@@ -47,8 +47,11 @@ class Best:
     build_dir: str | None = None
     sbatch: list[str] = field(default_factory=list)
     projected: bool = False  # `time` and `node_hours`, from short trials
-    intervals: dict[str, dict[str, float]] = field(default_factory=dict)  # theirs: low and high
     settled: bool = True  # the rate in those trials
+    time_low: float | None = None  # the ends of the projections' 90% intervals
+    time_high: float | None = None
+    node_hours_low: float | None = None
+    node_hours_high: float | None = None
     _words: str = field(repr=False, compare=False)
 
     def __str__(self) -> str:

@@ -15,6 +15,7 @@ from hpctune.interop.measurements.export import observation_row, point_rows, wit
 from hpctune.knowledge.history import load_history
 from hpctune.knowledge.selection.nearest_input import InputNeeded
 from hpctune.knowledge.selection.query import Query, ask
+from hpctune.knowledge.short_trials import PROJECTION_COLUMNS
 from hpctune.knowledge.storage.versions import check_format
 from hpctune.spec.files.table import OBSERVATION_COLUMNS, POINT_COLUMNS
 from hpctune.spec.values import Value, as_text
@@ -116,9 +117,10 @@ def _flat(rows: Sequence[Row], others: Iterable[str]) -> list[Row]:
         for name in dict.fromkeys(name for row in rows for name in row[group]):
             column = f"{group}:{name}" if prefix + name in columns else prefix + name
             columns[column] = group, name, gap
+    others = (*others, *PROJECTION_COLUMNS * any("projected" in row for row in rows))
     own = {f"trial:{name}" if name in columns else name: name for name in others}
     return [
         {column: row[group].get(name, gap) for column, (group, name, gap) in columns.items()}
-        | {column: row[name] for column, name in own.items()}
+        | {column: row.get(name) for column, name in own.items()}
         for row in rows
     ]

@@ -8,7 +8,7 @@ from datetime import timedelta
 
 from hpctune.campaign.loop.progress import Progress
 from hpctune.knowledge.records import Observation
-from hpctune.knowledge.selection.wording import quantity
+from hpctune.knowledge.selection.wording import metric_name, quantity
 from hpctune.spec.values import describe
 
 _log = logging.getLogger(__name__)
@@ -87,5 +87,7 @@ def _described(progress: Progress) -> str:
         value = quantity(objective, best.goal.sign * best.estimate(row).mean)
         setting = describe(best.points.configuration(row) | best.points.input[row])
         missing = " (misses a constraint)" if best.choice.relaxed else ""
-        parts.append(f"best {objective} {value}{missing} at {setting}")
+        parts.append(
+            f"best {metric_name(best.points, row, objective)} {value}{missing} at {setting}"
+        )
     return ", ".join(filter(None, parts))

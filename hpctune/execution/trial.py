@@ -1,5 +1,6 @@
 """What passes between the campaign loop and an executor."""
 
+import math
 import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -41,6 +42,7 @@ class Trial:
     nodes: dict[str, int] = field(default_factory=dict)  # for its Slurm steps, with their CPUs
     id: str = field(default_factory=lambda: uuid.uuid4().hex)
     pace: Pace | None = None  # with [progress], once the study's first trial has run
+    allowance: float = math.inf  # seconds for this whole run of the campaign
 
 
 @dataclass(frozen=True, kw_only=True)

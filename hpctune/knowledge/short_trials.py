@@ -12,6 +12,11 @@ from hpctune.spec.trial.metrics import NODE_HOURS
 
 PROJECTED = ("time", NODE_HOURS)
 CONFIDENCE = 0.9
+PROJECTION_COLUMNS = (
+    "projected",
+    "settled",
+    *(f"{name}_{end}" for name in PROJECTED for end in ("low", "high")),
+)
 
 
 class ShortTrials(Struct, frozen=True, omit_defaults=True):
@@ -27,8 +32,11 @@ class ShortTrials(Struct, frozen=True, omit_defaults=True):
         return {name: {"low": low * means[name], "high": high * means[name]} for name in known}
 
     def fields(self, means: Mapping[str, float]) -> dict[str, Any]:
+        """A value for each of `PROJECTION_COLUMNS`."""
         intervals = self.intervals(means)
-        return {"projected": bool(intervals), "intervals": intervals, "settled": self.is_settled}
+        ends = {f"{name}_{end}": v for name in intervals for end, v in intervals[name].items()}
+        marks = {"projected": bool(intervals), "settled": self.is_settled}
+        return dict.fromkeys(PROJECTION_COLUMNS) | marks | ends
 
 
 def is_short(observation: Observation) -> bool:

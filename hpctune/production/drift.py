@@ -38,7 +38,8 @@ def find_drift(
         for is_beyond in (is_off & np.isfinite(logs) & (sign * logs > 0) for sign in (1, -1)):
             if is_beyond.mean() >= _AGREEING:
                 factors[metric] = float(np.exp(np.median(logs[is_beyond])))
-                since += [recent[is_beyond.argmax()].time] * (metric in summary.goal.names() or has_short)
+                if has_short or metric in summary.goal.names():
+                    since.append(recent[is_beyond.argmax()].time)
     if has_short and "rate" in factors:
         factors |= {name: 1 / factors["rate"] for name in PROJECTED if name in summary.metrics}
     return (min(since), factors) if since else None

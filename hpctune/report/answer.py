@@ -144,7 +144,10 @@ def _comparison(winner: Winner) -> Rows:
     rows = [row] if baseline is None or winner.is_baseline else [row, baseline]
     knobs = [[name, *(as_text(knob[at]) for at in rows)] for name, knob in points.knobs.items()]
     metrics = [
-        [metric_name(points, row, name), *(_metric(name, **points.metrics(at)[name]) for at in rows)]
+        [
+            metric_name(points, row, name),
+            *(_metric(name, **points.metrics(at)[name]) for at in rows),
+        ]
         for name in winner.metrics()
     ]
     return Rows(

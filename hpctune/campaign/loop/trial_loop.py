@@ -264,7 +264,7 @@ class Loop:
         planner = self._planners.get((worker.node_type, key_of(order.input)))
         if planner and planner.paces:
             pace = planner.paces.of(order.knobs, worker.host, order.phase == "explore")
-            trial = replace(trial, pace=pace)
+            trial = replace(trial, pace=pace, allowance=self._allowance.seconds)
         self._running[team[0]] = order, trial, team, self._clock()
         self._crashes.note_start(order, worker)
         self._executor.start(team[0], trial)

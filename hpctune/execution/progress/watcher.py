@@ -36,6 +36,7 @@ class Terms:
     may_end: bool = True  # a user's real run is never ended
     keeps_buffers: bool = False
     spent: float = 0.0  # seconds, by an earlier attempt
+    allowance: float = math.inf
 
 
 class PrintsTooFast(Exception):
@@ -68,7 +69,7 @@ class ProgressWatcher:
         has_ranks = bool(recipe.invocations.launchers or (launch and launch.size.tasks != 1))
         self.total = self._progress.total_for(values)
         self.counter = WorkCounter(self._progress.compile(), self.total, has_ranks)
-        self._rates = RateWatch(self.total, pace, may_prune=may_end and pace is not None)
+        self._rates = RateWatch(self.total, pace, may_end, terms.allowance)
         self._shared = SharedMetrics(recipe, output, self.counter)
         self._tails = [Tail(source) for source in output.sources(self._progress)]
         self._other_tails = [Tail(stream) for stream in output.streams if self._progress.file]

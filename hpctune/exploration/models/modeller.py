@@ -20,6 +20,7 @@ from hpctune.learning.search.goal_evaluator import GoalEvaluator
 from hpctune.spec.schema import SearchTable
 from hpctune.spec.search_space.space import Space
 from hpctune.spec.trial.metrics import BUILT_IN_METRICS, MONITORS, NODE_HOURS
+from hpctune.spec.trial.progress import PROGRESS_METRICS
 from hpctune.spec.values import Input, Key, key_of
 
 
@@ -131,5 +132,7 @@ def _deciding_metrics(history: History) -> list[str]:
     unasked = set() if summary.revision == IMPORTED else {*BUILT_IN_METRICS, NODE_HOURS}
     if "step" in history.origins():
         unasked.update(MONITORS)
+    if any(observation.stretch for observation in history.observations()):
+        unasked.update(PROGRESS_METRICS)
     unasked -= summary.goal.plain_names()
     return [name for name in summary.metrics if name not in unasked]

@@ -11,6 +11,7 @@ from hpctune.errors import BadInput, blame, unknown
 from hpctune.interop.measurements.names import FIELD, KNOB, METRIC, Names
 from hpctune.interop.measurements.rows import Measurements, Row, cleaned, measured_number
 from hpctune.knowledge.records import Status
+from hpctune.knowledge.short_trials import PROJECTION_COLUMNS
 from hpctune.spec.files.cells import from_cell
 from hpctune.spec.files.table import OBSERVATION_COLUMNS, POINT_COLUMNS, Table
 from hpctune.spec.search_space.knobs import Domain
@@ -63,6 +64,7 @@ def read_csv(text: str, names: Names, domains: Mapping[str, Domain]) -> Measurem
         "csv", list(layout.knobs), list(layout.fields), list(layout.metrics), [], names_goal=True
     )
     found.are_points = "measured" in layout.remarks
+    found.has_projections = bool(table.export_columns) and any(remarks("projected", _truth, False))
     for knobs, fields, metrics, stds, status, reason, host, is_measured, is_reliable in zip(
         by_row({name: values(name, at) for name, at in layout.knobs.items()}),
         by_row({name: values(name, at) for name, at in layout.fields.items()}),
@@ -96,6 +98,7 @@ def _layout(table: Table, names: Names) -> _Layout:
     else:
         raise BadInput("the header has no metric; name the columns of results like metric:time")
     knobs_lead = any(texts[at] and not prefixes[at] for at in range(first_metric))
+    own = OBSERVATION_COLUMNS + POINT_COLUMNS + PROJECTION_COLUMNS * bool(table.export_columns)
 
     for at, (prefix, text) in enumerate(zip(prefixes, texts, strict=True)):
         if table.is_blank(at) or prefix == "std":
@@ -108,7 +111,7 @@ def _layout(table: Table, names: Names) -> _Layout:
             layout.metrics[names.add(METRIC, text)] = at
         elif prefix == "feature":
             layout.fields[names.add(FIELD, text)] = at
-        elif prefix or (may_trail and text.lower() in (*OBSERVATION_COLUMNS, *POINT_COLUMNS)):
+        elif prefix or (may_trail and text.lower() in own):
             layout.remarks[text.lower()] = at
         elif may_trail and knobs_lead:
             _log.warning("left out the column %r; if it is a knob, put it before the metrics", text)

@@ -8,6 +8,7 @@ import msgspec
 from hpctune.knowledge.points import Points
 from hpctune.knowledge.records import Observation, Verdict
 from hpctune.knowledge.selection.ranking import node_type_name
+from hpctune.knowledge.short_trials import PROJECTION_COLUMNS, ShortTrials, short_trials_of
 from hpctune.spec.files.cells import to_cell, write_rows
 from hpctune.spec.files.table import OBSERVATION_COLUMNS, POINT_COLUMNS
 from hpctune.spec.values import Value
@@ -18,6 +19,10 @@ def observation_fields(observation: Observation) -> dict[str, Any]:
     del fields["command"]  # digests, which tell a reader nothing
     if recording := fields.pop("recording"):
         fields["recording"] = msgspec.json.decode(recording)
+    if not fields["stretch"]:
+        del fields["stretch"]
+    else:
+        fields |= (short_trials_of([observation]) or ShortTrials()).fields(observation.metrics)
     leading = {name: fields.pop(name) for name in ("knobs", "input", "metrics", "status", "host")}
     return leading | {"finished": fields.pop("time")} | fields
 
@@ -56,14 +61,16 @@ def write_observations_csv(
         "metrics": list(dict.fromkeys(name for o in observations for name in o.metrics)),
         "std": list(dict.fromkeys(name for o in observations for name in o.std)),
     }
-    _write_csv(map(observation_row, observations), names, OBSERVATION_COLUMNS, output)
+    others = OBSERVATION_COLUMNS + PROJECTION_COLUMNS * any(o.stretch for o in observations)
+    _write_csv(map(observation_row, observations), names, others, output)
 
 
 def write_points_csv(points: Points, output: IO[str]) -> None:
     summary = points.summary
     names = {"knobs": summary.knobs, "input": summary.input_fields}
     names |= {"metrics": summary.metrics, "std": summary.metrics}
-    _write_csv(map(with_std_apart, point_rows(points)), names, POINT_COLUMNS, output)
+    others = POINT_COLUMNS + PROJECTION_COLUMNS * any(points.short.values)
+    _write_csv(map(with_std_apart, point_rows(points)), names, others, output)
 
 
 def write_verdicts_csv(verdicts: Iterable[Verdict], output: IO[str]) -> None:
@@ -83,7 +90,7 @@ def _write_csv(
 
     def cells(row: Mapping[str, Any]) -> list[str]:
         named = [_cell(row[group].get(name), group == "metrics") for group, name in columns]
-        return named + [_cell(None if row[name] == "" else row[name]) for name in others]
+        return named + [_cell(None if row.get(name) == "" else row.get(name)) for name in others]
 
     write_rows(map(cells, rows), output)
 

@@ -71,6 +71,8 @@ def import_file(request: ImportRequest) -> Imported:
             kb.stem,
         )
     outside = matching.warn_of_misfits(found, rows, campaign) if campaign and rows else 0
+    if found.has_projections:
+        _log.warning("the file's times are projected from short trials, and lose that mark here")
     if rows and all(row.status != "ok" for row in found.rows):
         _log.warning("no row has succeeded: %s", found.rows[0].reason)
 

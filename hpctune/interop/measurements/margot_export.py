@@ -58,6 +58,8 @@ def _usable(points: Points, node_type: str | None) -> Mask:
     unreliable = rows & ~points.reliable & ~points.is_baseline
     if unreliable.any():
         _log.warning("left out %d point(s) that also failed", unreliable.sum())
+    if any(short and short.bounds for short in points.short.values):
+        _log.warning("the times are projected from short trials, which this format cannot say")
     usable: Mask = rows & ~unreliable
     return usable
 

@@ -25,6 +25,7 @@ class _Entry(Struct):
     host: str = ""
     measured: bool = True
     reliable: bool = True
+    projected: bool = False
 
 
 def chosen_block(blocks: Collection[str], wanted: str | None) -> str:
@@ -71,6 +72,7 @@ def _read(form: str, content: object, block: str, names: Names) -> Measurements:
     found = Measurements(form, [*knobs.values()], [*fields.values()], [*metrics.values()], [])
     found.are_points = first.status is None
     for number, entry in enumerate(entries):
+        found.has_projections |= entry.projected
         if not (entry.measured and entry.reliable):
             found.skipped["unreliable" if entry.measured else "predicted"] += 1
             continue

@@ -39,6 +39,7 @@ class Measurements:
     are_points: bool = False  # means, rather than single runs
     distance: Distance = "log"
     skipped: Counter[str] = field(default_factory=Counter)  # by why they are no measurements
+    has_projections: bool = False
 
 
 def measured_number(text: str) -> float | None:

@@ -89,6 +89,8 @@ class RateWatch:
             time = startup + self._total * cost
             low, high = _bounds(pauses, start, end, stretch.job_ratio)
             interval = (startup + self._total * cost * low, startup + self._total * cost * high)
+        elif has_ended:
+            stretch = replace(stretch, is_whole=True)
         return Reading(
             rate=1 / cost,
             startup=startup,

@@ -7,9 +7,13 @@ from dataclasses import dataclass, replace
 from itertools import count
 
 import numpy as np
+from msgspec import structs
 
+from hpctune.execution.trial import Outcome
 from hpctune.learning.progress.pace import Pace, Reading, Verdict
 from hpctune.learning.progress.watch import RateWatch
+
+from formula import Formula
 
 POLL_SECONDS = 0.05
 
@@ -61,7 +65,9 @@ class Program:
             seconds *= 3 if now < self.startup + self.warm_seconds else 1
             kept = math.exp(-seconds)
             level = kept * level + math.sqrt(1 - kept**2) * rng.gauss()
-            now += seconds * math.exp(rng.gauss(-(self.noise**2) / 2, self.noise) + self.wander * level)
+            now += seconds * math.exp(
+                rng.gauss(-(self.noise**2) / 2, self.noise) + self.wander * level
+            )
             yield now, self.first + done
             now += sum(length for every, length in self.pauses if done % every == 0)
             if now > due:
@@ -83,8 +89,13 @@ class Trial:
         return low <= seconds <= high
 
 
-def replay(lines: Iterable[tuple[float, float]], total: float | None, pace: Pace | None) -> Trial:
-    watch, polls, seconds = RateWatch(total, pace, True), count(0, POLL_SECONDS), 0.0
+def replay(
+    lines: Iterable[tuple[float, float]],
+    total: float | None,
+    pace: Pace | None = None,
+    allowance: float = math.inf,
+) -> Trial:
+    watch, polls, seconds = RateWatch(total, pace, True, allowance), count(0, POLL_SECONDS), 0.0
     now = next(polls)
     for seconds, work in lines:
         while now < seconds:
@@ -97,6 +108,39 @@ def replay(lines: Iterable[tuple[float, float]], total: float | None, pace: Pace
 
 def run(program: Program, pace: Pace | None = None, seed: int = 0) -> Trial:
     return replay(program.lines(seed), program.total, pace)
+
+
+class Programs(Formula):
+    """An executor whose function gives a Program, or one and further metrics."""
+
+    trials = ()
+
+    def start(self, worker, trial):
+        program = self.function(**trial.knobs, **trial.input)
+        program, more = program if isinstance(program, tuple) else (program, {})
+        self.trials = (*self.trials, trial)
+        total = self.campaign.recipe.progress.total_for(trial.input)
+        ran = replay(program.lines(len(self.trials)), total, trial.pace, trial.allowance)
+        reading, time = ran.reading, ran.reading.time or ran.elapsed
+        metrics = {"time": time, "cpu_time": ran.elapsed, "max_rss": 1e6, "elapsed": ran.elapsed}
+        metrics |= {"rate": reading.rate, "startup": reading.startup, "node_hours": time / 3600}
+        outcome = Outcome(
+            status="pruned" if ran.verdict == "behind" else "ok",
+            metrics={name: (metrics | more)[name] for name in self.campaign.metrics},
+            stretch=structs.replace(reading.stretch, elapsed=ran.elapsed),
+        )
+        self.running[worker] = self.now + ran.elapsed, outcome
+
+    def cut(self, worker, seconds):
+        raise AssertionError("its progress ends a trial")
+
+    def wait(self, timeout):
+        if not self.running:
+            return None
+        self.busy.append(len(self.running))
+        worker = min(self.running, key=lambda each: self.running[each][0])
+        self.now, outcome = self.running.pop(worker)
+        return worker, outcome
 
 
 STEADY = {
