@@ -61,7 +61,10 @@ def tuning_for(
     **options: Any,
 ) -> "Tuning":
     # Not at the top: a job must be able to run untuned when numpy cannot be loaded.
+    from hpctune.guard.calling_shell import calling_shell
+    from hpctune.launch.delivery.scripts import calling_script
     from hpctune.launch.survey import Survey
+    from hpctune.launch.thread_options import thread_options
     from hpctune.launch.tuning import tune
     from hpctune.slurm.allocation import current_allocation, is_on_allocated_node
 
@@ -71,4 +74,7 @@ def tuning_for(
         request.kbs and current_allocation() and not is_on_allocated_node()
     ):  # in the shell of salloc
         node_type = Survey(_SURVEY_SECONDS, may_assume_own=True).node_type
-    return tune(request, placeholders, starts_programs, node_type, command)
+    is_for_caller = request.kbs and starts_programs and not command  # as `hpctune env` is
+    script = calling_script(*calling_shell()[:2])[0] if is_for_caller else ""
+    options_of_script = thread_options(script=script)
+    return tune(request, placeholders, starts_programs, node_type, command, options_of_script)

@@ -160,7 +160,10 @@ def _are_separate(words: "Sequence[str]") -> bool:
     names = text.replace("=", " ").split()
     has_script = "{" in text and "SH " in " ".join(text.split()) + " "
     exports = any(len(name) > 4 and "--EXPORT".startswith(name) for name in names)  # abbreviated
-    return not (has_script or exports or "APPTAINER" in text or "SINGULARITY" in text)
+    fixes_threads = "MDRUN" in text or " OMP " in text or " ON T " in text  # launch.thread_options
+    return not (
+        has_script or exports or fixes_threads or "APPTAINER" in text or "SINGULARITY" in text
+    )
 
 
 def _free_positions(words: "Sequence[str]") -> set[int]:

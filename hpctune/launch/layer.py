@@ -16,6 +16,8 @@ from hpctune.knowledge.storage.paths import find_build
 from hpctune.launch.allocation_fit import guessed_tasks, knobs_set_by_job, size_here, suiting_rows
 from hpctune.launch.choices import JobChoice
 from hpctune.launch.job_size import launchable_rows, widened
+from hpctune.launch.thread_options import VARIABLE as THREADS
+from hpctune.launch.thread_options import ThreadOption
 from hpctune.slurm.allocation import current_allocation
 from hpctune.spec.search_space.columns import Mask
 from hpctune.spec.trial.placeholders import Template
@@ -33,6 +35,7 @@ class Job:
     all_knobs: bool
     launches: bool  # with {launch}, now or in another of its commands
     command: Sequence[str] = ()
+    thread_options: Sequence[ThreadOption] = ()
 
 
 @dataclass(frozen=True)
@@ -95,6 +98,10 @@ def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
             raise BadInput(f"the winner's build is no longer in {summary.builds}")
         for variable, value in env.items():
             variables[variable] = value.fill({**job.defaults, **job.input, **values})
+        if THREADS in variables and (option := _contradicting(job, variables[THREADS])):
+            raise BadInput(
+                f"{option.written}, and this job's choice has {THREADS}={variables[THREADS]}"
+            )
         sizing, measured = summary.sizing, points.input[row] | knobs
         size = size_here(sizing, measured, job.input) if sizing else None
         if sizing and not size and "launch" in job.placeholders:
@@ -105,6 +112,11 @@ def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
     doubts: list[str] = []
     warnings = [f"{kb}: {text}" for text in cautions(points, row)]
     warnings += (f"{kb}: {t}" for t in program_cautions(summary.programs, node_type, job.command))
+    if job.thread_options and THREADS in env and env[THREADS].names:
+        warnings.append(
+            f"{kb}: {job.thread_options[0].written}, so only configurations with that {THREADS} "
+            f"were considered (to tune it, write ${THREADS} there, and do not set it)"
+        )
     misses = (f"{kb}: {text}; using the closest" for text in choice.misses())
     (warnings if choice.avoids_failures or keeps_size else doubts).extend(misses)
     if held and points.is_baseline[row] and not is_recalled:
@@ -198,10 +210,31 @@ def _runnable(points: Points, considered: Mask, job: Job, held: list[str], rows:
             f"nothing here passes on {', '.join(held)}, and no trial succeeded with the "
             "baseline's value for that (add --all-knobs if your script does it)"
         )
+    if job.thread_options and THREADS in points.summary.env:
+        rows = _agreeing(points, job, rows)
     if job.launches:
         rows = launchable_rows(points, considered, job.input, rows)
     # Such a script may use $HPCTUNE_BUILD_DIR, or {build_dir} in a later command.
     return _built_if_any(points, rows) if job.all_knobs else rows
+
+
+def _agreeing(points: Points, job: Job, rows: Mask) -> Mask:
+    """The rows whose OMP_NUM_THREADS is what the program's own options ask for."""
+    template, agreeing = Template(points.summary.env[THREADS]), rows.copy()
+    given = {**dict.fromkeys(template.names, ""), **job.defaults, **job.input}
+    for row in rows.nonzero()[0].tolist():
+        if option := _contradicting(job, template.fill(given | points.configuration(row))):
+            agreeing[row], last = False, option
+    if rows.any() and not agreeing.any():
+        raise BadInput(
+            f"{last.written}, and no configuration is known to have that {THREADS} "
+            f"(write ${THREADS} there, and do not set it)"
+        )
+    return agreeing
+
+
+def _contradicting(job: Job, threads: str) -> ThreadOption | None:
+    return next((option for option in job.thread_options if threads not in option.counts), None)
 
 
 def _has_build(points: Points) -> Mask:

@@ -4,7 +4,7 @@ import json
 import logging
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from hpctune import machine
@@ -19,6 +19,7 @@ from hpctune.launch.containers import container_variables, overridden
 from hpctune.launch.job_size import idle_nodes
 from hpctune.launch.layer import Job, Layer, baseline_values, choose_layer
 from hpctune.launch.request import Request
+from hpctune.launch.thread_options import ThreadOption, thread_options
 from hpctune.launch.threads.policy import plan_threads
 from hpctune.learning.threads.models import ThreadModels
 from hpctune.shared_storage import fresh
@@ -55,14 +56,18 @@ def tune(
     starts_programs: bool = True,
     node_type: Callable[[], str] | None = None,
     command: Sequence[str] = (),
+    options: Sequence[ThreadOption] = (),
 ) -> Tuning:
     """Never fails the job, except under `strict` or for a placeholder with no value.
 
     Says what it applied in one line, and whatever went wrong in one warning. `node_type` tells
-    that of the nodes to be tuned, if this is not one of them.
+    that of the nodes to be tuned, if this is not one of them. `options` are those of a script.
     """
     kbs = [Path(kb) for kb in dict.fromkeys(request.kbs)]
     job, known = _job(request, placeholders, command), _Knowledge()
+    options = [*options, *thread_options(command)] if kbs else ()
+    # A strict job is not to fail for an option with which it may well run.
+    job = replace(job, thread_options=[o for o in options if o.is_fatal or not request.strict])
     try:
         known.node_type = (node_type or machine.node_type)()
     except BadInput as error:

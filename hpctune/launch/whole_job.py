@@ -9,6 +9,7 @@ from hpctune.launch.delivery.overrides import read_script
 from hpctune.launch.delivery.scripts import through_batch_script
 from hpctune.launch.request import Request
 from hpctune.launch.survey import Survey
+from hpctune.launch.thread_options import thread_options
 from hpctune.slurm.allocation import is_on_allocated_node
 from hpctune.slurm.carried import PREFIX, untuned
 
@@ -31,15 +32,27 @@ def items_for(
     # Of those for containers, it matters only under which name the user has one.
     emptied = {name: "" for name in PRELOAD_LISTS if name in plain}
     _replace_environment({n: value for n, value in plain.items() if n not in _LISTS} | emptied)
-    tuning = tune(request, (), node_type=survey.node_type if survey else None)
+    script = plain.get(f"{PREFIX}SCRIPT")
+    text = unwrapped(read_script(Path(script))) if script else ""
+    options = thread_options(_calling_srun() if has_plugin else (), text, restores=has_plugin)
+    tuning = tune(request, (), node_type=survey.node_type if survey else None, options=options)
     items = [
         f"{name}{'+' if name in _LISTS and name not in tuning.stored else ''}={value}"
         for name, value in tuning.env.items()
     ]
-    if not (script := plain.get(f"{PREFIX}SCRIPT")):
+    if not script:
         return items, {}
-    text, env = unwrapped(read_script(Path(script))), plain | tuning.env
-    return items, through_batch_script(text, tuning.campaigns_env, env, has_plugin)
+    return items, through_batch_script(text, tuning.campaigns_env, plain | tuning.env, has_plugin)
+
+
+def _calling_srun() -> list[str]:
+    """Its words, if the plugin asks from within srun. The plugin's helper leads a session."""
+    try:
+        parent = Path(f"/proc/{os.getsid(0)}/stat").read_bytes().rpartition(b")")[2].split()[1]
+        words = os.fsdecode(Path(f"/proc/{int(parent)}/cmdline").read_bytes()).split("\0")
+    except OSError:
+        return []
+    return words if Path(words[0]).name == "srun" else []
 
 
 def _replace_environment(variables: dict[str, str]) -> None:

@@ -67,7 +67,7 @@ def through_caller(variables: Mapping[str, str], tuned: Mapping[str, str]) -> di
     """For `hpctune env`, in the script that calls it. A bash script is to load the watcher."""
     env = {**os.environ, **variables}
     pid, name, is_direct = calling_shell()
-    finder, (script, path) = OverrideFinder(_watched(tuned), env), _calling_script(pid, name)
+    finder, (script, path) = OverrideFinder(_watched(tuned), env), calling_script(pid, name)
     finder.scan(script, "the job script" if path.name == "slurm_script" else path.name, path.parent)
     added = _warn_and_watch(finder, tuned, env, is_bash=False)
     # Any other use, a filter included, may count on nothing but `export` lines.
@@ -107,7 +107,7 @@ def _watched(tuned: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in tuned.items() if not name.startswith("HPCTUNE_")}
 
 
-def _calling_script(pid: int, name: str) -> tuple[str, Path]:
+def calling_script(pid: int, name: str) -> tuple[str, Path]:
     """That of the nearest shell above this process, if it calls `hpctune env`."""
     # bash keeps its script open, and may have changed its folder since.
     script = read_script(Path(name)) or read_script(Path(f"/proc/{pid}/fd/255"))
