@@ -1,7 +1,8 @@
 /* Preloaded into a trial, so that each line that hpctune watches is written when it is printed.
  *
  * HPCTUNE_WATCHED lists the watched files by their last names, each followed by a slash. The name
- * "." stands for a standard output that goes into a pipe. All other streams keep their buffers. */
+ * "." stands for a standard output that goes into a pipe, and "*log" for any name that contains
+ * "log". All other streams keep their buffers. */
 #include <dlfcn.h>
 #include <errno.h>
 #include <limits.h>
@@ -18,7 +19,8 @@ static bool is_listed(const char *path) {
     const char *slash = strrchr(path, '/'), *name = slash ? slash + 1 : path, *end;
     size_t length = strlen(name);
     for (const char *at = getenv("HPCTUNE_WATCHED"); at && (end = strchr(at, '/')); at = end + 1)
-        if ((size_t)(end - at) == length && !strncmp(at, name, length))
+        if (((size_t)(end - at) == length && !strncmp(at, name, length)) ||
+            (*at == '*' && memmem(name, length, at + 1, end - at - 1)))
             return true;
     return false;
 }

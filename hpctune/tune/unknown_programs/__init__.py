@@ -1,0 +1,1 @@
+"""Finds the progress line of a program that has no recipe."""
