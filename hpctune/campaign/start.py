@@ -33,7 +33,6 @@ from hpctune.knowledge.storage.paths import (
     builds_folder,
     journal_folder,
     lease_folder,
-    trials_folder,
 )
 from hpctune.knowledge.storage.store import Store
 from hpctune.lease import Lease
@@ -73,6 +72,9 @@ class Request:
 
     def revision(self, campaign: Campaign) -> Revision:
         return Revision(campaign)
+
+    def store(self, kb: Path) -> Store:
+        return Store(kb)
 
     def allowance(self, trials: Sequence[Observation]) -> float:
         """The seconds that `coordinate` may take. Asked again after each trial of this run."""
@@ -132,8 +134,8 @@ def coordinate(
     began = time.monotonic()
     campaign, kb, revision = request.prepare()
     warn_of_doubts(campaign)
-    with noting_signals() as signals, Store(kb) as store, running_clock() as clock:
-        builds, trials = builds_folder(store.kb), trials_folder(store.kb)
+    with noting_signals() as signals, request.store(kb) as store, running_clock() as clock:
+        builds, trials = builds_folder(store.kb), store.trials
         resources = _resources(campaign)
         assignment = Assignment(
             campaign.recipe, revision.id, builds, trials, revision.watch, resources

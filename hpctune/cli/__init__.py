@@ -18,6 +18,7 @@ from hpctune.guard.handover import hand_over
 _log = logging.getLogger("hpctune")
 # Without commas, at which fish would cut a summary short.
 _COMMANDS = {
+    "tune": "Run short trials of a command and then the command with the winner.",
     "init": "Write a campaign file for a command or a bundled example.",
     "campaign": "Explore a program's knobs.",
     "best": "Select a configuration from a knowledge base.",

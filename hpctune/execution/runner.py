@@ -14,6 +14,7 @@ from hpctune.errors import BadInput, HpctuneError
 from hpctune.execution.builds import Builds
 from hpctune.execution.confinement.mechanisms import mechanisms_for
 from hpctune.execution.confinement.view import View
+from hpctune.execution.node_memory import gauge_words, memory_metrics
 from hpctune.execution.output import TrialOutput
 from hpctune.execution.own_jobs import OwnJobs, queueing_launchers, sign_of_queue
 from hpctune.execution.processes.commands import Ended, Processes, Watch, mapped
@@ -34,6 +35,7 @@ from hpctune.spec.trial.metrics import NODE_HOURS, Unreadable
 from hpctune.spec.values import Value, knob_variables
 
 _FULL_BYTES = 4096
+_READING = ("/bin/bash", "--norc", "-pc", 'exec "$@" <"$0"')
 
 # Runs the timed command, given its arguments, folder, environment and what follows its progress.
 Process = Callable[[list[str], Path, dict[str, str], Watch | None], Ended]
@@ -113,7 +115,8 @@ class TrialRunner:
             mechanisms, words = mechanisms_for(recipe.confinement), [recipe.command.text]
             self._view = view = View(recipe.confinement, mechanisms, self._assignment.trials, words)
             populate_view(view, recipe, values)
-            folder, values["confine"] = view.folder, view.task_words
+            gauge = gauge_words(self._samples(trial)) if recipe.memory_metrics else ()
+            folder, values["confine"] = view.folder, (*gauge, *view.task_words)
         elif "confine" in recipe.names:  # a real run
             values.setdefault("confine", ())
         env = launch.environment(env) if launch else env
@@ -167,7 +170,9 @@ class TrialRunner:
                 return Outcome(status="ok")
             overhead = round(time.monotonic() - began, 2)
             outcome = self.measure(supervised, values, folder, env, launch, terms)
-            return replace(outcome, overhead=overhead)
+            return replace(
+                outcome, overhead=overhead, metrics=outcome.metrics | self._memory(trial)
+            )
         except PrintsTooFast as first:
             terms = replace(terms, keeps_buffers=True, spent=first.seconds)
             return self._attempt_again(trial, launch, terms)
@@ -175,6 +180,16 @@ class TrialRunner:
             return failure.outcome
         except BadInput as error:
             return Outcome(status="failed", reason=str(error))
+        finally:
+            if self._recipe.memory_metrics:
+                shutil.rmtree(self._samples(trial), ignore_errors=True)
+
+    def _samples(self, trial: Trial) -> Path:
+        return self._assignment.trials / f"{trial.id}.memory"
+
+    def _memory(self, trial: Trial) -> dict[str, float]:
+        measured = memory_metrics(self._samples(trial)) if self._recipe.memory_metrics else {}
+        return {name: measured[name] for name in self._recipe.memory_metrics if measured}
 
     def measure(
         self,
@@ -193,6 +208,8 @@ class TrialRunner:
         limits = self._setup(values).limits
         if limits and not shutil.which(arguments[0], path=env.get("PATH")):
             limits = limits * (folder / arguments[0]).is_file()  # `process` tells of a missing one
+        if self._recipe.stdin:
+            arguments = [*_READING, self._recipe.stdin.fill(values), *arguments]
         watcher = None
         if self._recipe.progress:
             watcher = ProgressWatcher(self._recipe, output, values, launch, terms)

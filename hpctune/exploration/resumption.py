@@ -8,7 +8,6 @@ from hpctune.exploration.revision import Revision
 from hpctune.knowledge.history import History
 from hpctune.knowledge.points import lapses
 from hpctune.knowledge.records import Retraction, Stop
-from hpctune.knowledge.storage.paths import trials_folder
 from hpctune.knowledge.storage.store import Store
 from hpctune.spec.campaign import Campaign
 
@@ -66,6 +65,6 @@ def forgive_failures(store: Store) -> None:
 def clear_abandoned_trials(store: Store) -> None:
     """Remove the folders of trials that a kill left unfinished."""
     kept = {record.id for record in store.history.records}
-    for folder in trials_folder(store.kb).glob("[0-9a-f]" * 32 + "*"):
+    for folder in store.trials.glob("[0-9a-f]" * 32 + "*"):
         if folder.name not in kept:
             shutil.rmtree(folder, ignore_errors=True)

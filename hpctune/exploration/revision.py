@@ -37,6 +37,7 @@ class Revision:
             "setup": file.setup,
             "build": file.build,
             "prepare": file.trial.prepare,
+            "stdin": file.trial.stdin,
             "env": {variable: value.text for variable, value in recipe.env.items()},
             "metrics": {n: [m.regex, m.file, m.skip, m.reduce] for n, m in recipe.metrics.items()},
             "expect": recipe.expect and [recipe.expect.regex, recipe.expect.file],

@@ -258,7 +258,8 @@ def _check_sizes(sizing: Sizing, known: Collection[str], textual: Collection[str
 def _built_in_metrics(file: CampaignFile, recipe: Recipe) -> tuple[str, ...]:
     if file.command == FUNCTION:  # a call has no memory of its own
         return ("time", "cpu_time")
-    return (*BUILT_IN_METRICS, *[NODE_HOURS] * bool(recipe.sizing), *recipe.progress_metrics)
+    optional = (*recipe.progress_metrics, *recipe.memory_metrics)
+    return (*BUILT_IN_METRICS, *[NODE_HOURS] * bool(recipe.sizing), *optional)
 
 
 def _check_distinct_names(

@@ -91,6 +91,7 @@ class TrialTable(Struct, frozen=True, kw_only=True):
     copy: tuple[str, ...] = ()
     templates: dict[str, str] = {}
     prepare: _Command | None = None
+    stdin: str | None = None
     cpus: Scalar | None = None
     tasks: Scalar | None = None
     nodes: Scalar | None = None

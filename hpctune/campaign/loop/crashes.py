@@ -19,7 +19,6 @@ from hpctune.execution.trial import Worker
 from hpctune.exploration.orders import Order
 from hpctune.folder_access import create_file, write_file
 from hpctune.knowledge.records import Phase
-from hpctune.knowledge.storage.paths import journal_folder
 from hpctune.knowledge.storage.store import Store
 from hpctune.spec.values import Configuration, Input, Key, key_of
 
@@ -48,7 +47,7 @@ class _Suspect:
 
 class CrashLog:
     def __init__(self, store: Store) -> None:
-        self._path = journal_folder(store.kb) / "started.log"
+        self._path = store.crash_log
         self._run, self._revision = uuid.uuid4().hex, store.history.plan.summary.revision
         self._descriptor: int | None = None
         starts = [start for start in self._read() if start.revision == self._revision]

@@ -10,7 +10,6 @@ from hpctune.campaign.loop.node_hours import NodeHours
 from hpctune.execution.trial import Outcome, Worker
 from hpctune.exploration.orders import Order
 from hpctune.knowledge.records import Observation, Retraction, Stop, StopReason
-from hpctune.knowledge.storage.paths import trials_folder
 from hpctune.knowledge.storage.store import Store
 from hpctune.spec.campaign import Campaign
 from hpctune.spec.trial.resources import NodeResources
@@ -35,7 +34,7 @@ class Recorder:
     ) -> Observation:
         if self._campaign.is_function:
             self._admit_metrics(outcome)
-        kept = str(trials_folder(self._store.kb) / order.id) if outcome.kept_trial_dir else ""
+        kept = str(self._store.trials / order.id) if outcome.kept_trial_dir else ""
         observation = Observation(
             id=order.id,
             time=self._store.stamp()["time"],

@@ -2,7 +2,7 @@
 
 import os
 import queue
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from hpctune.execution.runner import TrialRunner
@@ -17,6 +17,10 @@ class LocalPool:
         self._threads = ThreadPoolExecutor(max(workers, 1))
         # Not SimpleQueue: in Python 3.11 its timed get can block for good if a signal arrives.
         self._finished: queue.Queue[tuple[int, Future[Outcome]]] = queue.Queue()
+
+    def set_soft_limits(self, limits: Sequence[int]) -> None:
+        for runner in self._runners:
+            runner.processes.set_soft_limits(limits)
 
     def start(self, worker: int, trial: Trial) -> None:
         self._runners[worker].processes.reset_cutoff()

@@ -8,7 +8,13 @@ from hpctune.learning.progress.pace import UNSETTLED
 from hpctune.spec.search_space.expressions import Expression
 from hpctune.spec.values import describe
 
-_UNITS = {"time": ("s", 1), "cpu_time": ("s", 1), "max_rss": ("MiB", 2**20)}
+_UNITS = {
+    "node_memory": ("MiB", 2**20),
+    "memory_growth": ("MiB/s", 2**20),
+    "time": ("s", 1),
+    "cpu_time": ("s", 1),
+    "max_rss": ("MiB", 2**20),
+}
 _IMPLAUSIBLE = (
     f"ran over {IMPLAUSIBLE_SPEED_UP} times as fast as the baseline and printed something else, so "
     "it may have stopped before its work was done; set `expect` to text that only a complete run "

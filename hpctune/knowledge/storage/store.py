@@ -29,7 +29,7 @@ from hpctune.knowledge.storage.journal import (
     read_journal,
     sync_folder,
 )
-from hpctune.knowledge.storage.paths import journal_folder, lease_folder
+from hpctune.knowledge.storage.paths import journal_folder, lease_folder, trials_folder
 from hpctune.knowledge.storage.points_file import read_points_if_any, write_points
 from hpctune.knowledge.storage.records_file import read_records, write_records
 from hpctune.knowledge.storage.verdicts import read_verdicts, write_verdicts
@@ -63,6 +63,8 @@ class Store:
         self._journal = journal_folder(self.kb)
         self._writer = JournalWriter(self._journal, may_be_taken=False)
         self._lease = Lease(lease_folder(self.kb), has_ended if waits else ended_jobs.ask_sparingly)
+        self.trials = trials_folder(self.kb)
+        self.crash_log = self._journal / "started.log"
         self._merged: dict[str, int] = {}
         self.is_published = False
 

@@ -15,7 +15,7 @@ from hpctune.spec.scripts.invocations import Invocations
 from hpctune.spec.trial.commands import Command, ShellCommand, Words, parse_command, parse_words
 from hpctune.spec.trial.confinement import check_tasks_are_confined, read_confinement
 from hpctune.spec.trial.launch_placeholder import LAUNCHER_NAMES
-from hpctune.spec.trial.metrics import BUILT_IN_METRICS, Metric, Pattern
+from hpctune.spec.trial.metrics import BUILT_IN_METRICS, MEMORY_GROWTH, NODE_MEMORY, Metric, Pattern
 from hpctune.spec.trial.placeholders import Template, check_placeholders
 from hpctune.spec.trial.progress import PROGRESS_METRICS, Progress
 from hpctune.spec.trial.sizes import SIZE_KEYS, Sizing, size_expression
@@ -55,6 +55,8 @@ class Recipe:
     keeps_output: bool = False  # what the command prints is then the trial's result
     progress: Progress | None = None
     progress_metrics: tuple[str, ...] = ()  # those whose names the file has not taken
+    memory_metrics: tuple[str, ...] = ()  # likewise, if the goal asks for one
+    stdin: Template | None = None
 
     @property
     def launches(self) -> int:
@@ -90,7 +92,7 @@ class Recipe:
     def names(self) -> frozenset[str]:
         """Every placeholder in use."""
         users: list[Command | Template | None] = [
-            *(self.command, self.setup, self.build, self.prepare, self.launcher),
+            *(self.command, self.setup, self.build, self.prepare, self.launcher, self.stdin),
             *(*self.env.values(), *self.copy, *self.output_files.values()),
             *(deck.template for deck in self.decks.values()),
         ]
@@ -144,6 +146,9 @@ def read_recipe(file: CampaignFile, folder: Path) -> Recipe:
     prepare = command("trial.prepare", file.trial.prepare) if file.trial.prepare else None
     is_launched = any(c and "launch" in c.names for c in (timed, prepare))
     taken = {*file.metrics, *file.knobs, *(name for fields in file.inputs for name in fields)}
+    is_sampled = file.trial.confine is not None and "confine" in timed.names
+    memory_metrics = tuple(name for name in (NODE_MEMORY, MEMORY_GROWTH) if name not in taken)
+    goal_names = set(re.findall(r"\w+", " ".join([file.goal.objective, *file.goal.subject_to])))
     return Recipe(
         folder=folder,
         command=timed,
@@ -165,6 +170,8 @@ def read_recipe(file: CampaignFile, folder: Path) -> Recipe:
         confinement=read_confinement(file.trial, folder),
         progress=Progress.of(file.progress),
         progress_metrics=tuple(n for n in PROGRESS_METRICS if file.progress and n not in taken),
+        memory_metrics=memory_metrics * (is_sampled and not goal_names.isdisjoint(memory_metrics)),
+        stdin=Template(file.trial.stdin) if file.trial.stdin else None,
     )
 
 
@@ -179,6 +186,7 @@ def check_recipe(recipe: Recipe, names: Collection[str]) -> None:
         ("build", recipe.build, for_builds),
         ("trial.prepare", recipe.prepare, for_commands),
         ("trial.launcher", recipe.launcher, {*for_trials, *LAUNCHER_NAMES}),
+        ("trial.stdin", recipe.stdin, for_trials),
         *((f"env.{variable}", value, for_trials) for variable, value in recipe.env.items()),
         *(("trial.copy", path, for_builds) for path in recipe.copy),
         *(("file", path, for_trials) for path in recipe.output_files.values()),

@@ -1,0 +1,1 @@
+"""What earlier jobs have found, and how jobs share one knowledge base."""

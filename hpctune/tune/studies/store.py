@@ -1,0 +1,68 @@
+"""A knowledge base to which the trials of several jobs are written at once."""
+
+import logging
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Self
+
+from msgspec.structs import replace
+
+from hpctune.knowledge.history import History, load_records
+from hpctune.knowledge.records import Observation, Record
+from hpctune.knowledge.storage.arrays import Damaged
+from hpctune.knowledge.storage.journal import JournalWriter, journal_sizes, read_journal
+from hpctune.knowledge.storage.paths import journal_folder
+from hpctune.knowledge.storage.store import Busy, Store
+from hpctune.lease import Lease
+from hpctune.shared_storage import exists
+
+
+class StudyStore(Store):
+    """Its holder has the lease of one study, and takes the knowledge base's only to publish."""
+
+    def __init__(self, kb: Path, lease: Lease, records: Iterable[Record], scratch: Path) -> None:
+        """`scratch` is this job's own folder, which does not outlast it."""
+        super().__init__(kb, waits=False)
+        self.trials, self.crash_log = scratch, scratch / self.crash_log.name
+        self._lease, self._writer = lease, JournalWriter(self._journal)
+        self.history = History(records)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._writer.close()
+
+    def append(self, record: Record) -> None:
+        super().append(replace(record, trial_dir="") if isinstance(record, Observation) else record)
+
+    def publish(self) -> None:
+        self.sync()
+
+
+def stored_records(kb: Path) -> list[Record]:
+    journal = journal_folder(kb)
+    has_journal = bool(journal_sizes(journal))
+    try:
+        return load_records(kb, with_steps=False)[0] if has_journal or exists(kb) else []
+    except Damaged:
+        if not has_journal:
+            raise
+        return read_journal(journal, {}, False)[0]  # publishing mends the file
+
+
+def publish(kb: Path) -> None:
+    """Unless another job is at it. The journal has the records either way."""
+    with quietly(), suppress(Busy), Store(kb, waits=False) as store:
+        store.publish()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The engine's messages are for those who wrote a campaign file."""
+    logging.disable(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)
