@@ -7,6 +7,7 @@ import msgspec
 
 from hpctune.folder_access import make_folder, write_file
 from hpctune.shared_storage import fresh
+from hpctune.spec.trial.placeholders import Template
 from hpctune.tune.command import UserCommand
 
 
@@ -31,4 +32,13 @@ def remember(path: Path, finding: Finding) -> None:
 
 def search(command: UserCommand, seconds: float, scratch: Path) -> Finding:
     """Runs the program confined, for these seconds at most."""
-    return Finding(line="no recipe names the program's progress line", seconds=seconds)
+    from hpctune.tune.trials import trial_environment
+    from hpctune.tune.unknown_programs.probe import Found, find_progress
+
+    job = command.job
+    before = [Template(w).fill({"confine": "{confine}"}) for w in command.before_program(None)]
+    words = [*before, job.program, *job.arguments]
+    found = find_progress(words, job.folder, trial_environment(), seconds, scratch, job.stdin)
+    if not isinstance(found, Found):
+        return Finding(line=found.reason, seconds=seconds)
+    return Finding(regex=found.regex, file=found.file, line=found.line, total=found.total)

@@ -7,6 +7,7 @@ from hpctune.errors import blame
 from hpctune.spec.campaign import Campaign, campaign_of
 from hpctune.spec.decoding import decode_table
 from hpctune.spec.schema import CampaignFile
+from hpctune.spec.trial.placeholders import escaped
 from hpctune.spec.values import Input
 from hpctune.tune.campaign_file import campaign_tables
 from hpctune.tune.command import UserCommand
@@ -53,7 +54,9 @@ class Workload:
         return self.total if self.is_total_own else None
 
     def with_progress(self, finding: Finding, is_own: bool) -> "Workload":
-        progress = {"regex": finding.regex} | ({"file": finding.file} if finding.file else {})
+        progress = {"regex": finding.regex} | (
+            {"file": escaped(finding.file)} if finding.file else {}
+        )
         total, is_own = self.total or finding.total, is_own or bool(self.total)
         return replace(self, progress=progress, total=total, is_total_own=is_own)
 
