@@ -1,9 +1,11 @@
 """The facts that a recipe reads from a job: its arguments, its input, its program and its node."""
 
+import glob
 import math
 import os
 from collections.abc import Iterable, Mapping
 from functools import cache, cached_property
+from pathlib import Path
 
 from hpctune.spec.search_space.columns import constant_columns
 from hpctune.spec.search_space.expressions import Expression
@@ -138,15 +140,21 @@ class Facts:
         if fact.variable is not None:
             return job.env.get(fact.variable)
         if fact.file is not None:
-            return head(job.folder / self.fill(fact.file, values), 2**16)
+            return head(path, 2**16) if (path := self._newest(fact.file)) else None
         if fact.size is not None:
-            paths = job.folder.glob(os.path.relpath(job.folder / self.fill(fact.size), job.folder))
-            return max((path.stat().st_size for path in paths if path.is_file()), default=0)
+            return path.stat().st_size if (path := self._newest(fact.size)) else None
         if fact.command is not None:
             return self._probe(fact.command, values).output()
         if fact.regex is not None:
             return self._search(fact, self.fill(fact.regex, values), values)
         return self.fill(fact.text or "", values)
+
+    def _newest(self, template: str) -> Path | None:
+        """Of the files that match, where only `*` is a wildcard."""
+        pattern = glob.escape(self.fill(template)).replace("[*]", "*")
+        names = glob.glob(pattern, root_dir=self._job.folder)  # noqa: PTH207 (it may be absolute)
+        files = filter(Path.is_file, (self._job.folder / name for name in names))
+        return max(files, key=lambda path: path.stat().st_mtime, default=None)
 
     def _search(self, fact: Fact, regex: str, values: Values) -> Scalar | None:
         matches = compiled(regex).finditer(as_text(self.value(fact.of, values)))

@@ -60,13 +60,18 @@ class InputText:
         return self._expand(self.written)
 
     def edited(self, edits: Sequence[Edit]) -> str:
-        """An included file stands in place of its line if an edit concerns it."""
+        """No edit sees another's text. An included file that one concerns stands in its line."""
         text = self._with_includes(self.written, edits, depth=0)
-        for edit in edits:
-            new = edit.text.replace("\\", r"\\")
-            template = rf"{new}\g<0>" if edit.before else rf"\g<0>{new}" if edit.after else new
-            text = compiled(edit.regex).sub(template, text)
-        return text
+        spans = [
+            (found.span()[bool(edit.after)], found.span()[not edit.before], edit.text)
+            for edit in edits
+            for found in compiled(edit.regex).finditer(text)
+        ]
+        parts, done = [], 0
+        for start, end, new in sorted(spans, key=lambda span: span[:2]):
+            parts += [text[done:start], new]
+            done = max(done, end)
+        return "".join([*parts, text[done:]])
 
     def place_of(self, edit: Edit) -> str:
         """The first text that the edit finds, if any."""
