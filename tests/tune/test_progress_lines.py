@@ -80,9 +80,14 @@ STYLES = {
         24,
         None,
     ),
+    "hpl": (
+        lambda n: f"Column={192 * n:09} Fraction={n / 5:4.1f}% Gflops={40 + n / 9:.3e}",
+        192,
+        96000,
+    ),
     "per cent": (lambda n: f"[{'#' * (n // 20):20}] {n / 5:.1f}% done", 1 / 5, 100),
     "timestamps": (
-        lambda n: f"2026-12-29 17:00:{n // 10:02},{n % 10}00 [{1.8e9 + n / 10:.2f}] iteration {n}",
+        lambda n: f"2026-12-29 17:00:{n // 10:02},{n % 10}00 [{1.8e9 + n / 10:.2f}] cycle {n}",
         1,
         None,
     ),
@@ -139,6 +144,7 @@ def test_a_loop_of_the_start_up_is_waited_out(start_up):
         lambda n: f"17:00:{n // 10:02} solved a system",
         lambda n: f"solved, elapsed {n / 10:.1f} s, memory {100 + n} MB",
         lambda n: f"iter {n % 6 + 1} residual {noise(n)}",
+        lambda n: f"iteration # {n % 60}",
         lambda n: f"{900 - n} left",
     ],
 )
@@ -185,11 +191,9 @@ def test_a_probe_reads_buffered_output_and_ends_when_it_is_sure(tmp_path):
 
 def test_a_probe_finds_the_file_that_grows(tmp_path):
     (tmp_path / "job/out").mkdir(parents=True)
-    (tmp_path / "job/out/run.log").write_text("iteration 99999\n")
-    found = probe(
-        tmp_path, f"log = open('out/run.log', 'a')\n{LOOP}print('iteration', n, file=log)"
-    )
-    assert (found.file, work_in(found, "iteration 7")) == ("out/run.log", [7])
+    (tmp_path / "job/out/run.log").write_text("step 99999\n")
+    found = probe(tmp_path, f"log = open('out/run.log', 'a')\n{LOOP}print('step', n, file=log)")
+    assert (found.file, work_in(found, "step 7")) == ("out/run.log", [7])
 
 
 @pytest.mark.parametrize(

@@ -43,6 +43,7 @@ class Candidate:
     is_regular: bool = False
     is_whole_number: bool = False
     names_work: bool = False
+    may_restart: bool = False  # as a solver's iterations do, of which each has one line
     total: float | None = None
     seconds_left: float | None = None
 
@@ -102,6 +103,7 @@ def counter(matches: Sequence[Match]) -> Candidate | None:
         is_regular=is_regular,
         is_whole_number=is_whole,
         names_work=names_work,
+        may_restart=not total and "iter" in context and step == 1 and len(values) == len(matches),
         total=total and total - done_before,
         seconds_left=total and (total - values[-1]) / speed,
     )

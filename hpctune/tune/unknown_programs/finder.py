@@ -54,7 +54,10 @@ class _Source:
         for judge, regexes in ((counter, counters), (counted_lines, plain)):
             for regex in sorted(regexes, key=len)[:_MOST_PATTERNS]:
                 if candidate := judge(list(self._matches(regex))):
-                    yield regex, candidate
+                    yield (
+                        regex.replace(r"(\d+)", r"\d+") if candidate.may_restart else regex,
+                        candidate,
+                    )
 
     def _matches(self, regex: str) -> Iterator[Match]:
         compiled = Pattern(regex=regex).compile()

@@ -17,7 +17,8 @@
 #include "common.h"
 
 #define MARKER "arranged"
-enum { MOST_OVERLAYS = 200, LOCKED = MS_NOSUID | MS_NODEV | MS_NOEXEC, LISTENING = 1 << 16 };
+enum { MOST_OVERLAYS = 200, MOST_NETWORKS = 64 };
+enum { LOCKED = MS_NOSUID | MS_NODEV | MS_NOEXEC, LISTENING = 1 << 16 };
 
 static const char *const DEVICES[] = {"/dev", "/proc", "/sys", NULL};
 static const char *const SYSTEM[] = {"/dev",     "/proc",      "/sys",  "/run", "/usr",
@@ -139,15 +140,33 @@ static void bind_descriptor(int source, const char *target) {
     if (!bind_writable(print(path, "/proc/self/fd/%d", source), target)) fail("opening %s", target);
 }
 
-// A socket cannot be reached through an overlay.
-static void uncover_sockets(void) {
+static void uncover_listed(const char *list) {
     Path line, path, source;
-    FILE *sockets = fopen("/proc/net/unix", "r");
-    while (sockets && fgets(line, sizeof line, sockets)) {
-        unsigned flags;
+    FILE *sockets = fopen(list, "r");
+    if (!sockets) return;
+    for (unsigned flags; fgets(line, sizeof line, sockets);)
         if (sscanf(line, "%*s %*s %*s %x %*s %*s %*s %4000[^\n]", &flags, path) == 2 &&
             flags & LISTENING && *path == '/' && !is_within_any(path, SYSTEM))
             mount(print(source, "original%s", path), path, NULL, MS_BIND, NULL);
+    fclose(sockets);
+}
+
+// A socket, such as MUNGE's, cannot be reached through an overlay. Each network namespace has a
+// list of its own.
+static void uncover_sockets(void) {
+    ino_t seen[MOST_NETWORKS];
+    int count = 0;
+    DIR *processes = opendir("/proc");
+    for (struct dirent *entry;
+         processes && count < MOST_NETWORKS && (entry = readdir(processes));) {
+        Path list;
+        struct stat status;
+        if (stat(print(list, "/proc/%s/net/unix", entry->d_name), &status)) continue;
+        int at = 0;
+        while (at < count && seen[at] != status.st_ino) at++;
+        if (at < count) continue;
+        seen[count++] = status.st_ino;
+        uncover_listed(list);
     }
 }
 
