@@ -20,7 +20,11 @@ def one_core(threads: int, cause: str, remedy: str) -> str:
 
 
 def alone(tasks: int, cause: str, remedy: str) -> str:
-    return f"each of the {tasks} ranks runs alone, and repeats the whole work: {cause}. {remedy}"
+    """Some MPIs notice, and stop."""
+    return (
+        f"each of the {tasks} ranks runs alone, if it starts at all, and repeats the whole work: "
+        f"{cause}. {remedy}"
+    )
 
 
 def wider_binding(launcher: str, threads: int) -> str:

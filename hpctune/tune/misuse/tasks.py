@@ -96,8 +96,10 @@ def alone(run: Run, tasks: list[Task]) -> str | None:
     causes, shared = [], Counter[str]()
     for task in tasks if run.tasks > 1 and run.launcher else ():
         mapped = [line.split(maxsplit=5) for line in read(f"{task.process.pid}/maps").splitlines()]
-        shared.update({"".join(each[3:5]) for each in mapped if each[1] == "rw-s"})
-        if spoken := protocol_of({Path(each[-1]).name for each in mapped}):
+        libraries = {Path(each[-1]).name for each in mapped}
+        is_rank = any(name.startswith("libmpi") for name in libraries)  # and no daemon of one
+        if is_rank and (spoken := protocol_of(libraries)):
+            shared.update({"".join(each[3:5]) for each in mapped if each[1] == "rw-s"})
             env = task.process.environment()
             offered = ("PMI_RANK", "PMI_ID") if spoken[1] == PMI else ("PMIX_RANK",)
             if any(name in env for name in (*offered, "I_MPI_PMI_LIBRARY")):
