@@ -33,9 +33,10 @@ __attribute__((used)) static const char built_for[] =
 #define UNNAMED_USER 99
 #define DEFAULT_TIMEOUT "10"
 
-enum option { KB, INPUT, ALL_KNOBS, POLICY, RESIZE, OFF };
+enum option { KB, INPUT, ALL_KNOBS, POLICY, RESIZE, TUNE, OFF };
 static const char *const option_variables[] = {
-    PREFIX "KB", PREFIX "INPUT", PREFIX "ALL_KNOBS", PREFIX "POLICY", PREFIX "RESIZE", PREFIX "OFF",
+    PREFIX "KB",     PREFIX "INPUT", PREFIX "ALL_KNOBS", PREFIX "POLICY",
+    PREFIX "RESIZE", PREFIX "TUNE",  PREFIX "OFF",
 };
 
 /* The job's own count, which srun replaces with its step's. */
@@ -50,12 +51,16 @@ static int on_option(int option, const char *value, int remote) {
     *(option == OFF ? &was_forbidden_here : &was_asked_here) = true;
     carried_undo();
     const char *name = option_variables[option], *earlier = getenv(name);
-    if (option == KB) {
-        unsetenv(PREFIX "OFF");
+    if (option == KB || option == TUNE) {
         char *folder = getcwd(NULL, 0);
         variable_set(NULL, PREFIX "FOLDER", "%s", folder ?: "");
         free(folder);
+    }
+    if (option == KB) {
+        unsetenv(PREFIX "OFF");
         variable_set(NULL, name, "%s", value && *value ? value : getenv("HPCTUNE_KB") ?: "");
+    } else if (option == TUNE) {
+        variable_set(NULL, name, "%s", value ?: "");
     } else if (option == INPUT && earlier) {
         variable_set(NULL, name, "%s,%s", earlier, value);
     } else {
@@ -70,6 +75,7 @@ static struct spank_option options[] = {
     {"hpctune-all-knobs", NULL, "The job passes on every knob itself.", 0, ALL_KNOBS, on_option},
     {"hpctune-policy", "POLICY", "How OpenMP threads adapt.", 1, POLICY, on_option},
     {"hpctune-resize", NULL, "Any OpenMP region may get fewer threads.", 0, RESIZE, on_option},
+    {"hpctune-tune", "OPTIONS", "Tune a batch script's programs by trials.", 2, TUNE, on_option},
     {"no-hpctune", NULL, "Do not tune, whatever the site's default.", 0, OFF, on_option},
 };
 

@@ -116,8 +116,8 @@ def test_the_guard_fills_placeholders_as_python_does(text):
 
 
 def test_the_guard_knows_which_options_take_no_value():
-    flags = {"--help", "-h", "--tune", "--dry-run", "--trials-only"}
-    for name in ("run", "env", "render", "sbatch"):
+    flags = {"--help", "-h"}
+    for name in ("run", "env", "render", "sbatch", "tune"):
         parameters = hpctune.get_command(click.Context(hpctune), name).params
         flags |= {option for p in parameters if getattr(p, "is_flag", 0) for option in p.opts}
     source = (ROOT / "hpctune/guard/native/arguments.c").read_text()

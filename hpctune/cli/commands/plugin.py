@@ -9,12 +9,13 @@ import click
 
 from hpctune.cli.output.streams import message_line
 from hpctune.errors import BadInput
-from hpctune.launch.request import job_request
+from hpctune.launch.request import TuneRequest, job_request
 from hpctune.launch.whole_job import items_for
-from hpctune.slurm.carried import tuned
+from hpctune.slurm.carried import PREFIX, tuned
 from hpctune.slurm.exporting import exporting
 
 GREETING = "hpctune answer 1"  # see spank_plugin/helper.h
+_CATCHING = f"{PREFIX}CATCHING"  # tells a step that its script has taken the option
 
 _log = logging.getLogger("hpctune")
 
@@ -46,8 +47,12 @@ def command(timeout: float, shell: bool) -> None:
     for_script: dict[str, str] = {}
     try:
         request = job_request()
-        if request:
+        if request and not request.only_tunes:
             items, for_script = items_for(request, timeout, has_plugin=not shell)
+        if request and request.tune:
+            # The plugin adds the items after these variables, and the shell before.
+            env = tuned(inherited, items, "") if shell else inherited
+            for_script |= _catching(request.tune, env, is_for_script=shell)
     except BadInput as error:
         _log.warning("%s; running untuned", error)
     if shell:
@@ -56,6 +61,16 @@ def command(timeout: float, shell: bool) -> None:
         items += (f"!{name}={value}" for name, value in for_script.items())
         answer = "".join(f"{line}\0" for line in [GREETING, *messages.lines, *items, ""])
     click.echo(os.fsencode(answer), nl=False)
+
+
+def _catching(request: TuneRequest, env: dict[str, str], is_for_script: bool) -> dict[str, str]:
+    from hpctune.cli.catching import catching_variables
+
+    if is_for_script or env.get(f"{PREFIX}SCRIPT", "").endswith("/slurm_script"):
+        return catching_variables(request, env) | {_CATCHING: "1"}
+    if _CATCHING not in env:
+        _log.warning("--hpctune-tune is for a batch script; write `hpctune tune -- srun ...`")
+    return {}
 
 
 def _as_commands(inherited: dict[str, str], items: list[str], for_script: dict[str, str]) -> str:

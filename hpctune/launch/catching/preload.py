@@ -21,7 +21,10 @@ _FOLLOWED = (
     *("env", "time", "timeout", "nohup", "nice", "ionice", "stdbuf", "setsid", "flock", "xargs"),
     *("numactl", "taskset", "prlimit", "chrt"),
 )
-_LAUNCHERS = ("srun", "mpirun*", "mpiexec*", "orterun", "prterun", "apptainer", "singularity")
+_LAUNCHERS = (
+    *("srun", "mpirun*", "mpiexec*", "orterun", "prterun", "aprun"),
+    *("apptainer", "singularity"),
+)
 _SEPARATOR = "\x1f"
 _NOTICE = (
     "hpctune: warning: no line was caught, so nothing was tuned. Only a program that has a recipe "

@@ -111,6 +111,7 @@ static int start_line(const struct start *how, const char *file, const char *pat
         value_in(variables, "LD_TRACE_LOADED_OBJECTS="))
         return start_plain(how, file, words, variables);
     enum line kind = line_kind(path, words);
+    if (is_launcher(path)) note_example(words);
     if (kind == SHELL) return start_shell(how, file, words, variables);
     if (kind == TUNABLE || kind == SUBMISSION) {
         char buffer[PATH_MAX];
@@ -126,7 +127,6 @@ static int start_line(const struct start *how, const char *file, const char *pat
         if (error > 0 && kind == TUNABLE) cancel_notice();
     }
     if (kind == OWN_TUNE) cancel_notice();
-    if (kind == LAUNCH) note_example(words);
     if (!how->spawn) give_notice();
     return start_plain(how, file, words, variables);
 }

@@ -24,6 +24,8 @@ static bool is_listed(const char *path, enum tag list) {
 
 bool is_followed(const char *program) { return is_listed(program, FOLLOWED); }
 
+bool is_launcher(const char *program) { return is_listed(program, LAUNCHER); }
+
 static bool has_step(const char *glob, char *const *arguments) {
     const char *step = setting_next_to(glob, STEP);
     if (!step) return true;
@@ -59,10 +61,10 @@ static bool is_shell_script(const char *path) {
 
 enum line line_kind(const char *path, char *const *words) {
     if (has_recipe(path, words + 1)) return TUNABLE;
-    if (is_listed(path, LAUNCHER)) {
+    if (is_launcher(path)) {
         for (char *const *word = words + 1; *word; word++)
             if (has_recipe(*word, word + 1)) return TUNABLE;
-        return LAUNCH;
+        return OTHER;
     }
     if (!strcmp(name_of(path), "sbatch")) return SUBMISSION;
     for (char *const *word = words; word[0] && word[1]; word++)

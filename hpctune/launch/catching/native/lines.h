@@ -8,13 +8,13 @@ enum line {
     OTHER,
     SHELL,      /* its own lines are to be looked at */
     TUNABLE,    /* it names a program with a recipe */
-    LAUNCH,     /* a launcher with another program */
     SUBMISSION, /* sbatch */
     OWN_TUNE,   /* `hpctune tune` */
 };
 
 enum line line_kind(const char *path, char *const *words);
 bool is_followed(const char *program);
+bool is_launcher(const char *program);
 bool is_program(const char *path);
 /* As execvp finds it, with these variables. Returns NULL, `name` or `path`. */
 const char *found_in_path(const char *name, char *const *variables, char path[PATH_MAX]);
