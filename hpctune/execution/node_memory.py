@@ -52,4 +52,4 @@ def _growth(times: NDArray[np.float64], held: NDArray[np.float64]) -> float:
     ends = times[-1] - length * np.arange(_PARTS, -1, -1)
     peaks = np.interp(ends, times, np.maximum.accumulate(held))
     step = float(np.diff(peaks).min())
-    return step / length if step >= _LEAST_STEP else 0.0
+    return step / float(length) if step >= _LEAST_STEP else 0.0

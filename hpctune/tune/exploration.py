@@ -18,11 +18,11 @@ from hpctune.lease import Lease
 from hpctune.tune import progress_line, wording
 from hpctune.tune.campaign_file import longest_run
 from hpctune.tune.options import NoTrials, Options
-from hpctune.tune.spend import LEAST_TRIALS, seconds_spent
+from hpctune.tune.spend import LEAST_TRIALS, Ledger, seconds_spent
 from hpctune.tune.studies.identity import default_kb
 from hpctune.tune.studies.knowledge import Knowledge
 from hpctune.tune.studies.store import publish
-from hpctune.tune.studies.study import GENEROUS_FACTOR, TOTAL, Study, projected
+from hpctune.tune.studies.study import TOTAL, Study, is_generous, projected
 from hpctune.tune.studies.verdict import confirmed_winner, memory_constraint
 from hpctune.tune.workload import Workload
 
@@ -41,6 +41,8 @@ class Exploration:
         self._spend, self._time_left = options.amount, time_left
         kb = kb_path(options.kb or default_kb(workload.name), workload.name)
         self.knowledge = Knowledge(kb, workload.command, workload.plan.identity)
+        self._ledger = Ledger(self._spend, time_left)
+        self._progress_file = self.knowledge.progress_file(workload.fields)
         self._finding: progress_line.Finding | None = None
         self._has_searched = self.has_run_trials = False
         self._read()
@@ -60,36 +62,34 @@ class Exploration:
 
     def projected(self, trials: Sequence[Observation] = ()) -> float | None:
         """The untuned run's seconds, from these trials or else from a like job's."""
-        total = self.workload.own_total
+        total, finding = self.workload.own_total, self._finding
         own = [o for o in trials if o.knobs == self.workload.plan.baseline and o.status == "ok"]
-        known = (study.projected(total) for study in self.studies)
+        # Without a total, only the time limit hints that this job is longer than a like one was.
+        means = self._spend.allowed(self._time_left, None, self.workload.plan.own_limit)
+        known = [s.projected(total) for s in self.studies if total or not s.is_outspent(means)]
+        if finding and not is_generous(means, finding.means):
+            known.append(finding.run_seconds)
         return projected(own, total) or next(filter(None, known), None)
 
     def explore(self) -> None:
         """Runs trials, or waits for a like job's, unless enough is known. Raises NoTrials."""
         if not self._most_trials():
             return
-        self._require_time()
         if state.guard:
             state.guard.go_live(self._allowed() + _HANG_SECONDS)
-        lease, has_waited = self.knowledge.lease(self.workload.fields), False
-        while holder := lease.acquire():
-            if not has_waited:
-                _log.info("waiting for the trials of a like job: %s", holder)
-            has_waited = True
-            if self._seconds_left() <= 0:
-                raise NoTrials("the other job's have taken all that this one may spend")
-            time.sleep(min(max(seconds_spent() / 50, 0.2), 1, self._seconds_left()))
-            self._refresh()
+        lease = self.knowledge.lease(self.workload.fields)
         try:
+            self._await(lease)
             self._refresh()  # its last holder may have finished just now
-            if self._most_trials():
-                self._require_time()
-                with self.knowledge.scratch() as scratch:
-                    self.find_progress(scratch)
-                    self._run_trials(lease, scratch)
+            if not self._most_trials():
+                return
+            with self.knowledge.scratch() as scratch:
+                self.find_progress(scratch)
+                if most := self._most_trials():
+                    self._run_trials(lease, most)
         finally:
             lease.release()
+            self._ledger.note(seconds_spent())
 
     def find_progress(self, scratch: Path) -> None:
         """Unless the recipe, the user or a like job has named the line. Raises NoTrials."""
@@ -99,74 +99,93 @@ class Exploration:
             raise NoTrials(f"they could change your files, since {why}")
         seconds = _SEARCH_SHARE * self._seconds_left()
         finding = progress_line.search(self.workload.command, seconds, scratch)
-        self._finding, self._has_searched = replace(finding, seconds=self._allowed()), True
-        progress_line.remember(self.knowledge.progress_file, self._finding)
+        self._finding, self._has_searched = replace(finding, means=self._means()), True
+        progress_line.remember(self._progress_file, self._finding)
         if not finding.regex:
             raise NoTrials(f"{finding.line}; --progress can name a progress line")
         self._read()
         where = f" in {finding.file}" * bool(finding.file)
-        _log.info(
-            "following the progress line '%s'%s, as in '%s'", finding.regex, where, finding.line
-        )
+        _log.info("the progress line is '%s'%s, as in '%s'", finding.regex, where, finding.line)
 
-    def _run_trials(self, lease: Lease, scratch: Path) -> None:
+    def _await(self, lease: Lease) -> None:
+        if holder := lease.acquire():
+            _log.info("waiting for the trials of a like job: %s", holder)
+        while holder:
+            if (left := self._seconds_left()) <= 0:
+                raise NoTrials("waiting for that job has taken all that this one may spend")
+            time.sleep(min(max(seconds_spent() / 50, 0.2), 1, left))
+            self._refresh()
+            holder = lease.acquire()
+
+    def _run_trials(self, lease: Lease, most: float) -> None:
         from hpctune.tune.trials import Limits, run_trials
 
-        work, most = self.workload, self._most_trials()
-        study = self._own_study()
+        work, study = self.workload, self.own_study()
         campaign = work.campaign(study.input if study else work.fields)
         limits = Limits(self._allowed, most, len(study.trials) if study else 0)
-        store = self.knowledge.store(lease, scratch)
+        store = self.knowledge.store(lease, lambda: self._means(limits.trials))
         try:
             run_trials(campaign, self.knowledge.revision(campaign, work.regex), store, limits)
         except HpctuneError:
             if not (limits.trials and limits.trials[-1].has_failed):
                 raise
-            failure = limits.trials[-1]
-            which = wording.changes(failure.knobs, work.plan.baseline) or "the untuned line"
             raise HpctuneError(
-                f"a trial of {which} failed: {wording.failure_text(failure)}"
+                wording.failure_text(limits.trials[-1], work.plan.baseline)
             ) from None
         finally:
             publish(self.knowledge.kb)
-        self.has_run_trials = True
         self._refresh()
         if limits.neighbour:
             raise HpctuneError(f"{limits.neighbour} has started beside the trials")
-        tried = wording.tried_text(limits.trials, work.plan.baseline, seconds_spent())
-        _log.info("%s", tried + self._why_short(limits.trials) * limits.is_too_short)
+        if not (limits.trials or study):
+            raise HpctuneError(
+                f"the first trial had no result in {wording.duration(seconds_spent())}, all that the job can spare"
+            )
+        if limits.trials:
+            self.has_run_trials = True
+            tried = wording.tried_text(limits.trials, work.plan.baseline, seconds_spent())
+            _log.info("%s", tried + f"; {self._shortage()}" * limits.is_too_short)
 
-    def _why_short(self, trials: Sequence[Observation]) -> str:
-        seconds, allowed = self.projected(trials), self._allowed(trials)
-        run = f"the run is projected to take {wording.duration(seconds)}, so " if seconds else ""
-        if allowed < self._spend.allowed(math.inf if self._spend.seconds else self._time_left) and (
-            seconds and seconds + allowed >= 0.9 * self._time_left
-        ):
-            return f"; {run}more would endanger the time limit"
-        return f"; {run * bool(self._spend.share)}--spend {self._spend.text} is too little for more"
+    def _shortage(self) -> str:
+        seconds, allowed = self.projected(), self._allowed()
+        text = f"only {wording.duration(allowed)} can be spared (--spend {self._spend.text}"
+        text += f", a run of about {wording.duration(seconds)}" if seconds else ""
+        if math.isfinite(self._time_left):
+            text += f", {wording.duration(self._time_left)} until the time limit"
+        return text + ", earlier lines' trials" * (allowed == self._ledger.seconds_left) + ")"
 
     def _most_trials(self) -> float:
-        allowed, has_winner, finding = self._allowed(), bool(self.winner()), self._finding
-        if finding and not finding.regex and allowed <= GENEROUS_FACTOR * finding.seconds:
+        """Raises NoTrials if they are wanted, but cannot run."""
+        means, has_winner, finding = self._means(), bool(self.winner()), self._finding
+        if finding and not finding.regex and not is_generous(means, finding.means):
             raise NoTrials("a like job found no progress line; --progress can name one")
-        most = min((s.most_trials(allowed, has_winner) for s in self.studies), default=math.inf)
-        study = self._own_study()
-        return most if most + (len(study.trials) if study else 0) >= LEAST_TRIALS else 0
+        most = min((s.most_trials(means, has_winner) for s in self.studies), default=math.inf)
+        study = self.own_study()
+        is_useful = most > 0 and most + (len(study.trials) if study else 0) >= LEAST_TRIALS
+        least = _LEAST_SECONDS if self._spend.seconds is not None else _LEAST_SHARED_SECONDS
+        is_hopeless = not (has_winner or any(len(s.trials) > 1 for s in self.studies))
+        if (is_useful and self._seconds_left() < least) or (not is_useful and is_hopeless):
+            raise NoTrials(
+                self._shortage()
+                if is_useful
+                else "those of a like job came to nothing; more --spend would try again"
+            )
+        return most if is_useful else 0
 
-    def _own_study(self) -> Study | None:
+    def _means(self, trials: Sequence[Observation] = ()) -> float:
+        """What `_allowed` is before a whole run or an earlier line has lowered it."""
+        seconds = self.projected(trials) if self.workload.own_total else None
+        return self._spend.allowed(self._time_left, seconds, self.workload.plan.own_limit)
+
+    def own_study(self) -> Study | None:
         """That to which this job's trials add. Only the total work may differ."""
         own = self.workload.fields | {TOTAL: 0}
         return next((study for study in self.studies if study.input | {TOTAL: 0} == own), None)
 
-    def _require_time(self) -> None:
-        least = _LEAST_SECONDS if self._spend.seconds is not None else _LEAST_SHARED_SECONDS
-        if self._seconds_left() < least:
-            allowed = wording.duration(self._allowed())
-            raise NoTrials(f"this job can spare {allowed} with --spend {self._spend.text}")
-
     def _allowed(self, trials: Sequence[Observation] = ()) -> float:
         own_limit = self.workload.plan.own_limit
-        return self._spend.allowed(self._time_left, self.projected(trials), own_limit)
+        seconds = self._spend.allowed(self._time_left, self.projected(trials), own_limit)
+        return min(seconds, self._ledger.seconds_left)
 
     def _seconds_left(self) -> float:
         return max(self._allowed() - _ENDING_SECONDS - seconds_spent(), 0)
@@ -177,7 +196,7 @@ class Exploration:
 
     def _read(self) -> None:
         if not (self._given.progress or self._has_searched):
-            self._finding = progress_line.recall(self.knowledge.progress_file)
+            self._finding = progress_line.recall(self._progress_file)
         if self._finding and self._finding.regex:
             self.workload = self._given.with_progress(self._finding, self._has_searched)
         self.studies = self.knowledge.studies(self.workload.regex, self.workload.fields)

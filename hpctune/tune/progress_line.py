@@ -9,6 +9,7 @@ from hpctune.folder_access import make_folder, write_file
 from hpctune.shared_storage import fresh
 from hpctune.spec.trial.placeholders import Template
 from hpctune.tune.command import UserCommand
+from hpctune.tune.options import NoTrials
 
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True):
@@ -16,7 +17,8 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     file: str | None = None
     line: str = ""  # one that the regex matches, or else why there is none
     total: float | None = None
-    seconds: float = 0.0  # that the search was allowed
+    run_seconds: float | None = None  # if the program ran to its end
+    means: float = 0.0  # the seconds that its job had for trials
 
 
 def recall(path: Path) -> Finding | None:
@@ -39,6 +41,8 @@ def search(command: UserCommand, seconds: float, scratch: Path) -> Finding:
     before = [Template(w).fill({"confine": "{confine}"}) for w in command.before_program(None)]
     words = [*before, job.program, *job.arguments]
     found = find_progress(words, job.folder, trial_environment(), seconds, scratch, job.stdin)
-    if not isinstance(found, Found):
-        return Finding(line=found.reason, seconds=seconds)
-    return Finding(regex=found.regex, file=found.file, line=found.line, total=found.total)
+    if isinstance(found, Found):
+        return Finding(**found._asdict())
+    if found.has_failed:  # which says nothing of a later job
+        raise NoTrials(found.reason)
+    return Finding(line=found.reason)

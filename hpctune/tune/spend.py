@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpctune.errors import BadInput
+from hpctune.launch.job_cache import CachedValue
+from hpctune.slurm.allocation import current_job
 
 DEFAULT = "5%"
 LEAST_TRIALS = 7  # one rival, and three pairs that confirm it
@@ -54,6 +56,25 @@ class Spend:
             spare = own_limit - _FIT_FACTOR * (projected or 0) if must_finish else own_limit / 2
             seconds = min(seconds, spare)
         return max(seconds, 0)
+
+
+class Ledger:
+    """Keeps all tuned lines of one job together within its share of the time limit."""
+
+    def __init__(self, spend: Spend, time_left: float) -> None:
+        self._lines, self.seconds_left = 0, math.inf
+        if spend.share is not None and math.isfinite(time_left):
+            self.seconds_left = spend.share * time_left
+            while noted := self._entry().recall():
+                self._lines, self.seconds_left = self._lines + 1, float(noted)
+
+    def note(self, spent: float) -> None:
+        if math.isfinite(self.seconds_left):
+            self._entry().settle(f"{max(self.seconds_left - spent, 0):.1f}")
+
+    def _entry(self) -> CachedValue:
+        job = current_job()
+        return CachedValue("seconds for trials", job and job.restarts, self._lines)
 
 
 def seconds_spent() -> float:

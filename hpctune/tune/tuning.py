@@ -108,7 +108,9 @@ class Tuning:
             return None
         winner = chosen[1]
         knobs = wording.changes(_knobs_of(winner), exploration.workload.plan.baseline)
-        _log.info("%s won%s: %s", knobs, source, wording.gain_text(winner, exploration.projected()))
+        is_same_size = chosen[0] is exploration.own_study()
+        gain = wording.gain_text(winner, exploration.projected() if is_same_size else None)
+        _log.info("%s won%s: %s", knobs, source, gain)
         return chosen
 
     def _run(self, study: Study, winner: Winner) -> NoReturn:

@@ -38,9 +38,11 @@ def tried_text(trials: Sequence[Observation], baseline: Configuration, seconds: 
     return text + f"; {failed} failed" * bool(failed)
 
 
-def failure_text(trial: Observation) -> str:
+def failure_text(trial: Observation, baseline: Configuration) -> str:
+    which = changes(trial.knobs, baseline) or "the untuned line"
     last = trial.log.strip().rpartition("\n")[2].strip()[-_MOST_CHARACTERS:]
-    return " ".join(trial.reason.split()) + f" (it printed last: {last})" * bool(last)
+    reason = " ".join(trial.reason.split())
+    return f"a trial of {which} failed: {reason}" + f" (it printed last: {last})" * bool(last)
 
 
 def gain_text(winner: Winner, untuned: float | None) -> str:

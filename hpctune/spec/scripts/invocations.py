@@ -66,7 +66,7 @@ class Invocations:
             if isinstance(command, ShellCommand):
                 self._read_shell(command.text, COMMAND, 0)
             else:
-                self._follow([word.text for word in command.plain_words()], COMMAND, 0)
+                self._follow(command.example_words(), COMMAND, 0)
 
     def may_make(self, program: str) -> bool:
         """Whether the commands may write one of their programs themselves."""

@@ -60,6 +60,10 @@ class Words:
     def plain_words(self) -> list[Template]:
         return self._words
 
+    def example_words(self) -> list[str]:
+        """With an entry of `[words]` in the place of each of its placeholders."""
+        return [each for word in self._words for each in self._tables.example(word.text)]
+
 
 class ShellCommand:
     """A command that is run by bash."""

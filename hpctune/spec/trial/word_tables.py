@@ -28,6 +28,11 @@ class WordTables:
         behind = frozenset(name for text in texts for name in Template(text).names)
         self.names = frozenset(used).difference(self._tables) | behind  # that need a value
 
+    def example(self, word: str) -> tuple[str, ...]:
+        """The first entry of the table that this word names, or else the word."""
+        table = self._tables.get(word[1:-1]) if word[:1] + word[-1:] == "{}" else None
+        return next(iter(table.values.values()), ()) if table else (word,)
+
     def added_to(self, values: Mapping[str, Value]) -> Mapping[str, Value]:
         found: dict[str, Value] = {}
         for name, table in self._tables.items():

@@ -2,7 +2,7 @@
 
 import time
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -21,7 +21,7 @@ from hpctune.knowledge.storage.paths import journal_folder, work_folder
 from hpctune.lease import Lease
 from hpctune.machine import host_name, node_type
 from hpctune.spec.campaign import Campaign
-from hpctune.spec.values import Configuration, Input
+from hpctune.spec.values import Configuration, Input, is_number
 from hpctune.tune.command import UserCommand
 from hpctune.tune.options import NoTrials
 from hpctune.tune.studies.identity import digests_of, programs_of
@@ -58,20 +58,15 @@ class Knowledge:
 
     def lease(self, fields: Input) -> Lease:
         """Of jobs that would run the same trials, only its holder does."""
-        features = {name: value for name, value in fields.items() if name != TOTAL}
-        keys = [name for name, value in features.items() if isinstance(value, str | bool)]
-        group = InputGroups((), keys, LIKE_FACTOR).of(features)
-        return Lease(journal_folder(self.kb) / "studies" / digest([self._digests, repr(group)]))
+        return Lease(journal_folder(self.kb) / "studies" / self._group_of(fields))
 
-    def store(self, lease: Lease, scratch: Path) -> StudyStore:
+    def progress_file(self, fields: Input) -> Path:
+        return work_folder(self.kb) / "progress" / f"{self._group_of(fields)}.json"
+
+    def store(self, lease: Lease, means: Callable[[], float]) -> StudyStore:
         real_runs = {r.id for r in self.records if isinstance(r, Observation) and r.command}
-        return StudyStore(
-            self.kb, lease, (r for r in self.records if r.id not in real_runs), scratch
-        )
-
-    @property
-    def progress_file(self) -> Path:
-        return work_folder(self.kb) / "progress" / f"{digest(self._digests)}.json"
+        records = (record for record in self.records if record.id not in real_runs)
+        return StudyStore(self.kb, lease, records, self.own_folder, means)
 
     @cached_property
     def inputs_folder(self) -> Path:
@@ -112,6 +107,11 @@ class Knowledge:
         with closing(JournalWriter(journal_folder(self.kb))) as journal:
             journal.append([run])
         publish(self.kb)
+
+    def _group_of(self, fields: Input) -> str:
+        features = {name: value for name, value in fields.items() if name != TOTAL}
+        keys = [name for name, value in features.items() if not is_number(value)]
+        return digest([self._digests, repr(InputGroups((), keys, LIKE_FACTOR).of(features))])
 
     def _digests_with(self, regex: str) -> dict[str, str]:
         return self._digests | {"progress": digest(regex)}

@@ -1,7 +1,7 @@
 """A knowledge base to which the trials of several jobs are written at once."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Self
@@ -9,7 +9,7 @@ from typing import Self
 from msgspec.structs import replace
 
 from hpctune.knowledge.history import History, load_records
-from hpctune.knowledge.records import Observation, Record
+from hpctune.knowledge.records import Observation, Record, Stop
 from hpctune.knowledge.storage.arrays import Damaged
 from hpctune.knowledge.storage.journal import JournalWriter, journal_sizes, read_journal
 from hpctune.knowledge.storage.paths import journal_folder
@@ -21,12 +21,20 @@ from hpctune.shared_storage import exists
 class StudyStore(Store):
     """Its holder has the lease of one study, and takes the knowledge base's only to publish."""
 
-    def __init__(self, kb: Path, lease: Lease, records: Iterable[Record], scratch: Path) -> None:
-        """`scratch` is this job's own folder, which does not outlast it."""
+    def __init__(
+        self,
+        kb: Path,
+        lease: Lease,
+        records: Iterable[Record],
+        scratch: Path,
+        means: Callable[[], float],
+    ) -> None:
+        """`scratch` is this job's own folder, which does not outlast it. Later jobs compare their
+        `means`, the seconds that they have for trials, with this one's."""
         super().__init__(kb, waits=False)
         self.trials, self.crash_log = scratch, scratch / self.crash_log.name
         self._lease, self._writer = lease, JournalWriter(self._journal)
-        self.history = History(records)
+        self.history, self._means = History(records), means
 
     def __enter__(self) -> Self:
         return self
@@ -35,7 +43,11 @@ class StudyStore(Store):
         self._writer.close()
 
     def append(self, record: Record) -> None:
-        super().append(replace(record, trial_dir="") if isinstance(record, Observation) else record)
+        if isinstance(record, Observation):
+            record = replace(record, trial_dir="")
+        elif isinstance(record, Stop) and record.allowance is not None:
+            record = replace(record, allowance=self._means())
+        super().append(record)
 
     def publish(self) -> None:
         self.sync()

@@ -1,8 +1,6 @@
 """The trials that jobs like this one have run, and how many more this one may run."""
 
-import bisect
 import math
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,8 +13,9 @@ from hpctune.spec.values import Input, is_number, key_of
 
 TOTAL = "total"  # the input field that holds a job's whole work
 LIKE_FACTOR = 1.5  # by which a feature of a like input may differ
-GENEROUS_FACTOR = 2  # a job that may spend this much more than the last is not held back
-_BRIEF_SECONDS = 5  # a trial that fails within these may as well run again
+_GENEROUS_FACTOR = 2  # a job that may spend this much more than the last is not held back
+_BRIEF_SECONDS = 5  # trials that fail within these may as well run in every job
+_MOST_FAILURES = 3  # of jobs whose trials took longer. Their own inputs may have been at fault
 _LONG_STARTUP = 0.25  # of the run. Then another length may have another winner
 
 
@@ -71,33 +70,48 @@ class Study:
         pairs = ((own, fields[name]) for name, own in self.input.items() if name != TOTAL)
         return max([1.0, *(b / a for a, b in pairs if a and is_number(a) and is_number(b))])
 
-    def most_trials(self, seconds: float, has_winner: bool) -> float:
-        """For a job that may spend these seconds: half as many as the latest job ran."""
-        count, stop = self._latest_run()
-        if stop and stop.reason == "finished":
-            return 0
-        if stop and stop.allowance is not None and seconds > GENEROUS_FACTOR * stop.allowance:
+    def most_trials(self, means: float, has_winner: bool) -> float:
+        """For a job that has these seconds for trials: half as many as the latest job ran."""
+        trials, stop = self._latest_run
+        if self.is_outspent(means):
             return math.inf
-        if has_winner:
+        if has_winner or (stop and stop.reason == "finished"):
             return 0
-        if not stop or stop.reason in ("interrupted", "job_limit"):
-            return math.inf
-        if self.trials and not self.baseline_trials:  # that job's input may have been at fault
-            return math.inf if sum(o.elapsed > _BRIEF_SECONDS for o in self.trials) < 3 else 0
-        return count // 2 if count or stop.allowance is not None else math.inf
+        if stop and stop.reason == "max_node_hours":
+            return len(trials) // 2
+        if stop and stop.reason == "failed" and sum(o.elapsed for o in trials) > _BRIEF_SECONDS:
+            failures = sum(isinstance(r, Stop) and r.reason == "failed" for r in self.records)
+            return math.inf if failures < _MOST_FAILURES else 0
+        return math.inf
 
-    def _latest_run(self) -> tuple[int, Stop | None]:
-        """How many trials the latest job ran, and how it stopped."""
-        stops = [record for record in self.records if isinstance(record, Stop)]
-        times = [stop.time for stop in stops]
-        counts = Counter(bisect.bisect(times, trial.time) for trial in self.trials)
-        last = max([*counts, bisect.bisect(times, self.plan.time)])
-        return counts[last], stops[last] if last < len(stops) else None
+    def is_outspent(self, means: float) -> bool:
+        """Whether the latest job had far fewer seconds than these, and ran out of them."""
+        stop = self._latest_run[1]
+        return bool(stop and stop.allowance is not None and is_generous(means, stop.allowance))
+
+    @cached_property
+    def _latest_run(self) -> tuple[list[Observation], Stop | None]:
+        """The trials of the latest job, and how it stopped if it has."""
+        runs: list[tuple[list[Observation], Stop | None]] = []
+        trials, is_own = list[Observation](), False
+        for record in self.records:
+            if isinstance(record, Plan):
+                is_own = record.inputs[0] == self.input
+            elif isinstance(record, Observation) and record.input == self.input:
+                trials.append(record)
+            elif isinstance(record, Stop) and (is_own or trials):
+                runs.append((trials, record))
+                trials = []
+        return runs[-1] if runs and not trials else (trials, None)
 
     def _is_mostly_startup(self, total: object) -> bool:
         shorter = min(each for each in (total, self.input[TOTAL]) if is_number(each))
         startup = median([o.metrics.get("startup", 0) for o in self.baseline_trials] or [0])
         return startup > _LONG_STARTUP * (self.projected(shorter) or math.inf)
+
+
+def is_generous(means: float, earlier: float) -> bool:
+    return means > _GENEROUS_FACTOR * earlier
 
 
 def like_studies(records: Sequence[Record], revision: str, fields: Input) -> list[Study]:

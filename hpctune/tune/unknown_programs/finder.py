@@ -21,6 +21,7 @@ class Found(NamedTuple):
     file: str | None
     total: float | None
     line: str  # as an example
+    run_seconds: float | None = None  # if the program ran to its end
 
 
 class _Source:

@@ -24,6 +24,7 @@ _JUDGING_SECONDS = 0.2
 
 class NotFound(NamedTuple):
     reason: str
+    has_failed: bool = False
 
 
 def find_progress(
@@ -50,7 +51,7 @@ def find_progress(
         )
         if ended.exit_status and not ended.timed_out:
             said = processes.log().strip().rpartition("\n")[2].strip()[:200]
-            return NotFound(f"in a trial, the program {ended}" + f" ({said})" * bool(said))
+            return NotFound(f"in a trial, the program {ended}" + f" ({said})" * bool(said), True)
         return probe.result(ended)
 
 
@@ -75,7 +76,7 @@ class _Probe:
 
     def result(self, ended: Ended) -> Found | NotFound:
         if found := self._found or self._finder.best(self._now):
-            return found
+            return found if ended.timed_out else found._replace(run_seconds=ended.seconds)
         what = "no line that repeats" if self._finder.has_lines else "nothing"
         if ended.timed_out:
             return NotFound(f"the program printed {what} in its first {self._now:.2g} s")
