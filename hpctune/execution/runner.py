@@ -155,7 +155,7 @@ class TrialRunner:
 
     def _attempt(self, trial: Trial, launch: Launch | None, terms: Terms | None = None) -> Outcome:
         records = launch.records if launch and not trial.nodes else None  # else nothing queues
-        terms = terms or Terms(trial.pace, allowance=trial.allowance)
+        terms = terms or Terms(trial.pace, allowance=trial.allowance, share=self._assignment.share)
 
         def supervised(
             arguments: list[str], folder: Path, env: dict[str, str], watch: Watch | None

@@ -31,6 +31,7 @@ class Assignment:
     sources: SourceWatch
     resources: NodeResources | None = None  # of each node, in a Slurm job
     run_id: str = field(default_factory=lambda: uuid.uuid4().hex)
+    share: float = 0.0  # of the projected run, if all trials together may take no more
 
 
 @dataclass(frozen=True)

@@ -41,7 +41,7 @@ def campaign_tables(
     if job.memory:
         # Rounded up, since a goal that changed with every job would start confirmation again.
         seconds = 2 ** math.ceil(math.log2(max(longest_run(job.seconds_left, plan.own_limit), 1)))
-        limit = memory_constraint(job.memory, None if is_timed else seconds)
+        limit = memory_constraint(job.memory, seconds, 1 if is_timed else None)
         goal["subject_to"] = [*goal.get("subject_to", ()), limit]
     if job.stdin and plan.reads_stdin:
         tables["trial"] = {"stdin": escaped(str(job.stdin))} | tables["trial"]

@@ -15,6 +15,7 @@ from hpctune.knowledge.records import Observation
 from hpctune.knowledge.selection.gain import Winner
 from hpctune.knowledge.storage.paths import kb_path
 from hpctune.lease import Lease
+from hpctune.spec.values import is_number
 from hpctune.tune import progress_line, wording
 from hpctune.tune.campaign_file import longest_run
 from hpctune.tune.options import NoTrials, Options
@@ -41,6 +42,7 @@ class Exploration:
         self._spend, self._time_left = options.amount, time_left
         kb = kb_path(options.kb or default_kb(workload.name), workload.name)
         self.knowledge = Knowledge(kb, workload.command, workload.plan.identity)
+        self._most_means = self._spend.allowed(time_left, None, workload.plan.own_limit)
         self._ledger = Ledger(self._spend, time_left)
         self._progress_file = self.knowledge.progress_file(workload.fields)
         self._finding: progress_line.Finding | None = None
@@ -51,9 +53,10 @@ class Exploration:
         """The confirmed one of the most alike input."""
         work, limit = self.workload, self.workload.command.job.memory
         longest = longest_run(self._time_left, work.plan.own_limit)
-        seconds = min(longest, self.projected() or longest)
         for study in self.studies:
-            memory = memory_constraint(limit or 0, seconds, study.size_factor(work.fields))
+            size, total = study.size_factor(work.fields), study.input.get(TOTAL)
+            length = size * work.own_total / total if work.own_total and is_number(total) else None
+            memory = memory_constraint(limit or 0, longest, length, size)
             if study.points and (
                 winner := confirmed_winner(study.points, memory, work.plan.allows)
             ):
@@ -65,9 +68,11 @@ class Exploration:
         total, finding = self.workload.own_total, self._finding
         own = [o for o in trials if o.knobs == self.workload.plan.baseline and o.status == "ok"]
         # Without a total, only the time limit hints that this job is longer than a like one was.
-        means = self._spend.allowed(self._time_left, None, self.workload.plan.own_limit)
+        means = self._most_means
         known = [s.projected(total) for s in self.studies if total or not s.is_outspent(means)]
-        if finding and not is_generous(means, finding.means):
+        if finding and finding.run_seconds and finding.total and total:
+            known.append(finding.run_seconds * total / finding.total)
+        elif finding and not is_generous(means, finding.means):
             known.append(finding.run_seconds)
         return projected(own, total) or next(filter(None, known), None)
 
@@ -99,13 +104,17 @@ class Exploration:
             raise NoTrials(f"they could change your files, since {why}")
         seconds = _SEARCH_SHARE * self._seconds_left()
         finding = progress_line.search(self.workload.command, seconds, scratch)
-        self._finding, self._has_searched = replace(finding, means=self._means()), True
-        progress_line.remember(self._progress_file, self._finding)
+        self._has_searched = True
+        self._remember(finding)
         if not finding.regex:
             raise NoTrials(f"{finding.line}; --progress can name a progress line")
         self._read()
         where = f" in {finding.file}" * bool(finding.file)
         _log.info("the progress line is '%s'%s, as in '%s'", finding.regex, where, finding.line)
+
+    def _remember(self, finding: progress_line.Finding) -> None:
+        self._finding = replace(finding, means=self._most_means)
+        progress_line.remember(self._progress_file, self._finding)
 
     def _await(self, lease: Lease) -> None:
         if holder := lease.acquire():
@@ -118,6 +127,7 @@ class Exploration:
             holder = lease.acquire()
 
     def _run_trials(self, lease: Lease, most: float) -> None:
+        from hpctune.execution.progress.watcher import RunTooShort
         from hpctune.tune.trials import Limits, run_trials
 
         work, study = self.workload, self.own_study()
@@ -125,7 +135,13 @@ class Exploration:
         limits = Limits(self._allowed, most, len(study.trials) if study else 0)
         store = self.knowledge.store(lease, lambda: self._means(limits.trials))
         try:
-            run_trials(campaign, self.knowledge.revision(campaign, work.regex), store, limits)
+            revision = self.knowledge.revision(campaign, work.regex)
+            is_own = campaign.inputs[0].get(TOTAL) == work.own_total
+            run_trials(campaign, revision, store, limits, (self._spend.share or 0) * is_own)
+        except RunTooShort as run:
+            finding = self._finding or progress_line.Finding()
+            self._remember(replace(finding, run_seconds=run.seconds, total=work.total))
+            raise NoTrials(self._shortage()) from None
         except HpctuneError:
             if not (limits.trials and limits.trials[-1].has_failed):
                 raise
@@ -137,10 +153,8 @@ class Exploration:
         self._refresh()
         if limits.neighbour:
             raise HpctuneError(f"{limits.neighbour} has started beside the trials")
-        if not (limits.trials or study):
-            raise HpctuneError(
-                f"the first trial had no result in {wording.duration(seconds_spent())}, all that the job can spare"
-            )
+        if not (limits.trials or (study and study.trials)):
+            raise NoTrials(f"the first had no result in time: {self._shortage()}")
         if limits.trials:
             self.has_run_trials = True
             tried = wording.tried_text(limits.trials, work.plan.baseline, seconds_spent())
@@ -157,19 +171,17 @@ class Exploration:
     def _most_trials(self) -> float:
         """Raises NoTrials if they are wanted, but cannot run."""
         means, has_winner, finding = self._means(), bool(self.winner()), self._finding
-        if finding and not finding.regex and not is_generous(means, finding.means):
+        if finding and not self.workload.progress and not is_generous(means, finding.means):
             raise NoTrials("a like job found no progress line; --progress can name one")
         most = min((s.most_trials(means, has_winner) for s in self.studies), default=math.inf)
         study = self.own_study()
         is_useful = most > 0 and most + (len(study.trials) if study else 0) >= LEAST_TRIALS
         least = _LEAST_SECONDS if self._spend.seconds is not None else _LEAST_SHARED_SECONDS
-        is_hopeless = not (has_winner or any(len(s.trials) > 1 for s in self.studies))
-        if (is_useful and self._seconds_left() < least) or (not is_useful and is_hopeless):
-            raise NoTrials(
-                self._shortage()
-                if is_useful
-                else "those of a like job came to nothing; more --spend would try again"
-            )
+        is_hopeless = not any(len(s.trials) > 1 for s in self.studies)
+        if is_useful and self._seconds_left() < least:
+            raise NoTrials(self._shortage())
+        if not is_useful and is_hopeless:
+            raise NoTrials("those of like jobs came to nothing, or to an end for lack of time")
         return most if is_useful else 0
 
     def _means(self, trials: Sequence[Observation] = ()) -> float:
@@ -195,8 +207,8 @@ class Exploration:
         self._read()
 
     def _read(self) -> None:
-        if not (self._given.progress or self._has_searched):
+        if not self._has_searched:
             self._finding = progress_line.recall(self._progress_file)
-        if self._finding and self._finding.regex:
+        if self._finding and self._finding.regex and not self._given.progress:
             self.workload = self._given.with_progress(self._finding, self._has_searched)
         self.studies = self.knowledge.studies(self.workload.regex, self.workload.fields)

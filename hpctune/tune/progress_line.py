@@ -1,4 +1,5 @@
-"""The progress line of a program whose recipe names none. One search serves later jobs too."""
+"""What a first look at a program has found, kept for like jobs: its progress line, where no recipe
+names one, and the length of a run that is too short for trials."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +18,7 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True):
     file: str | None = None
     line: str = ""  # one that the regex matches, or else why there is none
     total: float | None = None
-    run_seconds: float | None = None  # if the program ran to its end
+    run_seconds: float | None = None  # for that total
     means: float = 0.0  # the seconds that its job had for trials
 
 

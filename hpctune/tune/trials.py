@@ -3,7 +3,7 @@
 import os
 import signal
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hpctune.campaign.loop.progress import Progress
@@ -82,8 +82,10 @@ class _Unwatched:
         """A job's log has no use for a bar."""
 
 
-def run_trials(campaign: Campaign, revision: Revision, store: Store, limits: Limits) -> None:
-    """Ends this process if a signal ends the trials."""
+def run_trials(
+    campaign: Campaign, revision: Revision, store: Store, limits: Limits, share: float
+) -> None:
+    """Ends this process if a signal ends the trials. With a `share`, it may raise RunTooShort."""
     baseline = [trial for trial in store.history.unretracted() if trial.knobs == campaign.baseline]
     request = _JobRequest(
         campaign.path,
@@ -94,7 +96,9 @@ def run_trials(campaign: Campaign, revision: Revision, store: Store, limits: Lim
         limits=limits,
     )
     with quietly():
-        result = coordinate(request, _Unwatched(), _open_pool)
+        result = coordinate(
+            request, _Unwatched(), lambda work: _open_pool(replace(work, share=share))
+        )
     if result.exit_status > 128:
         raise SystemExit(result.exit_status)
     if limits.neighbour:

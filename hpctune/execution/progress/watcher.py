@@ -26,6 +26,7 @@ _RETRY_SECONDS = 0.25
 _MANY_LINES_PER_SECOND, _COUNTED_SECONDS = 2000, 0.2
 _SLOW_START_FACTOR, _LEAST_SLOW_START = 10, 30.0
 _SHOWN_LINES = 12
+_GLANCE_SECONDS, _LEAST_ALLOWANCE = 0.2, 5.0
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,14 @@ class Terms:
     keeps_buffers: bool = False
     spent: float = 0.0  # seconds, by an earlier attempt
     allowance: float = math.inf
+    share: float = 0.0  # of the whole run, if all trials together may take no more
+
+
+class RunTooShort(Exception):
+    """The first lines of a study show that its share of the run is not enough for trials."""
+
+    def __init__(self, seconds: float) -> None:
+        self.seconds = seconds  # of the whole run, roughly
 
 
 class PrintsTooFast(Exception):
@@ -70,6 +79,8 @@ class ProgressWatcher:
         self.total = self._progress.total_for(values)
         self.counter = WorkCounter(self._progress.compile(), self.total, has_ranks)
         self._rates = RateWatch(self.total, pace, may_end, terms.allowance)
+        self._share = terms.share if self.total and not pace else 0.0
+        self._too_short: RunTooShort | None = None
         self._shared = SharedMetrics(recipe, output, self.counter)
         self._tails = [Tail(source) for source in output.sources(self._progress)]
         self._other_tails = [Tail(stream) for stream in output.streams if self._progress.file]
@@ -101,10 +112,11 @@ class ProgressWatcher:
             if self.counter.work is None:
                 self._await_first_line(now)
             elif self.verdict == "go on":
+                self._glance(now)
                 self.verdict = self._rates.verdict(now)
                 if self.verdict != "go on":
                     self.reading, self._settled_at = self._rates.result(), now
-            if self.verdict == "behind" or self.prints_too_fast:
+            if self.verdict == "behind" or self.prints_too_fast or self._too_short:
                 return None
             if self.verdict != "go on" and self._has_metrics(now):
                 return None
@@ -115,6 +127,8 @@ class ProgressWatcher:
 
     def finish(self, now: float, has_ended: bool) -> None:
         """`has_ended` if the program ended by itself. Else its last words are not read."""
+        if self._too_short:
+            raise self._too_short
         if self.prints_too_fast:
             raise PrintsTooFast(now)
         if self.problem or self.metrics is not None:
@@ -138,6 +152,14 @@ class ProgressWatcher:
         """The last lines, for an error."""
         lines = b"".join(self._seen).decode(errors="replace").splitlines()
         return "\n".join([line[:200] for line in lines if line.strip()][-_SHOWN_LINES:])
+
+    def _glance(self, now: float) -> None:
+        """Projects the run roughly, once, to see how much its trials may take."""
+        is_due = self._share and now >= self._began + _GLANCE_SECONDS
+        if is_due and (reading := self._rates.result()) and reading.time:
+            allowance, self._share = self._share * reading.time, 0.0
+            self._rates.fit_into(allowance)
+            self._too_short = RunTooShort(reading.time) if allowance < _LEAST_ALLOWANCE else None
 
     def _read(self, now: float) -> None:
         count = 0

@@ -33,7 +33,8 @@ class RateWatch:
     def __init__(
         self, total: float | None, pace: Pace | None, may_prune: bool, allowance: float = math.inf
     ) -> None:
-        self._longest = min(max(allowance / _STRETCHES_ALLOWED, 1.0), _LONGEST_STRETCH)
+        self._longest = _LONGEST_STRETCH
+        self.fit_into(allowance)
         self._total, self._pace = total, pace
         self._needed = pace.rate if pace and may_prune else 0.0
         self._arrivals = Arrivals()
@@ -41,6 +42,9 @@ class RateWatch:
         self._step = math.inf  # the least work between two lines
         self._verdict: Verdict = "go on"
         self._checked_at, self._checked_work = -math.inf, -math.inf
+
+    def fit_into(self, allowance: float) -> None:
+        self._longest = min(max(allowance / _STRETCHES_ALLOWED, 1.0), self._longest)
 
     def see(self, seconds: float, work: float) -> None:
         """A progress line, at its arrival. Of a burst, only a trial's first and the last matter."""

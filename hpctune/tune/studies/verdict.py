@@ -16,12 +16,13 @@ _LEAST_GAIN = 0.01
 _USABLE_MEMORY = 0.95  # of the limit
 
 
-def memory_constraint(limit: int, seconds: float | None, factor: float = 1.0) -> str:
-    """Over a run of these seconds, or else of the projected time. The untuned run's need is always
-    allowed. `factor` is how much larger the job's input may be than that of the trials."""
+def memory_constraint(limit: int, longest: float, scale: float | None, factor: float = 1.0) -> str:
+    """Over a run of `scale` times the projected time, and of the `longest` seconds at most. The
+    untuned run's need is always allowed. The input may be larger by a `factor` than the trials'."""
 
     def need(owner: str) -> str:
-        length = f"{owner}time" if seconds is None else f"{seconds:.0f}"
+        time = f"{owner}time" + (f" * {scale:.6g}" if scale not in (1, None) else "")
+        length = f"min({time}, {longest:.0f})" if scale else f"{longest:.0f}"
         text = f"{owner}{NODE_MEMORY} + {owner}{MEMORY_GROWTH} * {length}"
         return text if factor == 1 else f"({text}) * {factor:.3f}"
 
