@@ -249,6 +249,8 @@ class Planner:
     def _next_round(self, workers: int) -> list[list[Configuration]]:
         histories = self._histories.items()
         working = [h for key, h in histories if has_worked(h) and key not in self._avoided]
+        if len(working) == 1 and self._baseline_key and math.isfinite(self.trials_allowed):
+            return []  # with no rival to compare, an allowance is better left unspent
         points = summarise(self._summary, working)
         series = self._series = current_series(self._histories)
         done = sorted((o.time, at) for at, h in enumerate(working) for o in h if o.series == series)

@@ -138,6 +138,11 @@ class Observation(_Record, tag="observation", kw_only=True):
         return self.stretch.elapsed if self.stretch else self.metrics.get("time", 0.0)
 
     @property
+    def surplus(self) -> float:
+        """Of `elapsed`, since a study's first trial is watched for longer than later ones."""
+        return self.stretch.surplus if self.stretch else 0.0
+
+    @property
     def has_failed(self) -> bool:
         return self.status not in ("ok", "pruned")
 

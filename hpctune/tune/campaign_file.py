@@ -6,6 +6,8 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
 from hpctune.spec.trial.placeholders import escaped
 from hpctune.spec.values import Input
 from hpctune.tune.command import UserCommand
@@ -14,16 +16,13 @@ from hpctune.tune.recipes.plan import Plan
 from hpctune.tune.studies.study import TOTAL
 from hpctune.tune.studies.verdict import memory_constraint
 
-_LONGEST_RUN = 86400.0  # seconds, for a run whose length nothing bounds
-
 
 def size_of(layout: Layout | None) -> tuple[int, int] | None:
     return (layout.tasks, layout.cpus_per_task) if layout else None
 
 
 def longest_run(seconds_left: float, own_limit: float | None) -> float:
-    bound = min(seconds_left, own_limit or math.inf)
-    return bound if math.isfinite(bound) else _LONGEST_RUN
+    return min(seconds_left, own_limit or math.inf)
 
 
 def campaign_tables(
@@ -40,7 +39,7 @@ def campaign_tables(
     goal |= {"minimize": "time"} if is_timed else {"maximize": "rate"}
     if job.memory:
         # Rounded up, since a goal that changed with every job would start confirmation again.
-        seconds = 2 ** math.ceil(math.log2(max(longest_run(job.seconds_left, plan.own_limit), 1)))
+        seconds = 2 ** np.ceil(np.log2(max(longest_run(job.seconds_left, plan.own_limit), 1)))
         limit = memory_constraint(job.memory, seconds, 1 if is_timed else None)
         goal["subject_to"] = [*goal.get("subject_to", ()), limit]
     if job.stdin and plan.reads_stdin:

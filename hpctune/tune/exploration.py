@@ -132,7 +132,7 @@ class Exploration:
 
         work, study = self.workload, self.own_study()
         campaign = work.campaign(study.input if study else work.fields)
-        limits = Limits(self._allowed, most, len(study.trials) if study else 0)
+        limits = Limits(self._allowed, most)
         store = self.knowledge.store(lease, lambda: self._means(limits.trials))
         try:
             revision = self.knowledge.revision(campaign, work.regex)
@@ -158,7 +158,7 @@ class Exploration:
         if limits.trials:
             self.has_run_trials = True
             tried = wording.tried_text(limits.trials, work.plan.baseline, seconds_spent())
-            _log.info("%s", tried + f"; {self._shortage()}" * limits.is_too_short)
+            _log.info("%s", tried + f"; {self._shortage()}" * (len(limits.trials) == 1 < most))
 
     def _shortage(self) -> str:
         seconds, allowed = self.projected(), self._allowed()

@@ -21,7 +21,7 @@ from hpctune.slurm.allocation import allocated_nodes, current_job
 from hpctune.spec.campaign import Campaign
 from hpctune.tune import concurrent
 from hpctune.tune.command import IN_TRIAL
-from hpctune.tune.spend import LEAST_TRIALS, seconds_spent
+from hpctune.tune.spend import seconds_spent
 from hpctune.tune.studies.store import quietly
 
 _AFTER_SECONDS = 0.4  # to publish, choose and start the real run
@@ -31,14 +31,13 @@ class Limits:
     """The campaign loop's allowance: the job's seconds, and a number of trials."""
 
     def __init__(
-        self, allowed: Callable[[Sequence[Observation]], float], most_trials: float, earlier: int
+        self, allowed: Callable[[Sequence[Observation]], float], most_trials: float
     ) -> None:
-        """`allowed` follows from this job's trials. `earlier` jobs have run that many."""
-        self._allowed, self._most_trials, self._earlier = allowed, most_trials, earlier
+        """`allowed` follows from this job's trials."""
+        self._allowed, self._most_trials = allowed, most_trials
         self._began = seconds_spent()
         self.trials: Sequence[Observation] = ()
         self.neighbour: str | None = None  # a program that has started beside the trials
-        self.is_too_short = False
 
     def __call__(self, trials: Sequence[Observation]) -> float:
         self.trials, now = trials, seconds_spent()
@@ -47,11 +46,9 @@ class Limits:
             return end - min(GRACE_SECONDS, end / 5) - self._began
         _pass_on_warning(trials[-1])
         self.neighbour = self.neighbour or concurrent.other_program()
-        lengths = [trial.node_seconds / allocated_nodes() for trial in trials]
-        ending = min(max(lengths[-1] - trials[-1].elapsed, 0), GRACE_SECONDS)
-        if len(trials) == 1 and not self._earlier:  # later trials may be a third as long
-            self.is_too_short = end - now < (LEAST_TRIALS - 1) * lengths[0] / 3
-        if self.neighbour or self.is_too_short or len(trials) >= self._most_trials:
+        lengths = [trial.node_seconds / allocated_nodes() - trial.surplus for trial in trials]
+        ending = min(max(lengths[-1] + trials[-1].surplus - trials[-1].elapsed, 0), GRACE_SECONDS)
+        if self.neighbour or len(trials) >= self._most_trials:
             return 0
         rest = (self._most_trials - len(trials) + 1) * max(lengths) + 1
         return min(end - ending, now + rest) - self._began

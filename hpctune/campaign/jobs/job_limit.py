@@ -118,7 +118,7 @@ class Durations:
         self._of_input: dict[Key, list[float]] = {}
         for observation in earlier:
             if observation.elapsed:
-                self.note(observation, observation.elapsed)
+                self.note(observation, observation.elapsed - observation.surplus)
 
     def note(self, observation: Observation, seconds: float) -> None:
         fields = key_of(observation.input)

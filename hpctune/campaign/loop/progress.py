@@ -36,7 +36,7 @@ class ProgressCounter:
         self._small = sum(o.is_small for o in earlier)
         earlier = [o for o in earlier if not o.is_small]
         self._done = len(earlier)
-        self._busy_seconds = sum(o.elapsed for o in earlier)
+        self._busy_seconds = sum(o.elapsed - o.surplus for o in earlier)
         self._width = sum(len(o.nodes) or 1 for o in earlier) / len(earlier) if earlier else 1.0
         self._best: Winner | None = None
         self._best_as_of = -1

@@ -307,6 +307,7 @@ class Loop:
             self._early_stop.check_progress(outcome)
             seconds = self._clock() - since
             observation = self._recorder.record(order, worker, outcome, trial.nodes)
+            seconds -= observation.surplus
             self._crashes.note_end(order)
             self._counter.count(observation, seconds, len(team))
             self._budget.note(observation, seconds)

@@ -39,6 +39,7 @@ class Stretch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     rate: float = 0.0
     startup: float = 0.0
     elapsed: float = 0.0
+    surplus: float = 0.0  # the seconds of those that a later trial would not have needed
     time_interval: tuple[float, float] | None = None  # 90%, if `time` is projected
 
 

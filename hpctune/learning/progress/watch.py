@@ -95,6 +95,9 @@ class RateWatch:
             interval = (startup + self._total * cost * low, startup + self._total * cost * high)
         elif has_ended:
             stretch = replace(stretch, is_whole=True)
+        needed = max(curve.seconds_at(stretch.end), float(curve.seconds[0]) + stretch.seconds)
+        surplus = 0.0 if self._pace else max(float(curve.seconds[-1]) - needed, 0.0)
+        stretch = replace(stretch, surplus=surplus)
         return Reading(
             rate=1 / cost,
             startup=startup,

@@ -1,5 +1,6 @@
 """Whether a study has a winner that this job may run with."""
 
+import math
 from collections.abc import Callable
 
 import numpy as np
@@ -13,6 +14,7 @@ from hpctune.spec.trial.metrics import MEMORY_GROWTH, NODE_MEMORY
 from hpctune.spec.values import Configuration
 
 _LEAST_GAIN = 0.01
+_UNBOUNDED_RUN = "86400"  # seconds, for a run whose length nothing tells
 _USABLE_MEMORY = 0.95  # of the limit
 
 
@@ -22,7 +24,9 @@ def memory_constraint(limit: int, longest: float, scale: float | None, factor: f
 
     def need(owner: str) -> str:
         time = f"{owner}time" + (f" * {scale:.6g}" if scale not in (1, None) else "")
-        length = f"min({time}, {longest:.0f})" if scale else f"{longest:.0f}"
+        length = time if scale else _UNBOUNDED_RUN
+        if math.isfinite(longest):
+            length = f"min({time}, {longest:.0f})" if scale else f"{longest:.0f}"
         text = f"{owner}{NODE_MEMORY} + {owner}{MEMORY_GROWTH} * {length}"
         return text if factor == 1 else f"({text}) * {factor:.3f}"
 
