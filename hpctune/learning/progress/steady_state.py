@@ -11,6 +11,7 @@ from hpctune.learning.progress.pauses import Pauses, find_pauses
 _TAIL = 0.6  # of a trial's duration, which is to be steady
 _SHORTEST = 2.0  # seconds of a stretch
 _PRECISION = 0.025
+WIDEST = 10.0  # a logarithm, so that no bound overflows
 
 
 def is_steady(pauses: Pauses, slack: float) -> bool:
@@ -44,7 +45,7 @@ def choose_stretch(curve: Curve, is_settled: bool, total: float | None, longest:
     seconds = min(max(tail.duration * (blocks.error / _PRECISION) ** 2, _SHORTEST), longest)
     lines = min(2 if blocks.deviation < 0.05 else 3, tail.intervals)
     amount = max(seconds / (tail.cost + pauses.cost), lines * tail.amount / tail.intervals)
-    if is_settled:
+    if not blocks.has_trend:
         tolerance = 1.5 * blocks.error * math.sqrt(tail.amount / amount)
         start = max(warm_up_end(rest, amount, max(tolerance, _PRECISION)), pauses.ceased_at)
     else:  # none stands for the rest, so only keep clear of the very start
@@ -76,7 +77,7 @@ def job_ratio(pauses: Pauses, start: float, end: float, total: float | None) -> 
     """Bounds on the job's cost over this stretch's. A trend may stop, or go on until `total`."""
     tail = pauses.rest.tail(_TAIL)
     blocks, own = tail.blocks(), float(pauses.rest.costs(start, end - start))
-    margin = 2 * blocks.error
+    margin = min(2 * blocks.error, WIDEST)
     costs = [own, tail.cost * math.exp(-margin), tail.cost * math.exp(margin)]
     if blocks.has_trend and total:
         middle = float(tail.work[0]) + tail.amount / 2

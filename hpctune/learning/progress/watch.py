@@ -9,6 +9,7 @@ from hpctune.learning.progress.curve import Arrivals, Curve
 from hpctune.learning.progress.pace import Pace, Reading, Stretch, Verdict
 from hpctune.learning.progress.pauses import Pauses, find_pauses, without_late_lines
 from hpctune.learning.progress.steady_state import (
+    WIDEST,
     choose_stretch,
     is_steady,
     job_ratio,
@@ -126,11 +127,11 @@ class RateWatch:
             return "go on"
         watched = min(pauses.duration / least, curve.intervals / _FIRST_INTERVALS)
         # Noise that goes by the work cancels in comparisons, so only a projection needs precision.
-        if is_steady(pauses, math.sqrt(watched) * (1 if self._total else 2)):
-            start = choose_stretch(curve, True, None, self._longest).start
-            if self._is_overdue(pauses) or not find_pauses(curve, start).is_undecided:
-                return "settled"
-        return "unsettled" if self._is_overdue(pauses) else "go on"
+        slack = math.sqrt(watched) * (1 if self._total else 2)
+        later = find_pauses(curve, choose_stretch(curve, True, None, self._longest).start)
+        if self._is_overdue(pauses):
+            return "settled" if is_steady(later, slack) else "unsettled"
+        return "settled" if is_steady(later, slack) and not later.is_undecided else "go on"
 
     def _is_overdue(self, pauses: Pauses, factor: int = 1) -> bool:
         has_lines = pauses.rest.intervals >= _PATIENT_INTERVALS
@@ -152,12 +153,14 @@ class RateWatch:
             is_known = has_run and curve.duration >= stretch.seconds and not pauses.is_undecided
             if is_known or self._is_overdue(pauses, 1 if done >= stretch.end else 3):
                 return "settled" if stretch.is_settled else "unsettled"
-        return "behind" if self._needed and self._is_behind(pauses, stretch) else "go on"
+        is_slow = curve.between(stretch.start).cost * self._needed > CLEARLY_BEHIND
+        return "behind" if is_slow and self._is_behind(pauses, stretch) else "go on"
 
     def _own_stretch(self, rest: Curve, stretch: Stretch) -> tuple[float, float]:
         """The study's, unless this configuration takes longer to warm up."""
         amount, own = stretch.end - stretch.start, rest.between(stretch.start)
         start = max(stretch.start, float(own.work[0]))
+        amount = max(amount, 1e-9 * float(own.work[-1]))  # or rounding could leave nothing
         if start >= own.work[-1]:  # it has not got that far
             start = float(rest.tail(0.5).work[0])
         elif self._pace and stretch.is_settled and not stretch.is_whole and own.intervals > 2:
@@ -172,7 +175,7 @@ class RateWatch:
         own = rest.between(stretch.start, stretch.end)
         seconds = float(own.seconds[-1]) - rest.seconds_at(stretch.start)
         latest = (rest.between(stretch.start) if seconds else rest).tail(0.3).cost
-        if latest + pauses.cost < allowed:
+        if latest + pauses.cost < allowed or rest.duration < stretch.seconds:
             return False
         if not seconds:  # it is still short of the stretch
             return rest.duration > 1 + stretch.seconds + stretch.end * allowed
@@ -211,4 +214,4 @@ def _bounds(
     noise = math.hypot(_t_90(blocks.count) * blocks.error * blocks.cost, 2 * pauses.error)
     own = math.hypot(noise / (blocks.cost + pauses.cost), _MACHINE)
     low, high = (math.hypot(own, math.log(each)) for each in ratio)
-    return math.exp(-low), math.exp(high)
+    return math.exp(-min(low, WIDEST)), math.exp(min(high, WIDEST))
