@@ -36,8 +36,8 @@ class Case:
 CASES = {
     "lammps": Case(r"^ +(\d+) +[-\d.]+ +-\d", lines_every=100),
     "gromacs": Case(r"step (\d+)", options=("-v",), lines_every=100),
-    "espresso": Case(r"Entering Dynamics: +iteration = +(\d+)", size=1),
     "cp2k": Case(r"MD\| Step number +(\d+)", size=1, file="water.out"),
+    "espresso": Case(r"Entering Dynamics: +iteration = +(\d+)", size=1),
 }
 
 

@@ -80,10 +80,10 @@ def test_a_configuration_may_take_longer_to_warm_up():
 
 
 def test_a_faster_configuration_is_not_judged_on_later_steps():
-    program = Program(shape=lambda done: 1 if done < 600 else 5)
+    program = Program(shape=lambda done: 1 if done < 1100 else 5)
     first = run(program)
-    trial = run(program.faster(6), first.pace(first.reading.rate))
-    assert trial.reading.rate / first.reading.rate == pytest.approx(6, rel=0.02)
+    trial = run(program.faster(10), first.pace(first.reading.rate))
+    assert trial.reading.rate / first.reading.rate == pytest.approx(10, rel=0.02)
     assert trial.reading.compared_until == pytest.approx(first.reading.compared_until)
 
 
@@ -98,6 +98,15 @@ def test_a_trend_is_reported_and_does_not_bias_comparisons(name):
         assert trial.verdict == "unsettled" and trial.elapsed < 6
         assert trial.reading.rate / first.reading.rate == pytest.approx(factor, rel=0.01)
         assert trial.covers(program.faster(factor).true_time)
+
+
+def test_the_first_trial_sees_a_creep_for_all_the_others():
+    program = Program(shape=lambda done: 1 + 0.12 * min(done / 600, 1))
+    first = run(program)
+    trial = run(program, first.pace(), seed=1)
+    assert trial.elapsed < 4
+    assert trial.reading.time == pytest.approx(program.true_time, rel=0.02)
+    assert trial.covers(program.true_time)
 
 
 def test_a_restart_is_compared_with_a_job_that_began_elsewhere():

@@ -32,7 +32,8 @@ class Stretch(Struct, frozen=True, kw_only=True, omit_defaults=True):
     seconds: float = 0.0  # to watch at least, since warm-up and pauses may go by the clock
     is_settled: bool = True
     is_whole: bool = False  # the program ends by itself before its rate is known
-    job_ratio: tuple[float, float] = (1.0, 1.0)  # bounds on the job's time per unit over its own
+    job_factor: float = 1.0  # the job's time per unit of work, over the stretch's
+    job_ratio: tuple[float, float] = (1.0, 1.0)  # bounds on that
     printing: Printing | None = None
 
     # Each trial has its own. A campaign file may give these names to metrics of its own.

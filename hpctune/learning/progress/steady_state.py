@@ -9,6 +9,8 @@ from hpctune.learning.progress.pace import Stretch
 from hpctune.learning.progress.pauses import Pauses, find_pauses
 
 _TAIL = 0.6  # of a trial's duration, which is to be steady
+_LATEST = 0.45  # of it, which no warm-up reaches into
+_WORTH_A_STRETCH = 0.05  # the bias for which every trial would wait as long again as it measures
 _SHORTEST = 2.0  # seconds of a stretch
 _PRECISION = 0.025
 WIDEST = 10.0  # a logarithm, so that no bound overflows
@@ -21,20 +23,17 @@ def is_steady(pauses: Pauses, slack: float) -> bool:
     return not blocks.has_trend and error < _PRECISION * slack
 
 
-def warm_up_end(curve: Curve, amount: float, tolerance: float) -> float:
-    """The first work from which on `amount` of it costs what the curve's tail does."""
-    tail = curve.tail(_TAIL).blocks()
-    steady = curve.tail(_TAIL * 0.75).cost
-    count = max(int(np.searchsorted(curve.seconds, curve.seconds[0] + 0.55 * curve.duration)), 1)
-    starts = curve.work[:count]
+def warm_up_end(curve: Curve, amount: float) -> float:
+    """The first work from which on `amount` of it costs about what the curve's tail does."""
+    noise, steady = curve.tail(_TAIL).blocks().deviation, curve.tail(_LATEST).cost
+    count = int(np.searchsorted(curve.seconds, curve.seconds[-1] - _LATEST * curve.duration))
+    starts = curve.work[: max(count, 1)]
     # A short part that is far off is warm-up, even if others make up for it.
-    is_off = np.abs(np.log(curve.costs(starts, amount / 8) / steady)) > 0.2 + 5 * tail.deviation
-    first = 0
-    if is_off.any():  # there is a warm-up, so it is worth leaving all of it out
-        first = min(int(np.searchsorted(starts, starts[is_off][-1] + amount / 8)), count - 1)
-        tolerance /= 2
-    misses = np.abs(curve.costs(starts[first:], amount) / steady - 1)
-    return float(starts[first + np.argmax(misses <= max(tolerance, misses.min()))])
+    is_off = np.abs(np.log(curve.costs(starts, amount / 8) / steady)) > 0.2 + 5 * noise
+    if is_off.any():
+        starts = starts[starts >= min(starts[is_off][-1] + amount / 8, starts[-1])]
+    misses = np.abs(curve.costs(starts, amount) / steady - 1)
+    return float(starts[np.argmin(misses + _WORTH_A_STRETCH * starts / amount)])
 
 
 def choose_stretch(curve: Curve, is_settled: bool, total: float | None, longest: float) -> Stretch:
@@ -46,8 +45,7 @@ def choose_stretch(curve: Curve, is_settled: bool, total: float | None, longest:
     lines = min(2 if blocks.deviation < 0.05 else 3, tail.intervals)
     amount = max(seconds / (tail.cost + pauses.cost), lines * tail.amount / tail.intervals)
     if not blocks.has_trend:
-        tolerance = 1.5 * blocks.error * math.sqrt(tail.amount / amount)
-        start = max(warm_up_end(rest, amount, max(tolerance, _PRECISION)), pauses.ceased_at)
+        start = max(warm_up_end(rest, amount), pauses.ceased_at)
     else:  # none stands for the rest, so only keep clear of the very start
         start = float(
             rest.work[
@@ -69,8 +67,17 @@ def choose_stretch(curve: Curve, is_settled: bool, total: float | None, longest:
         end=end,
         seconds=watched + 0.5 if is_by_clock else 0.0,
         is_settled=is_settled,
+        job_factor=_job_factor(pauses, start, end),
         job_ratio=job_ratio(pauses, start, end, None if is_settled else total),
     )
+
+
+def _job_factor(pauses: Pauses, start: float, end: float) -> float:
+    """The latest cost over the stretch's, as far as noise does not explain the difference."""
+    latest, own = pauses.rest.tail(_LATEST), float(pauses.rest.costs(start, end - start))
+    blocks, excess = latest.blocks(), (latest.cost - own) / (own + pauses.cost)
+    noise = _PRECISION**2 + blocks.error**2 * (1 + latest.amount / (end - start))
+    return 1 + excess - noise / excess if excess**2 > noise else 1.0
 
 
 def job_ratio(pauses: Pauses, start: float, end: float, total: float | None) -> tuple[float, float]:
@@ -78,11 +85,11 @@ def job_ratio(pauses: Pauses, start: float, end: float, total: float | None) -> 
     tail = pauses.rest.tail(_TAIL)
     blocks, own = tail.blocks(), float(pauses.rest.costs(start, end - start))
     margin = min(2 * blocks.error, WIDEST)
-    costs = [own, tail.cost * math.exp(-margin), tail.cost * math.exp(margin)]
+    costs = [own, pauses.rest.tail(_LATEST).cost, tail.cost * math.exp(-margin), tail.cost * math.exp(margin)]
     if blocks.has_trend and total:
         middle = float(tail.work[0]) + tail.amount / 2
         change = blocks.change * (1 + 2 / blocks.t_value) * max(total / 2 - middle, 0) / tail.amount
-        # As a straight line, and twice as steep, since it may bend. No cost falls below 0.
-        costs.append(tail.cost * max(1 + 2 * change, 0.01))
+        # As a straight line, and twice as steep, since it may bend. A falling cost levels off.
+        costs.append(tail.cost * (1 + 2 * abs(change)) ** math.copysign(1, change))
     low, high = ((cost + pauses.cost) / (own + pauses.cost) for cost in (min(costs), max(costs)))
     return low, high

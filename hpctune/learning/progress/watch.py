@@ -20,6 +20,7 @@ CLEARLY_BEHIND = 1.15
 _FIRST_SECONDS, _FIRST_INTERVALS = 5.0, 3  # the least that a study's first trial is watched
 _PATIENCE, _PATIENT_INTERVALS = 5, 7  # longest stretches, until a rate counts as unsettled
 _LONGEST_STRETCH, _STRETCHES_ALLOWED = 4.0, 40  # seconds, unless that many would not fit
+_EARLY_SLACK = 0.15  # real codes creep, as a melting lattice does, which takes a while to show
 _CHECK_SECONDS = 0.1
 _MACHINE = 0.03  # no few seconds tell a machine's speed over hours any better
 _T_90 = (6.31, 2.92, 2.35, 2.13, 2.02, 1.94, 1.89)  # Student's t, by degrees of freedom
@@ -91,9 +92,9 @@ class RateWatch:
         done = self._latest - self._first + unseen
         time = interval = None
         if self._total and not (has_ended and done + 2 * self._step > self._total):
-            time = startup + self._total * cost
-            low, high = _bounds(pauses, start, end, stretch.job_ratio)
-            interval = (startup + self._total * cost * low, startup + self._total * cost * high)
+            seconds = self._total * cost * stretch.job_factor
+            low, high = _bounds(pauses.rest.between(start, end), pauses, stretch)
+            time, interval = startup + seconds, (startup + seconds * low, startup + seconds * high)
         elif has_ended:
             stretch = replace(stretch, is_whole=True)
         needed = max(curve.seconds_at(stretch.end), float(curve.seconds[0]) + stretch.seconds)
@@ -128,6 +129,8 @@ class RateWatch:
         watched = min(pauses.duration / least, curve.intervals / _FIRST_INTERVALS)
         # Noise that goes by the work cancels in comparisons, so only a projection needs precision.
         slack = math.sqrt(watched) * (1 if self._total else 2)
+        if self._total and pauses.duration < _PATIENCE / 2 * self._longest:
+            slack = _EARLY_SLACK
         later = find_pauses(curve, choose_stretch(curve, True, None, self._longest).start)
         if self._is_overdue(pauses):
             return "settled" if is_steady(later, slack) else "unsettled"
@@ -139,7 +142,7 @@ class RateWatch:
 
     def _whole(self, curve: Curve) -> Stretch:
         pauses = find_pauses(curve)
-        start = warm_up_end(pauses.rest, curve.amount / 2, 0.025)
+        start = warm_up_end(pauses.rest, curve.amount / 2)
         end = float(curve.work[-1])
         ratio = job_ratio(pauses, start, end, self._total)
         return Stretch(start=start, end=end, is_whole=True, job_ratio=ratio)
@@ -206,12 +209,10 @@ def _t_90(count: int) -> float:
     return _T_90[min(max(count - 2, 0), len(_T_90) - 1)]
 
 
-def _bounds(
-    pauses: Pauses, start: float, end: float, ratio: tuple[float, float]
-) -> tuple[float, float]:
-    """On the job's cost over the measured one: the trial's own noise, and what may follow."""
-    blocks = pauses.rest.between(start, end).blocks()
+def _bounds(measured: Curve, pauses: Pauses, stretch: Stretch) -> tuple[float, float]:
+    """On the job's cost over the projected one: the trial's own noise, and what may follow."""
+    blocks = measured.blocks()
     noise = math.hypot(_t_90(blocks.count) * blocks.error * blocks.cost, 2 * pauses.error)
     own = math.hypot(noise / (blocks.cost + pauses.cost), _MACHINE)
-    low, high = (math.hypot(own, math.log(each)) for each in ratio)
+    low, high = (math.hypot(own, math.log(r / stretch.job_factor)) for r in stretch.job_ratio)
     return math.exp(-min(low, WIDEST)), math.exp(min(high, WIDEST))
