@@ -85,7 +85,12 @@ def job_ratio(pauses: Pauses, start: float, end: float, total: float | None) -> 
     tail = pauses.rest.tail(_TAIL)
     blocks, own = tail.blocks(), float(pauses.rest.costs(start, end - start))
     margin = min(2 * blocks.error, WIDEST)
-    costs = [own, pauses.rest.tail(_LATEST).cost, tail.cost * math.exp(-margin), tail.cost * math.exp(margin)]
+    costs = [
+        own,
+        pauses.rest.tail(_LATEST).cost,
+        tail.cost * math.exp(-margin),
+        tail.cost * math.exp(margin),
+    ]
     if blocks.has_trend and total:
         middle = float(tail.work[0]) + tail.amount / 2
         change = blocks.change * (1 + 2 / blocks.t_value) * max(total / 2 - middle, 0) / tail.amount
