@@ -9,8 +9,9 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from harness import report
 from projection import short_trials, steps_for
+
+from harness import report
 
 _ARGUMENTS = "-nstlist {nstlist} -pin {pin}"
 _TABLES = """

@@ -15,10 +15,10 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+import hpctune
+
 import codes
 from harness import HPCTUNE, report
-
-import hpctune
 
 _ENDLESS = 10**6  # steps
 _ENV = os.environ | {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
