@@ -9,9 +9,8 @@ import time
 from collections import Counter
 from pathlib import Path
 
-from projection import short_trials, steps_for
-
 from harness import report
+from projection import short_trials, steps_for
 
 _ARGUMENTS = "-nstlist {nstlist} -pin {pin}"
 _TABLES = """

@@ -7,7 +7,6 @@ from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
-from simulated_progress import TRENDING, Program, Programs
 
 import hpctune
 from hpctune.cli import hpctune as main
@@ -15,6 +14,7 @@ from hpctune.knowledge.history import load_history
 from hpctune.knowledge.storage.records_file import read_records
 
 from formula import explore
+from simulated_progress import TRENDING, Program, Programs
 
 TOTAL = "total = 200_000"
 

@@ -6,9 +6,10 @@ from dataclasses import replace
 from itertools import takewhile
 
 import pytest
-from simulated_progress import STEADY, TRENDING, Program, replay, run
 
 from hpctune.learning.progress.watch import RateWatch
+
+from simulated_progress import STEADY, TRENDING, Program, replay, run
 
 NOISY = ("noisy steps", "restless machine", "a line in 20 s")
 
