@@ -114,5 +114,5 @@ class User(Project):
         self.write(script, "job.sh")
         files = ["--parsable", "--output=job.out", "--error", "job.err"]
         job = self.shell(*via, *files, *options, "job.sh", *arguments, env=env).stdout.strip()
-        assert self.cluster.wait_for(job) == state, self.lines("job.err")
+        assert self.cluster.wait_for(job) == state, "\n".join(self.lines("job.err"))
         return self.lines("job.out"), self.lines("job.err")

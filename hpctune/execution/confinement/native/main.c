@@ -85,11 +85,26 @@ static void redirect_arguments(void) {
     }
 }
 
+// The links must lead somewhere in a container too. Apptainer reads either variable.
+static void bind_into_containers(void) {
+    const char *names[] = {"APPTAINER_BIND", "SINGULARITY_BIND"};
+    const char *own = getenv(names[0]) ? getenv(names[0]) : getenv(names[1]);
+    char *all;
+    if (asprintf(&all, "%s%s%s,%s", own ? own : "", own && *own ? "," : "", settings.original,
+                 settings.tmpdir) > 0)
+        for (int at = 0; at < 2; at++) setenv(names[at], all, 1);
+}
+
 static _Noreturn void become_command(void) {
     setenv("TMPDIR", settings.tmpdir, 1);
-    if (!is("launcher")) {
+    if (is("launcher")) {
+        setenv("SLURM_PMIX_TMPDIR", "/dev/shm", 1); // where Open MPI's tasks keep their session
+    } else {
         setenv("SLURM_CONF", "/dev/null", 1); // what it asked Slurm to start would be unconfined
-        if (!settings.has_namespace) redirect_arguments();
+        if (settings.has_namespace)
+            bind_into_containers();
+        else
+            redirect_arguments();
     }
     char *program = *settings.command ? *settings.command : "";
     execvp(program, settings.command);

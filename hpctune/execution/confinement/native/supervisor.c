@@ -71,8 +71,7 @@ static bool is_open(const char *path) {
     for (int at = 0; at < settings.open_count; at++)
         if (is_within(path, settings.open[at])) return true;
     if (is_within(path, settings.folder) || is_within(settings.folder, path)) return false;
-    // Slurm's PMIx plugin tells its tasks of this folder through no variable.
-    return is_within(path, "/dev") || is_within(path, "/proc") || strstr(path, "/spmix_appdir_");
+    return is_within(path, "/dev") || is_within(path, "/proc");
 }
 
 static uint64_t hash_of(const char *text) {
