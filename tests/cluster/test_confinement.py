@@ -94,6 +94,29 @@ def test_mpi_works_as_in_the_real_run(user, flavour, launcher, lacking):
     assert copied or flavour == "mpich"
 
 
+def test_a_projects_folders_can_be_written(user):
+    """They have another owner or group, which a user namespace does not know."""
+    give_files(user)
+    user.write("first\n", "project/runs/out/old").chmod(0o666)
+    for name in ("project/runs", "project/runs/out"):
+        (user.folder / name).chmod(0o777)
+    script = f"""
+        #!/bin/sh -e
+        out='{user.folder}/project/runs/out'
+        mkdir "$out/new"; echo 1 >"$out/new/a"; echo more >>"$out/old"; echo 2 >>state.cpt
+        cd "$out/.."; echo 3 >b; echo read $(cat out/new/a b)
+    """
+    user.write(script, "job/solver", executable=True)
+    before = state_of(user.folder, OWN)
+    user.explore("""
+        command = "./solver"
+        knobs.x = [1]
+        search.repeats = 1
+        trial = { expect = "read 1 3", confine.folder = "job" }
+    """)
+    assert state_of(user.folder, OWN) == before
+
+
 def test_a_container_runs_and_changes_nothing(user, apptainer):  # noqa: F811
     give_files(user)
     files, image = user.folder / "files", user.folder.parent / "confined-image"

@@ -80,8 +80,8 @@ static void make_all_read_only(void) {
 static void make_way(const char *upper, const char *lower, const char *named) {
     Path path, own;
     const char *start = strchr(named, '/');
-    if (!start || !is_within(start, lower) || strstr(start, "/..")) return;
-    print(path, "%s/", start);
+    if (!start || strstr(start, "/..")) return;
+    if (!is_within(print(path, "%.*s/", (int)strcspn(start, ":,"), start), lower)) return;
     for (char *end = path + strlen(lower); *path && (end = strchr(end + 1, '/')); *end = '/') {
         struct stat status;
         *end = 0;
@@ -90,13 +90,15 @@ static void make_way(const char *upper, const char *lower, const char *named) {
     }
 }
 
-static void overlay(const char *path) {
+static void overlay_on(const char *path, const char *source) {
     Path upper, work, options;
+    char own[] = "overlay-XXXXXX";
     struct stat status;
-    int lower = open(path, O_PATH | O_DIRECTORY | O_NOFOLLOW);
-    if (fstat(lower, &status)) return;
-    mkdir(print(upper, "upper%d", ++overlays), status.st_mode | S_IRWXU);
-    mkdir(print(work, "work%d", overlays), 0700);
+    int lower = open(source, O_PATH | O_DIRECTORY | O_NOFOLLOW);
+    if (fstat(lower, &status) || !mkdtemp(own)) return;
+    overlays++;
+    mkdir(print(upper, "%s/upper", own), status.st_mode | S_IRWXU);
+    mkdir(print(work, "%s/work", own), 0700);
     make_way(upper, path, settings.folder);
     for (char **variable = environ; *variable; variable++) make_way(upper, path, *variable);
     for (char **word = settings.command; *word; word++) make_way(upper, path, *word);
@@ -104,6 +106,26 @@ static void overlay(const char *path) {
           work);
     mount("overlay", path, "overlay", 0, options);
     close(lower);
+}
+
+static void overlay(const char *path) { overlay_on(path, path); }
+
+void add_overlay(const char *path) {
+    Path source;
+    umask(0);
+    if (chdir(settings.mounts)) return;
+    read_table();
+    int below[table_size]; // the overlay hides these mounts, so they are put back on it
+    for (int at = 0; at < table_size; at++) {
+        const char *own = table[at].path;
+        bool is_below = is_within(own, path) && strcmp(own, path) && mounted_at(own) == table + at;
+        below[at] = is_below ? open(own, O_PATH) : -1;
+    }
+    overlay_on(path, is_within(path, settings.original) ? path : print(source, "original%s", path));
+    for (int at = 0; at < table_size; at++)
+        if (below[at] >= 0)
+            mount(print(source, "/proc/self/fd/%d", below[at]), table[at].path, NULL,
+                  MS_BIND | MS_REC, NULL);
 }
 
 // An overlay would hide the mounts below it, so a folder that has some gets one for each part.

@@ -8,14 +8,16 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/utsname.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "common.h"
 #include "mounts.h"
+#include "paths.h"
 
-static int users, mounts;
+static int users, mounts, record;
 static pid_t own_member;
 
 static void write_to(const char *path, const char *text) {
@@ -79,7 +81,7 @@ pid_t find_namespace(void) {
     pid_t member = 0;
     uname(&node);
     print(path, "%s/node-%s", settings.local, node.nodename);
-    int record = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    record = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (record < 0 || flock(record, LOCK_EX)) fail("locking %s", path);
     if (read(record, &member, sizeof member) != sizeof member || !open_namespace_of(member)) {
         member = start_member();
@@ -87,7 +89,6 @@ pid_t find_namespace(void) {
         if (pwrite(record, &member, sizeof member, 0) < 0) fail("writing %s", path);
     }
     flock(record, LOCK_UN);
-    close(record);
     return member;
 }
 
@@ -95,6 +96,41 @@ void enter_namespace(void) {
     setns(users, CLONE_NEWUSER); // root is in it already, and anyone else fails next
     if (setns(mounts, CLONE_NEWNS)) fail("entering the namespace");
     open_launcher_folders();
+}
+
+bool is_foreign(const char *path) {
+    struct stat status;
+    return geteuid() && !stat(path, &status) &&
+           (status.st_uid != geteuid() || status.st_gid != getegid());
+}
+
+static bool is_behind_foreign(pid_t process, const char *folder) {
+    Path path;
+    struct stat first, status;
+    if (stat(path_through(process, folder, path), &first)) return false;
+    for (; strchr(path, '/') && !stat(path, &status) && status.st_dev == first.st_dev;
+         *strrchr(path, '/') = 0)
+        if (is_foreign(path)) return true;
+    return false;
+}
+
+void open_foreign_folder(pid_t process, const char *folder) {
+    static Path tried;
+    Path path;
+    struct stat own, theirs; // a container has a namespace of its own
+    if (!strcmp(folder, tried) || !is_behind_foreign(process, folder) || fstat(mounts, &own) ||
+        stat(print(path, "/proc/%d/ns/mnt", process), &theirs) || own.st_ino != theirs.st_ino)
+        return;
+    strcpy(tried, folder);
+    flock(record, LOCK_EX);
+    pid_t child = is_behind_foreign(process, folder) ? fork() : -1;
+    if (!child) {
+        enter_namespace();
+        add_overlay(folder);
+        _exit(0);
+    }
+    if (child > 0) waitpid(child, NULL, 0);
+    flock(record, LOCK_UN);
 }
 
 void release_namespace(void) {

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "calls.h"
+#include "namespace.h"
 #include "paths.h"
 
 // The kernel's interface, which older headers lack.
@@ -102,9 +103,10 @@ static int divert(int listener, const struct request *request, const char *path,
     if (exists && !S_ISREG(status.st_mode)) return PROCEED;
     if (exists && access(path, W_OK)) return -errno;
     print(linked, "%s%s", settings.root, path);
-    if (!is_within(path, settings.folder) || resolve(lookup, linked, own) ||
-        !is_within(own, settings.root)) {
+    if (settings.has_namespace || !is_within(path, settings.folder) ||
+        resolve(lookup, linked, own) || !is_within(own, settings.root)) {
         print(own, "%s/.%llx", settings.tmpdir, (unsigned long long)hash_of(path));
+        // Fortran opens its inputs to write too, and does without if that is refused.
         if (exists && !copy_file(path, own, lookup.content) && access(own, F_OK)) return -EACCES;
     }
     int file = open(own, flags | O_CLOEXEC | O_NOFOLLOW, 0644);
@@ -128,8 +130,26 @@ static struct lookup lookup_for(pid_t process, enum action action, int flags) {
     return lookup;
 }
 
+static void open_way(pid_t process, const char *resolved, bool is_folder) {
+    Path folder;
+    strcpy(folder, resolved);
+    if (!is_folder) *strrchr(folder, '/') = 0;
+    if (!access(without_original(folder), W_OK)) open_foreign_folder(process, folder);
+}
+
+// An overlay copies a whole file before its first change.
+static bool suits_overlay(struct lookup lookup, const char *resolved) {
+    Path reached;
+    struct stat seen, real;
+    path_through(lookup.process, resolved, reached);
+    if (stat(reached, &seen) || stat(without_original(resolved), &real) || !S_ISREG(real.st_mode) ||
+        seen.st_ctime != real.st_ctime || seen.st_size != real.st_size)
+        return true; // it is the trial's own
+    return !is_foreign(reached) && (lookup.content == EMPTY || !is_large(reached));
+}
+
 static int decide(int listener, const struct request *request, const struct operand *operand) {
-    Path path, resolved, reached;
+    Path path, resolved;
     enum action action = operand->action;
     int flags = operand->flags == NONE ? AT_REMOVEDIR : (int)request->call.args[operand->flags];
     if (action == CREATES) flags = O_WRONLY | O_CREAT | O_TRUNC;
@@ -145,20 +165,17 @@ static int decide(int listener, const struct request *request, const struct oper
     lookup.replaces = true;
     if (!error) error = resolve(lookup, path, resolved);
     if (error) return settings.has_namespace ? PROCEED : -error;
-    if (action == ENTERS || is_within(resolved, settings.root)) return PROCEED;
+    if (is_within(resolved, settings.root)) return PROCEED;
 
     const char *real = without_original(resolved);
     bool opens = action == OPENS || action == CREATES;
-    if (opens && (flags & O_TMPFILE) == O_TMPFILE) return PROCEED;
+    bool is_linked = settings.is_linked && is_within(resolved, settings.folder);
+    if (settings.has_namespace && !is_linked) open_way(lookup.process, resolved, action == ENTERS);
+    if (action == ENTERS || (opens && (flags & O_TMPFILE) == O_TMPFILE)) return PROCEED;
     note_elsewhere(real);
-    if (settings.has_namespace) {
-        // An overlay would copy it all. Fortran opens inputs to write too, but can do without.
-        bool is_copied =
-            (opens || action == DESCRIBES) && lookup.content != EMPTY &&
-            (real != resolved || !is_within(real, settings.folder) || !settings.is_linked) &&
-            is_large(real) && is_large(path_through(lookup.process, resolved, reached));
-        if (!is_copied) return PROCEED;
-    }
+    if (settings.has_namespace &&
+        (is_linked || !(opens || action == DESCRIBES) || suits_overlay(lookup, resolved)))
+        return PROCEED;
     if (opens) return divert(listener, request, real, flags, lookup);
     struct stat status;
     return action == MAKES && !lstat(real, &status) ? -EEXIST : 0;
