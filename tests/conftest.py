@@ -3,7 +3,9 @@ import os
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("support", "cluster.jobs", "cluster.user", "threads.tools")
+pytest.register_assert_rewrite(
+    "support", "cluster.jobs", "cluster.user", "threads.tools", "progress.trials"
+)
 
 from support import Project  # noqa: E402
 

@@ -103,10 +103,9 @@ class ForegroundProcess:
             if self._has_ended.wait(0.01):
                 return
         stopwatch, limit = Stopwatch(), self._timeout or math.inf
-        pause = 0.0 if self._poll else None
+        due = 0.0 if self._poll else math.inf
         while stopwatch.seconds < limit:
-            wanted = TICK_SECONDS if pause is None else min(pause, TICK_SECONDS)
-            has_ended = self._has_ended.wait(min(limit - stopwatch.seconds, wanted))
+            has_ended = self._has_ended.wait(min(min(limit, due) - stopwatch.seconds, TICK_SECONDS))
             stopwatch.tick()
             if stopwatch.suspended > self._suspended:
                 # Any thread may have taken SIGCONT, and its handler waits until the main one wakes.
@@ -114,8 +113,8 @@ class ForegroundProcess:
             self._suspended = stopwatch.suspended
             if has_ended:
                 return
-            if self._poll and pause is not None:
-                pause = self._poll(stopwatch.seconds)
+            if self._poll and stopwatch.seconds >= due:
+                due = stopwatch.seconds + (self._poll(stopwatch.seconds) or math.inf)
         if not (child := self._child.pid):
             return
         self.timed_out, tree = True, [child, *descendants(child)]

@@ -153,7 +153,7 @@ class _LearnerPass:
                 return list(map(space.configuration, rows)), False
         self._modeller.predict(agenda.node_type, self._family_of(agenda))
         points = self._store.history.points()
-        choice = choose(points, file.goal, agenda.node_type, agenda.input)
+        choice = choose(points, self._production.campaign.file.goal, agenda.node_type, agenda.input)
         return [points.configuration(choice.row)] if choice else [], True
 
     def _restore_predictions(self, agendas: list[Agenda]) -> None:

@@ -21,6 +21,7 @@ from hpctune.execution.suspension import is_disturbed
 from hpctune.execution.task_metrics import Launch
 from hpctune.execution.trial import Assignment, Outcome, Trial
 from hpctune.exploration.orders import Order
+from hpctune.exploration.paces import pace_of
 from hpctune.folder_access import make_folder
 from hpctune.guard.channel import state
 from hpctune.knowledge.points import Points
@@ -107,7 +108,7 @@ class LearningRun:
         if not unrecorded:
             warn_of_command(production, self._recipe)
         self._command = identify(work.command, production.campaign.recipe, work.fields, work.values)
-        self._is_compared = True
+        self._is_compared, self._has_loaded = True, False
         self._timeout: float | None = None
         self._is_merge_due, self._cleanups = True, ExitStack()
 
@@ -183,11 +184,12 @@ class LearningRun:
 
     def choose(self) -> tuple[Order | None, Configuration]:
         production, fields, shared = self._production, self._work.fields, self._shared
-        goal, here = production.file.goal, production.node_type
+        goal, here = production.campaign.file.goal, production.node_type
         points = None if shared.has_written else self._settled_points()
         if not (points and (choice := choose(points, goal, here, fields))):
             self._is_merge_due = True
             shared.load()
+            self._has_loaded = True
             agenda = shared.agenda(here, fields)
             self._is_compared = agenda.compares(self._command)
             if self._is_compared and (order := shared.claim(here, fields)):
@@ -257,7 +259,8 @@ class LearningRun:
             copy.truncate(0)
         patterns = (*recipe.metrics.values(), recipe.expect, recipe.progress)
         is_read = any(each and not each.file for each in patterns)
-        timeout = self._timeout if order and not runner.may_queue else None
+        # With [progress], the file's timeout is meant for short trials.
+        timeout = self._timeout if order and not (runner.may_queue or recipe.progress) else None
         process = self._process = ForegroundProcess(copies if is_read else (), timeout)
         tuned = {name: env[name] for name in (*recipe.env, *knob_variables(knobs))}
 
@@ -270,7 +273,7 @@ class LearningRun:
             )
             return process.run(arguments, folder, env | added, watch)
 
-        outcome = runner.measure(start, values, folder, env, launch, Terms(may_end=False))
+        outcome = runner.measure(start, values, folder, env, launch, self._terms(order))
         is_repeat = order and self._shared.was_claimed_before(order)  # as under gang scheduling
         if was_suspended := is_disturbed(outcome, recipe) and not (is_repeat or self._unrecorded):
             _log.info("the job was suspended, so this run is not recorded")
@@ -281,6 +284,16 @@ class LearningRun:
             _log.warning("%s; recorded as %s", outcome.reason, outcome.status)
         nodes = max(launch.size.nodes, 1) if launch else 1
         self.record(order, knobs, outcome, nodes, timeout=timeout, trial_dir=str(trial_dir or ""))
+
+    def _terms(self, order: Order | None) -> Terms:
+        """A run that competes with a campaign's short trials is projected as they were."""
+        pace = None
+        if self._recipe.progress and not self._unrecorded:
+            if not self._has_loaded:
+                self._shared.load()
+            agenda = self._shared.agenda(self._production.node_type, self._work.fields)
+            pace = pace_of(o for history in agenda.histories.values() for o in history)
+        return Terms(pace, may_end=False, is_whole=not (pace and order), keeps_buffers=not pace)
 
     def record(
         self,

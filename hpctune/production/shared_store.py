@@ -177,7 +177,9 @@ class SharedStore:
     def _open_orders(self, agenda: Agenda, fields: Input) -> list[Order]:
         if agenda.orders and not agenda.histories:  # what wins nearby is the first thing to try
             points = self.points()
-            if choice := choose(points, self._production.file.goal, agenda.node_type, fields):
+            if choice := choose(
+                points, self._production.campaign.file.goal, agenda.node_type, fields
+            ):
                 return [agenda.first_order(points.configuration(choice.row)), *agenda.orders]
         return agenda.orders
 

@@ -6,8 +6,6 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from msgspec import structs
-
 from hpctune.errors import BadInput, blame, unknown
 from hpctune.spec.decoding import at_key, decode
 from hpctune.spec.files.reading import read_text
@@ -18,7 +16,7 @@ from hpctune.spec.search_space.knobs import Domain, Knob, declared_value, domain
 from hpctune.spec.search_space.listing import Listing, read_listing
 from hpctune.spec.search_space.space import Space, SpaceDefinition
 from hpctune.spec.trial.metrics import BUILT_IN_METRICS, MONITORS, NODE_HOURS
-from hpctune.spec.trial.progress import Progress
+from hpctune.spec.trial.progress import PROGRESS_METRICS, with_default_goals
 from hpctune.spec.trial.recipe import Recipe, check_recipe, read_recipe
 from hpctune.spec.trial.resources import Allocation
 from hpctune.spec.trial.sizes import FitsAllocation, Sizing, size_expression
@@ -113,12 +111,14 @@ def campaign_of(
     if not name or "/" in name:
         with at_key("name", name):
             raise BadInput("the name must be usable as a file name")
-    if progress := Progress.of(file.progress):
-        states = {state: progress.completed(goal) for state, goal in file.states.items()}
-        file = structs.replace(file, goal=progress.completed(file.goal), states=states)
+    file = file if is_application else with_default_goals(file)
     recipe = read_recipe(file, path.parent)
     definition, domains = _definition(file, recipe, listing)
     inputs = _inputs(file)
+    if progress := recipe.progress:
+        taken = {*domains, *inputs[0], *recipe.metrics}
+        free = tuple(name for name in PROGRESS_METRICS if name not in taken)
+        recipe = replace(recipe, progress_metrics=free)
     built_in = _built_in_metrics(file, recipe)
     _check_distinct_names(domains, inputs[0], recipe.metrics, built_in)
     names = [*domains, *inputs[0]]
@@ -143,7 +143,7 @@ def campaign_of(
                 own_metrics += sorted(goal.plain_names() - {*measured, *names, *own_metrics})
             check_goal(goal, measured + own_metrics, inputs[0], textual, file.baseline is not None)
             if progress and not is_application:
-                progress.check_goal(goal, [*names, *recipe.metrics])
+                progress.check_goal(goal, names, recipe.metrics)
 
     if file.search.cost is not None:
         with at_key("search.cost", file.search.cost):

@@ -16,8 +16,8 @@ def with_missing_progress(outcome: Outcome, watcher: ProgressWatcher) -> Outcome
     """For a command that has reached its timeout."""
     if watcher.counter.work is not None:
         return outcome
-    reason = f"{outcome.reason}, and {watcher.no_match()}"
-    return replace(outcome, reason=reason, blames_progress=watcher.saw_other_lines_repeat)
+    reason = f"{outcome.reason}, and {watcher.patience.no_match()}"
+    return replace(outcome, reason=reason, blames_progress=watcher.patience.saw_lines_repeat)
 
 
 def with_progress(outcome: Outcome, ended: Ended, watcher: ProgressWatcher) -> Outcome:

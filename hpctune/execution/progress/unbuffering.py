@@ -12,13 +12,19 @@ _LINK_ORDER = "verify_asan_link_order=0"
 
 
 def unbuffered(
-    env: Mapping[str, str], files: Collection[Path] = (), output: bool = True
+    env: Mapping[str, str],
+    files: Collection[Path] = (),
+    output: bool = True,
+    is_real_run: bool = False,
 ) -> dict[str, str]:
-    """The environment in which these files, and the `output`, are written line by line."""
+    """The environment in which these files, and the `output`, are written line by line.
+
+    A user's real run does without what would change its output or slow its other files.
+    """
     changes = {"PYTHONUNBUFFERED": "1", "GFORTRAN_UNBUFFERED_PRECONNECTED": "y"}
-    if output:
+    if output and not is_real_run:
         changes["SLURM_UNBUFFEREDIO"] = "1"  # srun would hold back lines that end in a CR
-    if files:
+    if files and not is_real_run:
         changes["GFORTRAN_UNBUFFERED_ALL"] = "y"
     changes |= forwarded(changes, env)
     if LIBRARY.is_file() and not re.search(r"[:;$ ]", str(LIBRARY)):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from hpctune.execution.output import Missing, TrialOutput
 from hpctune.execution.processes.commands import Watch
-from hpctune.execution.progress.first_line import MAX_STARTUP, REPEATING_SECONDS, RepeatingLines
+from hpctune.execution.progress.patience import Patience
 from hpctune.execution.progress.shared_metrics import SharedMetrics
 from hpctune.execution.progress.tails import Lines, Tail
 from hpctune.execution.progress.unbuffering import unbuffered
@@ -24,7 +24,7 @@ METRIC_PATIENCE = 10.0  # seconds, once the rate is known
 _RETRY_SECONDS = 0.25
 # Above this, writing each line by itself would slow the program, and its buffers fill in time.
 _MANY_LINES_PER_SECOND, _COUNTED_SECONDS = 2000, 0.2
-_SLOW_START_FACTOR, _LEAST_SLOW_START = 10, 30.0
+_POLLS, _LEAST_PAUSE, _LONGEST_PAUSE = 200, 0.01, 0.1  # in the time since the first line; seconds
 _SHOWN_LINES = 12
 _GLANCE_SECONDS, _LEAST_ALLOWANCE = 0.2, 5.0
 
@@ -35,6 +35,7 @@ class Terms:
 
     pace: Pace | None = None
     may_end: bool = True  # a user's real run is never ended
+    is_whole: bool = False  # its rate is that of all its work, and not of the study's stretch
     keeps_buffers: bool = False
     spent: float = 0.0  # seconds, by an earlier attempt
     allowance: float = math.inf
@@ -78,14 +79,17 @@ class ProgressWatcher:
         has_ranks = bool(recipe.invocations.launchers or (launch and launch.size.tasks != 1))
         self.total = self._progress.total_for(values)
         self.counter = WorkCounter(self._progress.compile(), self.total, has_ranks)
-        self._rates = RateWatch(self.total, pace, may_end, terms.allowance)
+        self._is_whole = terms.is_whole
+        self._rates = RateWatch(
+            self.total, None if terms.is_whole else pace, may_end, terms.allowance
+        )
         self._share = terms.share if self.total and not pace else 0.0
         self._too_short: RunTooShort | None = None
         self._shared = SharedMetrics(recipe, output, self.counter)
         self._tails = [Tail(source) for source in output.sources(self._progress)]
         self._other_tails = [Tail(stream) for stream in output.streams if self._progress.file]
         self._seen: deque[bytes] = deque(maxlen=_SHOWN_LINES)
-        self._repeating = RepeatingLines()
+        self.patience = Patience(self._progress, self._tails[0], self.counter, pace)
         self._line_counts: deque[tuple[float, int]] = deque()
         self._began = self._settled_at = self._tried_at = math.inf
 
@@ -101,7 +105,8 @@ class ProgressWatcher:
         patterns = [self._progress, *self.recipe.metrics.values(), self.recipe.expect]
         sources = [source for each in patterns if each for source in self._output.sources(each)]
         files = [source for source in dict.fromkeys(sources) if isinstance(source, Path)]
-        return unbuffered(env, files, output=not all(isinstance(s, Path) for s in sources))
+        is_output_read = not all(isinstance(source, Path) for source in sources)
+        return unbuffered(env, files, is_output_read, is_real_run=not self._may_end)
 
     def _poll(self, now: float) -> float | None:
         """The seconds until it wants to look again, or None if it has seen enough."""
@@ -109,13 +114,8 @@ class ProgressWatcher:
             return None
         try:
             self._read(now)
-            if self.counter.work is None:
-                self._await_first_line(now)
-            elif self.verdict == "go on":
-                self._glance(now)
-                self.verdict = self._rates.verdict(now)
-                if self.verdict != "go on":
-                    self.reading, self._settled_at = self._rates.result(), now
+            if self.verdict == "go on" and not self._is_whole:
+                self._judge(now)
             if self.verdict == "behind" or self.prints_too_fast or self._too_short:
                 return None
             if self.verdict != "go on" and self._has_metrics(now):
@@ -123,7 +123,17 @@ class ProgressWatcher:
         except (BadProgress, Unreadable) as problem:
             self.problem = problem
             return None
-        return min(max((now - self._began) / 200, 0.01), 0.1)
+        pause = max((now - self._began) / _POLLS, _LEAST_PAUSE)
+        return min(pause, _LONGEST_PAUSE) if self._may_end else pause
+
+    def _judge(self, now: float) -> None:
+        if self.counter.work is not None:
+            self._glance(now)
+        self.verdict = self._rates.verdict(now)
+        if self.verdict != "go on":
+            self.reading, self._settled_at = self._rates.result(), now
+        elif self._may_end and self.patience.is_behind(now):
+            self.verdict = "behind"
 
     def finish(self, now: float, has_ended: bool) -> None:
         """`has_ended` if the program ended by itself. Else its last words are not read."""
@@ -140,7 +150,7 @@ class ProgressWatcher:
                 self.reading = self._rates.result(has_ended)
             if self.counter.work is None:
                 if has_ended:
-                    raise BadProgress(f"{self.no_match()} until the command ended")
+                    raise BadProgress(f"{self.patience.no_match()} until the command ended")
             elif has_ended:
                 self._read_metrics_of_whole_run(self.counter.work)
             elif self.reading and self.verdict != "behind":
@@ -169,8 +179,11 @@ class ProgressWatcher:
                 count += lines.text.count(b"\n") if self._may_restart else 0
                 if self.counter.count(tail, lines):
                     self._advance(lines.seconds)
-                elif self.counter.work is None:
-                    self._repeating.note(lines)
+                else:
+                    self.patience.note(lines)
+        for tail in self._other_tails if self.counter.work is None else ():
+            for lines in tail.read(now):
+                self.patience.note(lines)
         if self._may_restart and self.counter.work is not None:
             self._note_line_count(now, count)
 
@@ -199,37 +212,6 @@ class ProgressWatcher:
             flow = sorted(count for _, count in counts)[len(counts) // 2] * (len(counts) - 1)
             self.prints_too_fast = flow > _MANY_LINES_PER_SECOND * seconds
             counts.clear()
-
-    def _await_first_line(self, now: float) -> None:
-        for tail in self._other_tails:
-            for lines in tail.read(now):
-                self._repeating.note(lines)
-        if not self._may_end:
-            return
-        limit, pace = self._progress.max_startup, self.pace
-        remedy = "If the program needs longer to start, give max_startup under [progress]"
-        if pace and pace.rate and not limit:
-            usual = pace.startup + (pace.stretch.end - pace.stretch.start) / pace.rate
-            if now > max(_SLOW_START_FACTOR * usual, _LEAST_SLOW_START):
-                self.verdict = "behind"
-        elif not (pace or limit) and self._repeating.seconds >= REPEATING_SECONDS:
-            raise BadProgress(
-                f"{self.no_match()}, while the program printed lines like "
-                f"{self._repeating.example!r} for {self._repeating.seconds:.0f} s. {remedy}"
-            )
-        elif now > (limit or max(MAX_STARTUP, _SLOW_START_FACTOR * pace.startup if pace else 0)):
-            raise BadProgress(f"{self.no_match()} within {now:.3g} s. {remedy}")
-
-    @property
-    def saw_other_lines_repeat(self) -> bool:
-        return self.counter.work is None and self._repeating.seconds > 0
-
-    def no_match(self) -> str:
-        source = self._tails[0].source
-        where = self._progress.file or "the output"
-        if isinstance(source, Path) and not source.exists():
-            where = f"{source}, which does not exist,"
-        return f"no line of {where} matched '{self._progress.regex}'"
 
     def _has_metrics(self, now: float) -> bool:
         """The first trial waits a while for them, and later ones run to the work where it did."""

@@ -39,13 +39,17 @@ class WorkCounter:
         self._regex, self._total, self._has_ranks = regex, total, has_ranks
         self._carried: dict[Tail, Lines] = {}  # since its last match: one may span several lines
         self._advances: list[_Advance] = []
-        self._highest_line = ""
-        self._longest_gap = self.first_work = 0.0
+        self.highest_line = ""
+        self.longest_gap = self.first_work = 0.0
         self._rewrites = 0  # of the file, until the first match
 
     @property
     def work(self) -> float | None:
         return self._advances[-1].work if self._advances else None
+
+    @property
+    def grew_at(self) -> float:
+        return self._advances[-1].seconds if self._advances else 0.0
 
     def count(self, tail: Tail, lines: Lines) -> bool:
         """Whether the work has grown. Raises BadProgress."""
@@ -68,14 +72,14 @@ class WorkCounter:
         if has_grown := self.work is None or work > self.work:
             if self._advances:
                 gap = lines.seconds - self._advances[-1].seconds
-                self._longest_gap = max(self._longest_gap, gap)
+                self.longest_gap = max(self.longest_gap, gap)
             else:
                 self._rewrites = tail.rewrites
                 first = next(self._regex.finditer(lines.text))
                 self.first_work = min(_work_in(first), work) if self._regex.groups else 1
             end = lines.offset + len(lines.text)
             self._advances.append(_Advance(work, lines.seconds, tail, lines.offset, end))
-            self._highest_line = _line(matches[numbers.index(work) if self._regex.groups else -1])
+            self.highest_line = _line(matches[numbers.index(work) if self._regex.groups else -1])
         elif last < (self.work or 0):
             self._check_lower(last, lines.seconds, _line(matches[-1]))
         return has_grown
@@ -94,12 +98,12 @@ class WorkCounter:
         passed = self._advances[bisect_right(self._advances, work, key=lambda each: each.work)]
         latest = self._advances[-1]
         if self._has_ranks or seconds - passed.seconds <= _OUT_OF_ORDER_SECONDS:
-            patience = max(_STALL_SECONDS, _STALL_GAPS * self._longest_gap)
+            patience = max(_STALL_SECONDS, _STALL_GAPS * self.longest_gap)
             is_done = self._total and latest.work - self.first_work >= self._total * 0.99
             if is_done or seconds - latest.seconds < patience:
                 return
         raise BadProgress(
-            f"the work went backwards, from {latest.work:g} in {self._highest_line!r} to {work:g} "
+            f"the work went backwards, from {latest.work:g} in {self.highest_line!r} to {work:g} "
             f"in {line!r}. The regex's group must be a number that only grows. Make the regex "
             "match fewer lines, or leave out the group to count each match as one unit"
         )

@@ -8,7 +8,7 @@ from msgspec.structs import asdict, replace
 from hpctune.errors import BadInput, blame
 from hpctune.spec.decoding import at_key
 from hpctune.spec.goal import Goal
-from hpctune.spec.schema import ProgressTable
+from hpctune.spec.schema import CampaignFile, ProgressTable
 from hpctune.spec.search_space.columns import constant_columns
 from hpctune.spec.search_space.expressions import Expression
 from hpctune.spec.trial.metrics import NODE_HOURS
@@ -65,15 +65,12 @@ class Progress(ProgressTable, frozen=True, kw_only=True):
     def _expression(self) -> Expression:
         return size_expression("total", str(self.total))
 
-    def completed(self, goal: Goal) -> Goal:
-        """With no total there is no time to minimise, so the default is the highest rate."""
-        is_default = goal.minimize is None and goal.maximize is None
-        return replace(goal, maximize="rate") if is_default and self.total is None else goal
-
-    def check_goal(self, goal: Goal, own_names: Collection[str]) -> None:
+    def check_goal(self, goal: Goal, values: Collection[str], metrics: Collection[str]) -> None:
         """A trial is ended at no fixed point, so what it used until then decides nothing."""
-        names = goal.plain_names() - set(own_names)
+        names = goal.plain_names() - {*values, *metrics}
         with blame("goal"):
+            if self.total is None and goal.maximize == "rate" and "rate" in values:
+                raise BadInput("`rate` is a knob or an input field here; give it another name")
             for name in sorted(names & {"time", NODE_HOURS}) if self.total is None else ():
                 raise BadInput(
                     f"`{name}` needs the whole job's work, since trials are ended early. Give "
@@ -84,3 +81,16 @@ class Progress(ProgressTable, frozen=True, kw_only=True):
                     "with [progress], `cpu_time` is what a trial used until it was ended. Write "
                     '"time * cpu_time / elapsed" for an estimate of the whole job\'s'
                 )
+
+
+def with_default_goals(file: CampaignFile) -> CampaignFile:
+    """With no total there is no time to minimise, so the default is the highest rate."""
+    if not file.progress or file.progress.total is not None:
+        return file
+
+    def completed(goal: Goal) -> Goal:
+        is_default = goal.minimize is None and goal.maximize is None
+        return replace(goal, maximize="rate") if is_default else goal
+
+    states = {state: completed(goal) for state, goal in file.states.items()}
+    return replace(file, goal=completed(file.goal), states=states)

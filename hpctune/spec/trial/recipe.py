@@ -17,7 +17,7 @@ from hpctune.spec.trial.confinement import check_tasks_are_confined, read_confin
 from hpctune.spec.trial.launch_placeholder import LAUNCHER_NAMES
 from hpctune.spec.trial.metrics import BUILT_IN_METRICS, MEMORY_GROWTH, NODE_MEMORY, Metric, Pattern
 from hpctune.spec.trial.placeholders import Template, check_placeholders
-from hpctune.spec.trial.progress import PROGRESS_METRICS, Progress
+from hpctune.spec.trial.progress import Progress
 from hpctune.spec.trial.sizes import SIZE_KEYS, Sizing, size_expression
 from hpctune.spec.values import as_text
 
@@ -169,7 +169,6 @@ def read_recipe(file: CampaignFile, folder: Path) -> Recipe:
         launcher=_launcher(file),
         confinement=read_confinement(file.trial, folder),
         progress=Progress.of(file.progress),
-        progress_metrics=tuple(n for n in PROGRESS_METRICS if file.progress and n not in taken),
         memory_metrics=memory_metrics * (is_sampled and not goal_names.isdisjoint(memory_metrics)),
         stdin=Template(file.trial.stdin) if file.trial.stdin else None,
     )

@@ -1,4 +1,4 @@
-/* A job that sleeps: job MILLISECONDS_A_STEP SECONDS_OF_START_UP [FILE [MODE]]
+/* A job that sleeps: [STEPS=N] job MILLISECONDS_A_STEP SECONDS_OF_START_UP [FILE [MODE]]
  * It never flushes, pauses for five steps' time in every twenty, and is slow to heed SIGTERM. */
 #include <signal.h>
 #include <stdio.h>
@@ -36,7 +36,8 @@ int main(int count, char **words) {
     double step = atof(words[1]) / 1000;
     clock_gettime(CLOCK_MONOTONIC, &due);
     work(atof(words[2]));
-    for (int done = 1; done <= 1000000; done++) {
+    int steps = getenv("STEPS") ? atoi(getenv("STEPS")) : 1000000;
+    for (int done = 1; done <= steps; done++) {
         work(done % 20 ? step : 6 * step);
         fprintf(log, "step %d energy %d\n", done, -done);
     }

@@ -34,7 +34,9 @@ static bool is_watched(int descriptor) {
     if (length <= 0)
         return false;
     path[length] = '\0';
-    return path[0] == '/' ? is_listed(path) : descriptor == STDOUT_FILENO && is_listed(PIPE);
+    /* hpctune keeps a trial's stderr in a file that has no name. */
+    bool has_name = path[0] == '/' && !strstr(path, " (deleted)");
+    return has_name ? is_listed(path) : descriptor == STDOUT_FILENO && is_listed(PIPE);
 }
 
 static FILE *by_lines(FILE *stream, const char *mode) {
