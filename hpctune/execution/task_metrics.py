@@ -1,16 +1,19 @@
 """A trial's `{launch}`: its words and variables, and what its tasks used."""
 
 import os
+import re
 import shutil
 import time
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import NamedTuple
 
 from hpctune.execution.processes import meter
 from hpctune.execution.processes.commands import Ended
 from hpctune.execution.processes.ending import command_line
+from hpctune.execution.processes.supervisor import children_by_parent
 from hpctune.execution.trial import Assignment, Trial
 from hpctune.folder_access import make_folder
 from hpctune.shared_storage import names_in
@@ -19,7 +22,8 @@ from hpctune.spec.trial.launch_placeholder import launch_variables, launch_words
 from hpctune.spec.trial.resources import Size
 from hpctune.spec.values import Value
 
-_ENDING_SECONDS, _ENDING_POLL_SECONDS = 1.0, 0.01
+_RECORDING_SECONDS, _POLL_SECONDS = 1.0, 0.01
+_PASSING_ON = re.compile(rb"(^|/)(srun|mpirun|mpiexec|orterun|prterun)[^/]*$")
 
 
 class _Record(NamedTuple):
@@ -42,7 +46,7 @@ class Launch:
             make_folder(assignment.trials)
         self.size = self._size(assignment, trial)
         self.count, self.last_step = 0, -1
-        self.missed_tasks = False
+        self.missed_tasks = self._was_ended = False
 
     def _size(self, assignment: Assignment, trial: Trial) -> Size:
         assert self._recipe.sizing
@@ -58,7 +62,8 @@ class Launch:
             hosts=list(self._nodes),
             search_path=env.get("PATH"),
         )
-        return meter.launch_words(str(self.records), str(self._recipe.folder), launcher)
+        folders = str(self.records), str(self._recipe.folder)
+        return meter.launch_words(*folders, launcher, is_short=bool(self._recipe.progress))
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         """To a launcher that reads the allocation itself, the trial's nodes are all there is."""
@@ -75,30 +80,38 @@ class Launch:
         """The timed command and its environment, as they must be for its tasks to be measured."""
         return arguments, env
 
-    def end_tasks(self, processes: Iterable[int]) -> None:
-        """Has the meters kill the tasks, and waits a moment for their records."""
-        words = [b"launch", os.fsencode(self.records)]
-        if not (launches := [pid for pid in processes if command_line(pid)[4:6] == words]):
+    def record_tasks(self, processes: Iterable[int]) -> None:
+        """Before they are ended early: has their meters write down what they have used."""
+        self._was_ended = True
+        folder, commands = os.fsencode(self.records), {p: command_line(p) for p in processes}
+        metered = {
+            pid: words
+            for pid, words in commands.items()
+            if b"short-task" in words and words[words.index(b"short-task") + 1].startswith(folder)
+        }
+        # Neither the meter nor srun expects its own forked helper to get the signal.
+        children = children_by_parent()
+        helpers = {c for p in metered for c in children.get(p, []) if commands.get(c) == metered[p]}
+        local = [p for p, words in metered.items() if words[4:5] == [b"short-task"]]
+        launchers = [p for p, words in metered.items() if _PASSING_ON.search(words[0])]
+        is_all_local = len(set(local) - helpers) >= self.size.tasks
+        if not (targets := set(local if is_all_local else local + launchers) - helpers):
             return
+        folders = {Path(os.fsdecode(w[w.index(b"short-task") + 1])) for w in metered.values()}
         with suppress(OSError):
-            (self.records / meter.END).touch()
-            for pid in launches:
-                os.kill(pid, meter.END_SIGNAL)
-            deadline = time.monotonic() + _ENDING_SECONDS
-            while time.monotonic() < deadline and not self._has_all_records():
-                time.sleep(_ENDING_POLL_SECONDS)
+            for pid in targets:
+                os.kill(pid, meter.RECORD_SIGNAL)
+            deadline = time.monotonic() + _RECORDING_SECONDS
+            while time.monotonic() < deadline and any(map(self._lacks_records, folders)):
+                time.sleep(_POLL_SECONDS)
 
-    def _has_all_records(self) -> bool:
-        names = names_in(self.records)
-        return all(
-            name + meter.SUMMARY in names or len(names_in(self.records / name)) >= self.size.tasks
-            for name in names
-            if (self.records / name).is_dir()
-        )
+    def _lacks_records(self, folder: Path) -> bool:
+        has_ended = Path(f"{folder}{meter.SUMMARY}").exists()
+        return not has_ended and len(names_in(folder)) < self.size.tasks
 
     def of_tasks(self, ended: Ended) -> Ended:
         """What a command used, with the launcher's part of it replaced by that of the tasks."""
-        was_ended = (self.records / meter.END).exists()
+        was_ended, self._was_ended = self._was_ended, False
         records = self.take_records()
         seen = [record for record in records if record.tasks]
         self.missed_tasks = len(seen) < len(records)

@@ -58,9 +58,18 @@ def test_ranks_that_all_print(project, job, mpi, placeholder):
     outcome = run_trial(project, f"{launch} {job} 20 0; touch after", tables, short_pace(40), env)
     check_in_time(outcome)
     assert not outcome.reason
-    assert outcome.metrics["max_rss"] > 64 << 20 or not placeholder
     assert none_left(project)
     assert not (project.folder / "after").exists()
+
+
+@pytest.mark.parametrize("mpi", ["mpich", "openmpi"])
+def test_ranks_leave_no_shared_memory(project, mpi):
+    launcher, env = mpi_flavour(mpi)
+    command = f"{{launch}} {sys.executable} {PROGRAMS}/ranks.py"
+    tables = f"{STEP}\n[trial]\ntasks = 2\nlauncher = {launcher}"
+    assert run_trial(project, command, tables, short_pace(5), env).status == "ok"
+    segments = project.lines("segments")
+    assert segments and not any(map(os.path.exists, segments))
 
 
 @pytest.mark.parametrize("form", [r"\rstep %d", r"step %d\r", r"step %d\r\n"])

@@ -22,7 +22,11 @@ from typing import IO
 from hpctune.errors import HpctuneError
 from hpctune.execution.processes.ending import PROGRAM_GRACE_SECONDS, kill_programs
 from hpctune.execution.processes.stopwatch import TICK_SECONDS
-from hpctune.execution.processes.supervisor import GRACE_SECONDS, descendants
+from hpctune.execution.processes.supervisor import (
+    GRACE_SECONDS,
+    descendants,
+    unlink_shared_memory,
+)
 from hpctune.execution.processes.terminal import terminal_into
 from hpctune.execution.trial import Interrupted
 from hpctune.machine import host_name
@@ -65,7 +69,7 @@ class Watch:
     # Takes the command's run time. Returns the seconds until its next call, or None for the end.
     poll: Callable[[float], float | None]
     has_terminal: bool = False  # as its stdout
-    end_tasks: Callable[[list[int]], None] | None = None  # given the command's processes
+    before_end: Callable[[list[int]], None] | None = None  # given the command's processes
     spent: float = 0.0  # seconds of the cutoff, by an earlier attempt
 
 
@@ -173,8 +177,9 @@ class Processes:
         return None
 
     def _end(self, watch: Watch) -> None:
-        if watch.end_tasks:
-            watch.end_tasks(descendants(self._supervisor.pid))
+        unlink_shared_memory(pids := descendants(self._supervisor.pid))
+        if watch.before_end:
+            watch.before_end(pids)
         self._write_cutoff(0)
         self._supervisor.send_signal(signal.SIGCHLD)
         if not self._has_reply(PROGRAM_GRACE_SECONDS):

@@ -9,7 +9,7 @@ from pathlib import Path
 from hpctune.execution.processes.supervisor import children_by_parent
 
 PROGRAM_GRACE_SECONDS = 0.25  # between SIGTERM and SIGKILL, for a script's trap
-# They need the whole grace, to end their tasks on other nodes and to remove shared memory.
+# These need the whole grace, to end their tasks on other nodes and to remove shared memory.
 _LAUNCHER = re.compile(
     rb"srun|salloc|sbatch|scancel|mpi(run|exec).*|orte(run|d)|prte.*|hydra_.*|ssh"
     rb"|apptainer|singularity|starter.*|hpctune\.execution\.processes\.queued"

@@ -1,12 +1,13 @@
 """Measures the tasks of a launch, since from outside only the launcher can be seen.
 
-    meter.py launch|production FOLDER HOME COUNT LAUNCHER... COMMAND...
-    meter.py task FOLDER COMMAND...
+    meter.py launch|production|short FOLDER HOME COUNT LAUNCHER... COMMAND...
+    meter.py task|short-task FOLDER COMMAND...
 
 The first is what `{launch}` starts. It runs the launcher, which has COUNT words, with the second
 around each task, and sums up their records in FOLDER. Signals and the exit status pass through. In
-`production` the work is the user's, so what cannot be measured safely runs unmeasured. This file
-runs as a script, once for each task, so it imports little.
+`production` the work is the user's, so what cannot be measured safely runs unmeasured. A `short`
+launch is ended early, so its tasks are recorded beforehand, on RECORD_SIGNAL. This file runs as a
+script, once for each task, so it imports little.
 """
 
 import _signal as signal  # type: ignore[import-not-found]  # without the enums of `signal`
@@ -19,6 +20,7 @@ import time
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
     from typing import NoReturn
 if __name__ == "__main__" and not TYPE_CHECKING:
     sys.path.append(os.path.dirname(__file__))
@@ -30,31 +32,28 @@ else:
 
 SUMMARY = ".launch"
 QUEUED = ".queued"  # a file that exists while a launch waits for its job to start
-END = "end"  # a file in FOLDER, with which END_SIGNAL means: kill the tasks, and record them
-END_SIGNAL = signal.SIGUSR1  # launchers pass it on, whereas on SIGTERM srun kills the meters too
-_END_WAIT_SECONDS = 2
+RECORD_SIGNAL = signal.SIGUSR1  # launchers pass it on, whereas on SIGTERM srun kills the meters too
 _METER = (sys.executable, "-I", "-S", __file__)
 # Drops the meter's $0 words where it cannot start, as on a node or in a container without hpctune.
 _IF_IT_STARTS = '{ "${@:1:4}"; } </dev/null &>/dev/null || shift "$0"; exec "$@"'
 _JOB_CONTROL = {signal.SIGTTIN, signal.SIGTTOU}
 # On SIGTSTP, the meter stays awake to see whether the command stops.
 _NOT_PASSED_ON = (signal.SIGCHLD, signal.SIGTSTP)
-_PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
-_received: set[int] = set()
+_PR_SET_PDEATHSIG = 1
 
 # Seconds, CPU seconds, peak bytes, the Slurm step or -1, and seconds of suspension.
 Task = tuple[float, float, int, int, float]
 
 
 def launch_words(
-    folder: str, home: str, launcher: list[str], in_production: bool = False
+    folder: str, home: str, launcher: list[str], in_production: bool = False, is_short: bool = False
 ) -> tuple[str, ...]:
-    role = "production" if in_production else "launch"
+    role = "production" if in_production else "short" if is_short else "launch"
     return (*_meter([role, folder, home, str(len(launcher))], in_production), *launcher)
 
 
-def task_words(records: str, is_optional: bool) -> list[str]:
-    return _meter(["task", records], is_optional)
+def task_words(records: str, is_optional: bool, is_short: bool = False) -> list[str]:
+    return _meter(["short-task" if is_short else "task", records], is_optional)
 
 
 def read(folder: str, suffix: str = "") -> list[tuple]:  # type: ignore[type-arg]
@@ -69,7 +68,13 @@ def read(folder: str, suffix: str = "") -> list[tuple]:  # type: ignore[type-arg
 
 
 def launch(
-    folder: str, home: str, launcher: list[str], command: list[str], is_job: bool, began: float
+    folder: str,
+    home: str,
+    launcher: list[str],
+    command: list[str],
+    is_job: bool,
+    began: float,
+    is_short: bool = False,
 ) -> int:
     records = os.path.join(folder, os.urandom(8).hex())
     starts = [0, *(at + 1 for at, word in enumerate(command) if word == ":")]  # of each program
@@ -81,7 +86,8 @@ def launch(
         starts = []  # srun would copy the meter to the nodes, in the program's place
     for start in reversed(starts):
         if (at := start + _program_position(command[start:], home, is_job)) < len(command):
-            command[at : at + 1] = [*task_words(records, is_job), _located(command[at], home)]
+            around = task_words(records, is_job, is_short)
+            command[at : at + 1] = [*around, _located(command[at], home)]
     name = os.path.basename(launcher[0])
     queues = name == "salloc" or (name == "srun" and "SLURM_JOB_ID" not in os.environ)
     if queues and records in command:
@@ -90,8 +96,6 @@ def launch(
     _leave_queue(records)
     tasks = read(records)
     summarise(records, began, time.monotonic() - stopwatch.suspended, tasks)
-    if signal.SIGTERM not in _received and os.path.exists(os.path.join(folder, END)):
-        signal.sigtimedwait([signal.SIGTERM], _END_WAIT_SECONDS)  # or a script would go on
     return status
 
 
@@ -99,19 +103,44 @@ def summarise(records: str, began: float, ended: float, tasks: list[Task]) -> No
     _write(records + SUMMARY, (began, ended, _cpu_seconds(), tasks))
 
 
-def task(folder: str, command: list[str]) -> int:
+def task(folder: str, command: list[str], is_short: bool = False) -> int:
     for path in (folder, command[0]):
         if "/" in path and not os.path.exists(path):
             _look_again(path)
     if os.environ.get("SLURM_PROCID", "0") == "0":
         _leave_queue(folder)
-    end = os.path.join(os.path.dirname(folder), END)
-    status, usage, stopwatch = _run(command, end)
-    step = os.environ.get("SLURM_STEP_ID", "")
-    used = (stopwatch.seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
-    record = (*used, int(step) if step.isdigit() else -1, stopwatch.suspended)
-    _write(os.path.join(folder, os.urandom(8).hex()), record)
+    step, is_recorded = os.environ.get("SLURM_STEP_ID", ""), False
+
+    def record(stopwatch: Stopwatch, cpu_seconds: float, peak_bytes: int) -> None:
+        nonlocal is_recorded
+        if not is_recorded:
+            used = (stopwatch.seconds, cpu_seconds, peak_bytes, int(step) if step.isdigit() else -1)
+            _write(os.path.join(folder, os.urandom(8).hex()), (*used, stopwatch.suspended))
+        is_recorded = True
+
+    def record_early(stopwatch: Stopwatch) -> None:
+        import supervisor  # type: ignore[import-not-found]
+
+        supervisor.unlink_shared_memory(pids := supervisor.descendants(os.getpid()))
+        record(stopwatch, *_used_so_far(pids))
+
+    status, usage, stopwatch = _run(command, record_early if is_short else None)
+    record(stopwatch, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
     return status
+
+
+def _used_so_far(pids: list[int]) -> tuple[float, int]:
+    """CPU seconds and peak bytes, of processes that still run."""
+    ticks, peak = 0, 0
+    for pid in pids:
+        try:
+            with open(f"/proc/{pid}/stat", "rb") as stat:
+                ticks += sum(map(int, stat.read().rpartition(b")")[2].split()[11:15]))
+            with open(f"/proc/{pid}/status", "rb") as status:
+                peak = max(peak, int(status.read().partition(b"VmHWM:")[2].split()[0]))
+        except (OSError, IndexError):
+            continue
+    return ticks / os.sysconf("SC_CLK_TCK"), peak * 1024
 
 
 def _meter(words: list[str], is_optional: bool) -> list[str]:
@@ -149,31 +178,9 @@ def _look_again(path: str) -> None:
     fresh(Path(path))
 
 
-def _is_there(path: str) -> bool:
-    if not os.path.exists(path):
-        _look_again(path)
-    return os.path.exists(path)
-
-
-def _kill_descendants() -> resource.struct_rusage:
-    """Returns what they have used."""
-    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    from supervisor import descendants  # type: ignore[import-not-found]
-
-    while found := descendants(os.getpid()):
-        try:
-            for pid in found:
-                os.kill(pid, signal.SIGKILL)
-            for _ in found:
-                os.wait()
-        except (ProcessLookupError, ChildProcessError):
-            continue
-        except OSError:
-            break
-    return resource.getrusage(resource.RUSAGE_CHILDREN)
-
-
-def _run(command: list[str], end: str = "") -> tuple[int, resource.struct_rusage, Stopwatch]:
+def _run(
+    command: list[str], record: "Callable[[Stopwatch], None] | None" = None
+) -> tuple[int, resource.struct_rusage, Stopwatch]:
     stopwatch = Stopwatch()
     with open("/proc/self/environ", "rb") as original:  # without the locale that Python adds
         env = dict(item.split(b"=", 1) for item in original.read().split(b"\0") if b"=" in item)
@@ -186,6 +193,8 @@ def _run(command: list[str], end: str = "") -> tuple[int, resource.struct_rusage
             signal.signal(signal.SIGCHLD, on_child)
             for number in (signal.SIGPIPE, signal.SIGXFSZ):
                 signal.signal(number, signal.SIG_DFL)
+            if record:  # or one rank would die of it, and MPI end the others unrecorded
+                signal.signal(RECORD_SIGNAL, signal.SIG_IGN)
             signal.pthread_sigmask(signal.SIG_SETMASK, mask)
             os.execvpe(command[0], command, env)
         except OSError as error:
@@ -198,12 +207,10 @@ def _run(command: list[str], end: str = "") -> tuple[int, resource.struct_rusage
     while True:
         received = signal.sigwaitinfo(awaited)
         stopwatch.tick(signal.SIGCONT in {received.si_signo, *signal.sigpending()})
-        _received.add(received.si_signo)
-        if end and END_SIGNAL in {received.si_signo, *signal.sigpending()} and _is_there(end):
-            signal.setitimer(signal.ITIMER_REAL, 0)
-            return 0, _kill_descendants(), stopwatch
         is_sent = received.si_pid > 0 and received.si_signo not in _NOT_PASSED_ON
-        if is_sent and not sentinel.got(received.si_signo):
+        if record and received.si_signo == RECORD_SIGNAL:
+            record(stopwatch)
+        elif is_sent and not sentinel.got(received.si_signo):
             os.kill(child, received.si_signo)
         changed, status, usage = os.wait4(child, os.WNOHANG | os.WUNTRACED | os.WCONTINUED)
         if changed and stopwatch.note(status):
@@ -250,8 +257,9 @@ def _located(program: str, home: str) -> str:
 
 if __name__ == "__main__" and sys.argv[1:]:
     role, place, *words = sys.argv[1:]
-    if role == "task":
-        exit_like(task(place, words))
+    if role in ("task", "short-task"):
+        exit_like(task(place, words, role == "short-task"))
     end = 2 + int(words[1])
     start = time.monotonic() - _cpu_seconds()
-    exit_like(launch(place, words[0], words[2:end], words[end:], role == "production", start))
+    is_job, is_short = role == "production", role == "short"
+    exit_like(launch(place, words[0], words[2:end], words[end:], is_job, start, is_short))

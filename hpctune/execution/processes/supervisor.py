@@ -21,7 +21,7 @@ import sys
 import time
 
 TYPE_CHECKING = False
-if __name__ == "__main__" and not TYPE_CHECKING:
+if not __package__ and not TYPE_CHECKING:  # as a script, or in the meter
     sys.path.append(os.path.dirname(__file__))
     from stopwatch import TICK_SECONDS, Stopwatch
 else:
@@ -31,6 +31,8 @@ GRACE_SECONDS = 2.0  # between SIGTERM and SIGKILL, in which a launcher can end 
 _UNKILLABLE_SECONDS = 30.0
 _STOP_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGUSR1, signal.SIGUSR2)
 _PR_SET_PDEATHSIG, _PR_SET_CHILD_SUBREAPER = 1, 36
+# Of MPICH, Open MPI, Intel MPI, Omni-Path and LLVM's OpenMP, which remove them only as they finish.
+_SHARED_MEMORY = (b"mpich_", b"vader_segment.", b"sm_segment.", b"Intel_MPI_", b"psm", b"__KMP_")
 _prctl = ctypes.CDLL(None).prctl
 
 # Wait status, seconds, CPU seconds, peak bytes, whether it timed out, and the seconds for which it
@@ -193,6 +195,19 @@ def descendants(root: int) -> list[int]:
     for pid in found:
         found += children.pop(pid, [])
     return found[1:]
+
+
+def unlink_shared_memory(pids: list[int]) -> None:
+    """Of processes that are about to be ended, or each trial would leave some on the node."""
+    for pid in pids:
+        try:
+            with open(f"/proc/{pid}/maps", "rb") as maps:
+                names = {line.partition(b" /dev/shm/")[2].strip() for line in maps}
+            for name in names:
+                if name.startswith(_SHARED_MEMORY) and not name.endswith(b" (deleted)"):
+                    os.unlink(b"/dev/shm/" + name)
+        except OSError:
+            continue
 
 
 def main() -> None:

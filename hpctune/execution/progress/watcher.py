@@ -24,9 +24,11 @@ METRIC_PATIENCE = 10.0  # seconds, once the rate is known
 _RETRY_SECONDS = 0.25
 # Above this, writing each line by itself would slow the program, and its buffers fill in time.
 _MANY_LINES_PER_SECOND, _COUNTED_SECONDS = 2000, 0.2
-_POLLS, _LEAST_PAUSE, _LONGEST_PAUSE = 200, 0.01, 0.1  # in the time since the first line; seconds
+_POLLS, _LEAST_PAUSE, _LONGEST_PAUSE = 200, 0.025, 0.1  # in the time since the first line; seconds
 _SHOWN_LINES = 12
 _GLANCE_SECONDS, _LEAST_ALLOWANCE = 0.2, 5.0
+# Open MPI's launcher would sleep for a second between its SIGTERM and its SIGKILL.
+_QUICK_END = {f"{prefix}_MCA_odls_base_sigkill_timeout": "0" for prefix in ("OMPI", "PRTE")}
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,8 @@ class ProgressWatcher:
         self.keeps_buffers = (self.printing or terms).keeps_buffers
         # Nothing but a terminal makes a static program write its lines at once.
         has_terminal = not (self.keeps_buffers or self._progress.file)
-        end_tasks = launch.end_tasks if launch else None
-        self.watch = Watch(self._poll, has_terminal, end_tasks, terms.spent)
+        before_end = launch.record_tasks if launch else None
+        self.watch = Watch(self._poll, has_terminal, before_end, terms.spent)
         has_ranks = bool(recipe.invocations.launchers or (launch and launch.size.tasks != 1))
         self.total = self._progress.total_for(values)
         self.counter = WorkCounter(self._progress.compile(), self.total, has_ranks)
@@ -100,8 +102,9 @@ class ProgressWatcher:
         self.prints_too_fast = False
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
+        env = {**_QUICK_END, **env} if self._may_end else dict(env)
         if self.keeps_buffers:
-            return dict(env)
+            return env
         patterns = [self._progress, *self.recipe.metrics.values(), self.recipe.expect]
         sources = [source for each in patterns if each for source in self._output.sources(each)]
         files = [source for source in dict.fromkeys(sources) if isinstance(source, Path)]
