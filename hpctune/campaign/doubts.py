@@ -10,7 +10,7 @@ from hpctune.campaign.lost_knobs import lost_knobs
 from hpctune.spec.campaign import Campaign
 from hpctune.spec.schema import ModelTable
 from hpctune.spec.trial.commands import Words, shell_syntax
-from hpctune.spec.values import is_number, key_of
+from hpctune.spec.values import describe, is_number, key_of
 
 _log = logging.getLogger(__name__)
 
@@ -39,6 +39,9 @@ def _doubts(campaign: Campaign) -> Iterator[str]:
             yield f"{key}: {syntax!r} has no special meaning without shell = true"
     if file.search.aim != "model" and file.model != ModelTable():
         yield '[model] has no effect on the trials without aim = "model" under [search]'
+    if file.search.aim == "model" and (file.search.stop_early or file.search.cost):
+        yield 'cost and stop_early have no effect with aim = "model"'
+    yield from _about_small_inputs(campaign)
     if campaign.baseline and campaign.spaces[0].row(campaign.baseline) is None:
         yield "the baseline has a value that is not among its knob's; it is measured as written"
     for variable, value in recipe.env.items():
@@ -59,6 +62,19 @@ def _doubts(campaign: Campaign) -> Iterator[str]:
             )
             if not (path.is_absolute() or is_copied) and os.path.isfile(recipe.folder / path):  # noqa: PTH113
                 yield f"the command runs in trial_dir, which has no {path} unless `copy` names it"
+
+
+def _about_small_inputs(campaign: Campaign) -> Iterator[str]:
+    search = campaign.file.search
+    is_whole = all(space.reachable <= search.budget for space in campaign.spaces)
+    if campaign.small_inputs and is_whole and not (search.stop_early or search.max_node_hours):
+        yield (
+            "the budget covers the whole space, so every configuration runs on the real input "
+            "too; lower it or set stop_early, for small inputs to save anything"
+        )
+    for replaced in campaign.file.small_inputs if not campaign.is_function else ():
+        if not replaced.keys() & campaign.recipe.names:
+            yield f"no placeholder uses the small input {describe(replaced)}, so it is no cheaper"
 
 
 def _unused_knobs(campaign: Campaign) -> list[str]:

@@ -94,7 +94,7 @@ def check_parallel(campaign: Campaign, workers: int) -> None:
     """Trials side by side must not read each other's results."""
     recipe = campaign.recipe
     varying = {name for name, knob in campaign.spaces[0].domains.items() if knob.size > 1}
-    varying |= {n for n in campaign.inputs[0] if len({f[n] for f in campaign.inputs}) > 1}
+    varying |= {n for n in campaign.inputs[0] if len({f[n] for f in campaign.all_inputs}) > 1}
     for file, path in recipe.output_files.items():
         is_own = recipe.confinement or (recipe.runs_in_trial_dir and not Path(file).is_absolute())
         is_distinct = varying <= path.names and campaign.file.search.repeats == 1
@@ -110,7 +110,9 @@ def _check_copies(campaign: Campaign, kb: Path | None) -> None:
     recipe = campaign.recipe
     for entry in recipe.copy:
         with at_key("trial.copy", entry.text):
-            for fields in (fields for fields in campaign.inputs if entry.names <= fields.keys()):
+            for fields in (
+                fields for fields in campaign.all_inputs if entry.names <= fields.keys()
+            ):
                 for path in matching_paths(recipe.folder, entry, fields):
                     if kb and work_folder(kb.resolve()).is_relative_to(path.resolve()):
                         raise BadInput(

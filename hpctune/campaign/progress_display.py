@@ -7,6 +7,7 @@ import time
 from datetime import timedelta
 
 from hpctune.campaign.loop.progress import Progress
+from hpctune.exploration.cost.wording import roughly
 from hpctune.knowledge.records import Observation
 from hpctune.knowledge.selection.wording import metric_name, quantity
 from hpctune.spec.values import describe
@@ -29,10 +30,10 @@ class Lines:
             _log.info("for further failures, see `hpctune campaign status`")
 
     def show(self, progress: Progress) -> None:
-        now = time.monotonic()
-        if progress.done > self._shown and now >= self._due:
+        now, done = time.monotonic(), progress.done + progress.small
+        if done > self._shown and now >= self._due:
             # Ever rarer, down to one a minute, so that the log of a long campaign stays short.
-            self._shown, self._due = progress.done, now + min(1 + (now - self._began) / 10, 60)
+            self._shown, self._due = done, now + min(1 + (now - self._began) / 10, 60)
             _log.info("%s", _described(progress))
 
     def close(self) -> None:
@@ -79,9 +80,15 @@ def open_watcher() -> Lines:
 
 
 def _described(progress: Progress) -> str:
-    parts = [f"{progress.done}/{progress.total} trials", "confirming" * progress.is_confirming]
+    small = f" and {progress.small} on small inputs" if progress.small else ""
+    parts = [
+        f"{progress.done}/{progress.total} trials{small}",
+        "confirming" * progress.is_confirming,
+    ]
     if progress.seconds_left is not None:
         parts.append(f"{timedelta(seconds=round(progress.seconds_left))} left")
+    if progress.node_hours is not None:
+        parts.append(f"about {roughly(progress.node_hours)} node-hours in all")
     if best := progress.best:
         row, objective = best.choice.row, best.goal.objective
         value = quantity(objective, best.goal.sign * best.estimate(row).mean)

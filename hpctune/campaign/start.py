@@ -25,7 +25,7 @@ from hpctune.exploration.plan_record import record_plan
 from hpctune.exploration.programs import identify_programs
 from hpctune.exploration.resumption import clear_abandoned_trials, forgive_failures, warn_of_changes
 from hpctune.exploration.revision import Revision
-from hpctune.knowledge.history import load_history
+from hpctune.knowledge.history import History, load_history
 from hpctune.knowledge.records import Observation
 from hpctune.knowledge.storage.arrays import Damaged
 from hpctune.knowledge.storage.journal import journal_sizes
@@ -106,18 +106,20 @@ class Request:
         """The campaign, now that its nodes are known."""
         return fitted(campaign, _allocation(campaign, executor))
 
-    def preview(self) -> tuple[Campaign, Path, Revision]:
+    def preview(self) -> tuple[Campaign, Path, Revision, History]:
         """`prepare`, and the warnings that the run would give, while nothing is spent yet."""
         campaign, kb, revision = self.prepare()
         warn_of_doubts(campaign)
+        history = History()
         if journal_sizes(journal_folder(kb.resolve())):
             with suppress(Damaged):  # the run rebuilds it
-                warn_of_changes(load_history(kb), campaign, revision, None)
+                history = load_history(kb)
         elif kb.exists():
-            warn_of_changes(load_history(kb), campaign, revision, None)
+            history = load_history(kb)
+        warn_of_changes(history, campaign, revision, None)
         if owner := Lease(lease_folder(kb.resolve())).holder():
             _log.warning("a campaign is running on %s, and must end first: %s", kb, owner)
-        return campaign, kb, revision
+        return campaign, kb, revision, history
 
 
 @dataclass(frozen=True)
@@ -176,7 +178,9 @@ def coordinate(
         return Result(status, 1, limit if loop.recorded else None)
     if reason == "interrupted":
         return Result(status, 128 + (signals[0] if signals else signal.SIGTERM))
-    return Result(status, 0 if status.trials["ok"] else 1)
+    return Result(
+        status, 0 if status.trials["ok"] > sum(small.ok for small in status.small_inputs) else 1
+    )
 
 
 def _source_check(campaign: Campaign, store: Store, revision: Revision) -> Callable[[], None]:

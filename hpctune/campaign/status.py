@@ -8,12 +8,15 @@ from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from hpctune.exploration.cost.wording import dropped_text
 from hpctune.knowledge.history import History, load_history, winner_under
 from hpctune.knowledge.points import summarise
 from hpctune.knowledge.predictions import with_predictions
 from hpctune.knowledge.records import (
     ANY_NODE_TYPE,
     IMPORTED,
+    Dropped,
+    EndedEarly,
     Models,
     Observation,
     Stop,
@@ -36,6 +39,13 @@ class StudyStatus:
 
 
 @dataclass(frozen=True)
+class SmallInputStatus:
+    input: Input
+    trials: int
+    ok: int
+
+
+@dataclass(frozen=True)
 class Status:
     kb: Path
     summary: Summary
@@ -50,6 +60,15 @@ class Status:
     models: Sequence[Models] = ()
     trials_compete: bool = True
     stop: Stop | None = None  # how the latest run ended
+    small_inputs: Sequence[SmallInputStatus] = ()  # their trials are among `trials`
+
+    @property
+    def dropped(self) -> Sequence[Dropped]:
+        return self.stop.dropped if self.stop else ()
+
+    @property
+    def ended_early(self) -> Sequence[EndedEarly]:
+        return self.stop.ended_early if self.stop else ()
 
     def fields(self) -> dict[str, Any]:
         return {
@@ -60,6 +79,17 @@ class Status:
             "set_aside": self.set_aside,
             "imported": self.imported,
             "node_hours": self.node_hours,
+            "stopped_early": bool(self.ended_early),
+            "small_inputs": [
+                {
+                    "input": small.input,
+                    "trials": small.trials,
+                    "dropped": [
+                        dropped_text(d) for d in self.dropped if d.small_input == small.input
+                    ],
+                }
+                for small in self.small_inputs
+            ],
             "models": [model_fields(record) for record in self.models],
             "results": [
                 {
@@ -129,7 +159,16 @@ def status_of(history: History, kb: Path, running: Owner | None) -> Status:
         models=models,
         trials_compete=plan.trials_compete,
         stop=history.stop(),
+        small_inputs=_small_inputs(
+            [o for o in observations if o.is_small and o.input not in plan.inputs]
+        ),
     )
+
+
+def _small_inputs(trials: Sequence[Observation]) -> list[SmallInputStatus]:
+    counts = Counter(key_of(o.input) for o in trials)
+    ok = Counter(key_of(o.input) for o in trials if o.status == "ok")
+    return [SmallInputStatus(dict(key), count, ok[key]) for key, count in counts.items()]
 
 
 def _only(models: Sequence[Models], node_type: str, fields: Input) -> list[Models]:

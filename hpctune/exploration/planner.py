@@ -201,6 +201,10 @@ class Planner:
         return bool(self._before_search or self._to_propose)
 
     @property
+    def summary(self) -> Summary:
+        return self._summary
+
+    @property
     def histories(self) -> Histories:
         return self._histories
 

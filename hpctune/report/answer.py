@@ -84,6 +84,8 @@ class Headline:
         kinds = Counter(o.revision == IMPORTED for o in results.observations)
         steps = results.history.count_steps(results.summary.revision)
         remarks = [f"over {counted(kinds[False], 'trial')}"] * bool(kinds[False] or not kinds)
+        small = sum(o.is_small for o in results.observations)
+        remarks += [f"{small:,} of them on small inputs"] * bool(small)
         remarks += [f"not counting {counted(kinds[True], 'imported trial')}"] * bool(kinds[True])
         remarks += [f"not counting {counted(steps, 'tuned step')}"] * bool(steps)
         return Card("Node-hours spent", _rounded(results.node_hours), ", ".join(remarks))

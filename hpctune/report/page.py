@@ -10,6 +10,7 @@ from typing import Any
 import jinja2
 
 from hpctune.errors import BadInput, HpctuneError
+from hpctune.exploration.cost.wording import notes
 from hpctune.knowledge.history import History, load_history
 from hpctune.knowledge.storage.experts import standing_experts
 from hpctune.knowledge.storage.verdicts import standing_verdicts
@@ -107,7 +108,7 @@ class Page:
             yield "predictions", "Predicted against measured", validation
             yield "inputs", "The best for each input", inputs(results, study)
         yield "verdicts", "Regions", threads.verdicts(standing)
-        observations = history.observations() if history.latest_plan else []
+        observations = history.real_observations() if history.latest_plan else []
         if observations and not results:
             yield "scaling", "Scaling", threads.scaling(observations)
         yield "experts", "Experts", threads.validation(fitted)
@@ -123,6 +124,8 @@ class Page:
             if (stop := history.stop()) and stop.allowance is not None:
                 ending = "has spent the time that it was allowed"
             yield Text(f"The campaign {ending}, so this is its state so far.", "caution")
+        for note in notes(history.stop() if history.latest_plan else None):
+            yield Text(f"{note[0].upper()}{note[1:]}.", "note")
 
 
 def check_output(output: Path) -> None:

@@ -39,7 +39,10 @@ class ReportData:
     def has_earlier_success(self) -> bool:
         """Whether a trial succeeded under another revision of the campaign."""
         own = (self.summary.revision, IMPORTED)
-        return any(o.status == "ok" and o.revision not in own for o in self.history.unretracted())
+        return any(
+            o.status == "ok" and o.revision not in own and not o.is_small
+            for o in self.history.unretracted()
+        )
 
     def without_success(self) -> list[tuple[str, Input]]:
         """The node type and input of each study that has only failures."""

@@ -20,7 +20,7 @@ _SHARE_OF_NODE = re.compile(
 
 def submit_campaign(request: Request, options: Sequence[str]) -> str | None:
     """Returns the job's id. `options` follow those of the file, and so override them."""
-    campaign, kb, _ = request.preview()
+    campaign, kb, *_ = request.preview()
     if campaign.recipe.invocations.launchers.get("sbatch") == COMMAND:
         _log.warning(
             "the command submits its own jobs with sbatch, so this job's nodes will be idle; "

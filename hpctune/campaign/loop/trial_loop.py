@@ -32,6 +32,7 @@ from hpctune.execution.trial import (
 )
 from hpctune.exploration.confirmation import TYPICAL_BLOCK, TYPICAL_RUNS
 from hpctune.exploration.cost.small_plan import on_small_input
+from hpctune.exploration.cost.wording import ended_early_text
 from hpctune.exploration.failures import to_retry
 from hpctune.exploration.orders import Order
 from hpctune.exploration.planner import Overrides, Planner
@@ -190,17 +191,18 @@ class Loop:
 
     def _close(self, reason: StopReason) -> None:
         is_cut_short = reason == "max_node_hours" and self._budget.is_bound_by_allowance
-        ended_early = tuple(
-            EndedEarly(node_type=node_type, input=planner.input, stalled_for=planner.stalled_for)
-            for (node_type, _), planner in self._planners.items()
-            if planner.stalled_for and planner.input not in self._small_inputs
-        )
         self._recorder.close(
             reason,
             allowance=self._allowance.seconds if is_cut_short else None,
             dropped=tuple(self._strategy.dropped()),
-            ended_early=ended_early,
+            ended_early=tuple(filter(None, map(self._ended_early, self._planners))),
         )
+
+    def _ended_early(self, study: StudyKey) -> EndedEarly | None:
+        planner = self._planners[study]
+        if not planner.stalled_for or planner.input in self._small_inputs:
+            return None
+        return EndedEarly(node_type=study[0], input=planner.input, stalled_for=planner.stalled_for)
 
     def _work(self) -> StopReason:
         self._store.publish()
@@ -327,7 +329,12 @@ class Loop:
 
     def _take_in(self, observation: Observation, health: NodeHealth, since: float) -> None:
         planner = self._planner_of(observation)
+        had_stalled = planner.stalled_for
         planner.tell(observation)
+        if not had_stalled and (
+            ended := self._ended_early((observation.node_type, key_of(observation.input)))
+        ):
+            _log.info("%s", ended_early_text(ended))
         self.recorded += 1
         has_worked = planner.has_worked(observation.knobs)
         outages = self._dispatchers[observation.node_type].outages

@@ -6,6 +6,7 @@ from hpctune.campaign.status import Status
 from hpctune.cli.output.models import print_models
 from hpctune.cli.output.printing import print_json, print_rows
 from hpctune.cli.output.winner import winner_rows
+from hpctune.exploration.cost.wording import notes
 from hpctune.exploration.failures import explain
 from hpctune.knowledge.records import ANY_NODE_TYPE
 from hpctune.knowledge.selection.ranking import node_type_name
@@ -37,7 +38,12 @@ def print_status(status: Status, as_json: bool) -> None:
             ("campaign", f"{status.summary.name} in {status.kb}: {state}"),
             ("trials", f"{counts or 'none yet'}; {status.node_hours:.3g} node-hours"),
             ("imported", f"{status.imported:,} of these" if status.imported else ""),
+            *(
+                ("small", f"{s.trials:,} of these on {describe(s.input)}")
+                for s in status.small_inputs
+            ),
             ("set aside", aside if status.set_aside else ""),
+            *(("note", text) for text in notes(status.stop)),
         ]
     )
     if status.failures:

@@ -1,5 +1,6 @@
 """Decides how much a search spends on a small input, and when it drops one."""
 
+import logging
 import math
 import statistics
 from collections.abc import Iterable
@@ -8,10 +9,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from hpctune.exploration.cost.trial_cost import TrialCost
+from hpctune.exploration.cost.wording import dropped_text
 from hpctune.exploration.planner import Planner
-from hpctune.knowledge.points import Histories
+from hpctune.knowledge.points import Histories, has_worked
 from hpctune.knowledge.records import Dropped, Observation
 from hpctune.learning.search.transfer_prior import TransferPrior
+from hpctune.spec.values import key_of
 
 FIRST_TRIALS = 10
 MAX_COST_RATIO = 0.5
@@ -19,6 +22,7 @@ SHARE = 0.5
 AHEAD = 1
 JUDGED_AFTER = 8
 LEAST_AGREEMENT = 0.0
+_log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,8 @@ class SmallInput:
             return
         elif self.small.planner.first_trials.all_failed:
             self._drop("its first trials all failed", misleads=True)
+        elif self._lacks_baseline():
+            self._drop("the goal refers to the baseline, which fails or is not valid there", True)
         elif (ratio := self._cost_ratio(small, real)) > MAX_COST_RATIO:
             self._drop(f"its trials cost {ratio:.0%} as much as the real input's", misleads=False)
         else:
@@ -89,6 +95,13 @@ class SmallInput:
                 self._agreement, 0
             ) * (on_real + ahead)
 
+    def _lacks_baseline(self) -> bool:
+        planner = self.small.planner
+        if not planner.summary.goal.uses_baseline():
+            return False
+        history = planner.histories.get(key_of(planner.summary.baseline or {}))
+        return not has_worked(history) if history else not planner.summary.baseline
+
     def _drop(self, reason: str, misleads: bool) -> None:
         self.dropped = Dropped(
             node_type=self.node_type,
@@ -97,6 +110,7 @@ class SmallInput:
             reason=reason,
             misleads=misleads,
         )
+        _log.info("%s", dropped_text(self.dropped))
         if misleads:
             self._priors.remove(self.small.prior)
 

@@ -13,7 +13,7 @@ from hpctune.spec.search_space.columns import Indices, Numbers
 from hpctune.spec.search_space.space import Space
 
 # Expected improvement is divided by this power of the cost. With 1, a dear optimum is found late.
-POWER = 0.5
+POWER = 1.0
 _LEAST_KNOWN = 5
 _LEAST_SPREAD = 0.1  # of the costs' logarithms
 _LEAST_SHARE = 1e-3  # of the dearest trial's cost, which is what a free trial counts as

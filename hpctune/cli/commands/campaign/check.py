@@ -2,6 +2,7 @@ from pathlib import Path
 
 import click
 
+from hpctune.campaign.expected_cost import expected_cost
 from hpctune.campaign.preflight import sample_launch, sample_values
 from hpctune.campaign.start import Request
 from hpctune.cli.options import PATH, json_option, kb_option
@@ -29,7 +30,8 @@ def command(file: Path, kb: Path | None, as_json: bool) -> None:
             ProductionCampaign(file.absolute(), content, kb or Path(), {}, True), as_json
         )
         return
-    campaign, _, revision = Request(file, kb).preview()
+    campaign, _, revision, history = Request(file, kb).preview()
+    expected = expected_cost(campaign, history, revision.id)
     sources = list(revision.files)
     recipe, repeats = campaign.recipe, campaign.file.search.repeats
     space = max(campaign.spaces, key=lambda space: space.size)
@@ -47,14 +49,22 @@ def command(file: Path, kb: Path | None, as_json: bool) -> None:
             "configurations": space.size,
             "exact": space.is_exact,
             "inputs": len(campaign.inputs),
+            "small_inputs": campaign.small_inputs,
         }
-        cost = {"runs": runs, "confirming_runs": confirming, "max_confirming_runs": bound}
+        cost = {
+            "runs": runs,
+            "confirming_runs": confirming,
+            "max_confirming_runs": bound,
+            "node_hours": expected.node_hours,
+        }
         sample = {"build": build or None, "env": env, "command": recipe.command.show(values)}
         print_json({"name": campaign.name, **size, **cost, "sources": sources, "sample": sample})
         return
     about = "" if space.is_exact else "about "
     inputs = f", for each of {len(campaign.inputs)} inputs" if len(campaign.inputs) > 1 else ""
     how = "the whole space" if space.size <= campaign.file.search.budget else "a search"
+    if campaign.file.search.stop_early:
+        how = "at most, since the search may stop early"
     if campaign.file.search.aim == "model":
         how = "at most, in rounds until the models are good"
     again = (
@@ -69,6 +79,8 @@ def command(file: Path, kb: Path | None, as_json: bool) -> None:
                 f"{about}{space.size:,} configurations of {', '.join(space.domains)}{inputs}",
             ),
             ("runs", f"{runs:,} ({how}){again}"),
+            ("small", "; ".join(map(describe, campaign.small_inputs))),
+            ("cost", expected.text),
             ("sources", ", ".join(sources[:5]) + more),
             ("build", f"{describe(build_env)} {build}".lstrip() if build else ""),
             ("env", describe(env)),
