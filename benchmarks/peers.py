@@ -65,3 +65,18 @@ class OptunaSearch:
     def _ask_for(self, row: Row) -> optuna.Trial:
         self._study.enqueue_trial(dict(zip(self._knobs, row, strict=True)))
         return self._study.ask(self._knobs)
+
+
+class OptunaHalving(OptunaSearch):
+    """TPE with successive halving: a small input is the first rung, and the real one the last."""
+
+    def __init__(self, measured: Measured, seed: int) -> None:
+        super().__init__("tpe", measured, seed)
+        self._study.pruner = optuna.pruners.SuccessiveHalvingPruner(min_resource=1)
+
+    def promotes(self, row: Row, small_time: float) -> bool:
+        trial = self._running[row]
+        trial.report(math.log(small_time), step=1)
+        if is_pruned := trial.should_prune():
+            self._study.tell(self._running.pop(row), state=TrialState.PRUNED)
+        return not is_pruned

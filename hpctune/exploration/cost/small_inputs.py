@@ -16,7 +16,7 @@ from hpctune.knowledge.records import Dropped, Observation
 from hpctune.learning.search.transfer_prior import TransferPrior
 from hpctune.spec.values import key_of
 
-FIRST_TRIALS = 10
+FIRST_TRIALS = 20
 MAX_COST_RATIO = 0.5
 SHARE = 0.5
 AHEAD = 1

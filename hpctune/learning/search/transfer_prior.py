@@ -8,6 +8,7 @@ from hpctune.learning.search.results import Results, rank_correlation
 from hpctune.spec.search_space.columns import Indices, Numbers
 
 _MIN_RESULTS = 10
+_NEAR = 0.05
 _MAX_MODELLED = 300
 
 
@@ -33,9 +34,16 @@ class TransferPrior:
         return self._process.mean(self._encoding(rows))
 
     def agreement(self, other: Results) -> float:
-        """The rank correlation of its scores with another study's results."""
+        """The rank correlation of its scores with another study's results.
+
+        1 if its favourite is about the best there: among near equals, ranks say nothing.
+        """
         ranked = other.ranked()
-        return rank_correlation(self.scores(ranked.rows), ranked.scores)
+        scores, best = self.scores(ranked.rows), ranked.cost[ranked.order[0]]
+        favourite = scores.argmin()
+        if ranked.is_feasible[favourite] and ranked.cost[favourite] <= best + _NEAR * abs(best):
+            return 1.0
+        return rank_correlation(scores, ranked.scores)
 
     def initialise(self, process: GaussianProcess) -> None:
         """Which knobs matter tends to carry over, even where their best values do not."""
