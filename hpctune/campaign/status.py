@@ -26,7 +26,7 @@ from hpctune.knowledge.selection.gain import Winner
 from hpctune.knowledge.selection.ranking import node_type_name
 from hpctune.knowledge.storage.paths import lease_folder
 from hpctune.lease import Lease, Owner
-from hpctune.spec.values import Input, key_of
+from hpctune.spec.values import Input, Key, key_of
 
 
 @dataclass(frozen=True)
@@ -159,16 +159,18 @@ def status_of(history: History, kb: Path, running: Owner | None) -> Status:
         models=models,
         trials_compete=plan.trials_compete,
         stop=history.stop(),
-        small_inputs=_small_inputs(
-            [o for o in observations if o.is_small and o.input not in plan.inputs]
-        ),
+        small_inputs=_small_inputs([o for o in observations if o.is_small]),
     )
 
 
 def _small_inputs(trials: Sequence[Observation]) -> list[SmallInputStatus]:
-    counts = Counter(key_of(o.input) for o in trials)
-    ok = Counter(key_of(o.input) for o in trials if o.status == "ok")
-    return [SmallInputStatus(dict(key), count, ok[key]) for key, count in counts.items()]
+    by_input: dict[Key, list[Observation]] = {}
+    for trial in trials:
+        by_input.setdefault(key_of(trial.input), []).append(trial)
+    return [
+        SmallInputStatus(own[0].input, len(own), sum(o.status == "ok" for o in own))
+        for own in by_input.values()
+    ]
 
 
 def _only(models: Sequence[Models], node_type: str, fields: Input) -> list[Models]:

@@ -106,9 +106,8 @@ class History:
         return list(matching((o for o in self.unretracted() if o.revision in revisions), summary))
 
     def real_observations(self, plan: Plan | None = None) -> list[Observation]:
-        """Without the trials of small inputs, unless one has been listed as an input since."""
-        plan = plan or self.plan
-        return [o for o in self.observations(plan) if not o.is_small or o.input in plan.inputs]
+        """Without the trials of small inputs, whose winners nothing has confirmed."""
+        return [o for o in self.observations(plan) if not o.is_small]
 
     def trials(self) -> list[Observation]:
         """What the current campaign has measured itself."""

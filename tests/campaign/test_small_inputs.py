@@ -1,6 +1,7 @@
 """`[[small_inputs]]`: the search runs mostly on them, and only the real input has a winner."""
 
 import logging
+import random
 from collections import Counter
 
 import pytest
@@ -9,6 +10,8 @@ import hpctune
 from hpctune.campaign.status import status_of
 from hpctune.cli.output.status import print_status
 from hpctune.errors import BadInput, HpctuneError
+from hpctune.exploration.cost.trial_cost import TrialCost
+from hpctune.knowledge.history import load_history
 from hpctune.production.campaign import ProductionCampaign, read_file
 from hpctune.spec.campaign import load_campaign
 
@@ -68,13 +71,13 @@ def test_no_job_gets_what_only_the_small_input_has_measured(project):
         assert hpctune.KnowledgeBase(project.kb).best({"n": 1}).knobs in on_real
 
 
-def test_a_small_input_that_becomes_an_input_keeps_its_trials(project):
-    before = counts(explore(project, CAMPAIGN, bowl))
-    run = explore(project, CAMPAIGN.replace("{ n = 100 }", "{ n = 100 }, { n = 1 }"), bowl)
+def test_a_small_input_that_becomes_an_input_is_tuned_as_any_other(project):
+    text = CAMPAIGN.replace("budget = 8", "budget = 3")
+    explore(project, text, bowl)
+    run = explore(project, text.replace("{ n = 100 }", "{ n = 100 }, { n = 1 }"), bowl)
 
-    assert counts(run) == before
+    assert [study.measured for study in status(project, run).studies] == [3, 3]
     assert counts(run, "confirm").keys() == {1, 100}
-    assert not status(project, run).small_inputs
 
 
 def test_one_that_is_hardly_cheaper_is_dropped_after_the_baseline(project, capsys):
@@ -87,6 +90,17 @@ def test_one_that_is_hardly_cheaper_is_dropped_after_the_baseline(project, capsy
     said = capsys.readouterr().out
     assert "the small input n=80 was dropped for n=100, since its trials cost 80% as much" in said
     assert "n=1 was dropped" not in said
+
+
+def test_noise_among_near_equals_drops_nothing(project):
+    noise = random.Random(0)
+
+    def noisy(x, y, n):
+        return {"time": bowl(x, y, n)["time"] * noise.lognormvariate(0, 0.03)}
+
+    run = explore(project, CAMPAIGN.replace("budget = 8", "budget = 25, repeats = 1"), noisy)
+
+    assert not status(project, run).dropped
 
 
 def test_the_files_own_cost_decides_what_is_cheaper(project):
@@ -201,3 +215,23 @@ def test_production_runs_only_the_jobs_own_input(project):
 def test_mistakes_are_named(project, old, new, message):
     with pytest.raises(BadInput, match=message):
         load_campaign(project.write('command = "true"\n' + CAMPAIGN.replace(old, new)))
+
+
+def test_short_trials_cost_what_they_ran_and_not_what_they_project(project):
+    """Its whole job is a hundredth of the real one, but a trial of it is just as long."""
+    project.write("for i in $(seq 9999); do echo step $i; sleep 0.02; done", "app.sh")
+    file = project.write("""
+        command = "bash app.sh {x} {steps}"
+        baseline = { x = 1 }
+        knobs.x = [1, 2, 3]
+        inputs = [{ steps = 900000 }]
+        small_inputs = [{ steps = 9000 }]
+        progress = { regex = 'step (\\d+)', total = "steps" }
+        search = { budget = 2, repeats = 1 }
+    """)
+
+    hpctune.tune_file(file, kb=project.kb, workers=2, progress=False)
+
+    small = next(o for o in load_history(project.kb).trials() if o.is_small)
+    assert small.metrics["time"] > 100
+    assert TrialCost(None).of_command(small) == small.metrics["elapsed"] < 100

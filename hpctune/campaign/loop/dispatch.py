@@ -94,7 +94,7 @@ class Dispatcher:
         if probe := self.outages.next_probe(is_last_chance=False):
             return _Block(deque([probe]))
         for small in self._due_small(may_explore):
-            if order := small.ask(may_explore(small.input)):
+            if not small.awaits_pace and (order := small.ask(may_explore(small.input))):
                 return _Block(deque([order]))
         for _ in range(len(self._turns)):
             self._turns.rotate(-1)

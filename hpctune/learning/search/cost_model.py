@@ -8,7 +8,7 @@ import numpy as np
 from hpctune.learning.designs.space_filling import Row
 from hpctune.learning.models.encoding import Encoding
 from hpctune.learning.models.gaussian_process import GaussianProcess
-from hpctune.learning.search.results import RankedResults, rank_correlation
+from hpctune.learning.search.results import RankedResults
 from hpctune.spec.search_space.columns import Indices, Numbers
 from hpctune.spec.search_space.space import Space
 
@@ -36,7 +36,7 @@ class CostModel:
             return np.zeros(len(rows))
         logs = np.log(np.maximum(costs, _LEAST_SHARE * costs.max()))
         # Where the goal is the cost, what is promising is cheap already.
-        if logs.std() < _LEAST_SPREAD or rank_correlation(logs, ranked.cost[is_known]) > _ALIKE:
+        if logs.std() < _LEAST_SPREAD or _rank_correlation(logs, ranked.cost[is_known]) > _ALIKE:
             return np.zeros(len(rows))
         known, values = self._encoding(ranked.rows[is_known]), (logs - logs.mean()) / logs.std()
         self._process.fit_hyperparameters(known, values, _STEPS)
@@ -51,3 +51,12 @@ class CostModel:
     @cached_property
     def _process(self) -> GaussianProcess:
         return GaussianProcess(self._encoding)
+
+
+def _rank_correlation(first: Numbers, second: Numbers) -> float:
+    """Spearman's, and 0 if either is constant. scipy.stats would take another second to import."""
+    ranks = [
+        np.searchsorted(np.sort(x), x) + np.searchsorted(np.sort(x), x, "right")
+        for x in (first, second)
+    ]
+    return float(np.corrcoef(ranks)[0, 1]) if all(map(np.ptp, ranks)) else 0.0

@@ -106,15 +106,6 @@ class Results:
         )
 
 
-def rank_correlation(first: Numbers, second: Numbers) -> float:
-    """Spearman's, and 0 if either is constant. scipy.stats would take another second to import."""
-    ranks = [
-        np.searchsorted(np.sort(x), x) + np.searchsorted(np.sort(x), x, "right")
-        for x in (first, second)
-    ]
-    return float(np.corrcoef(ranks)[0, 1]) if all(map(np.ptp, ranks)) else 0.0
-
-
 def _normal_scores(keys: Numbers, is_bound: Mask) -> Numbers:
     """Normal scores of the ranks, so that differences among good results count as much as others.
 

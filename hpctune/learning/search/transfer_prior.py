@@ -2,9 +2,11 @@
 
 from functools import cached_property
 
+import numpy as np
+
 from hpctune.learning.models.encoding import Encoding
 from hpctune.learning.models.gaussian_process import GaussianProcess
-from hpctune.learning.search.results import Results, rank_correlation
+from hpctune.learning.search.results import Results
 from hpctune.spec.search_space.columns import Indices, Numbers
 
 _MIN_RESULTS = 10
@@ -34,16 +36,19 @@ class TransferPrior:
         return self._process.mean(self._encoding(rows))
 
     def agreement(self, other: Results) -> float:
-        """The rank correlation of its scores with another study's results.
+        """The correlation of its scores with another study's results.
 
-        1 if its favourite is about the best there: among near equals, ranks say nothing.
+        Not with their ranks: a search tries many near equals, which only noise puts in order. For
+        the same reason it is 1 if this study's favourite is about the best there.
         """
-        ranked = other.ranked()
-        scores, best = self.scores(ranked.rows), ranked.cost[ranked.order[0]]
-        favourite = scores.argmin()
-        if ranked.is_feasible[favourite] and ranked.cost[favourite] <= best + _NEAR * abs(best):
+        ranked = other.ranked().without_failures()
+        if not ranked.is_feasible.any():
             return 1.0
-        return rank_correlation(scores, ranked.scores)
+        scores, best = self.scores(ranked.rows), ranked.cost[ranked.order[0]]
+        is_near = ranked.is_complete & (ranked.cost <= best + _NEAR * abs(best))
+        if is_near[scores.argmin()] or not np.ptp(ranked.cost):
+            return 1.0
+        return float(np.corrcoef(scores, ranked.cost)[0, 1])
 
     def initialise(self, process: GaussianProcess) -> None:
         """Which knobs matter tends to carry over, even where their best values do not."""
