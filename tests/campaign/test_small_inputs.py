@@ -219,7 +219,7 @@ def test_mistakes_are_named(project, old, new, message):
 
 def test_short_trials_cost_what_they_ran_and_not_what_they_project(project):
     """Its whole job is a hundredth of the real one, but a trial of it is just as long."""
-    project.write("for i in $(seq 9999); do echo step $i; sleep 0.02; done", "app.sh")
+    project.write("for i in $(seq 9999); do echo step $i; sleep 0.05; done", "app.sh")
     file = project.write("""
         command = "bash app.sh {x} {steps}"
         baseline = { x = 1 }
