@@ -50,6 +50,6 @@ def _growth(times: NDArray[np.float64], held: NDArray[np.float64]) -> float:
     """In bytes a second. A step, as at the end of the start-up, is no growth."""
     length = (times[-1] - times[0]) * 2 / 3 / _PARTS
     ends = times[-1] - length * np.arange(_PARTS, -1, -1)
-    peaks = np.interp(ends, times, np.maximum.accumulate(held))
+    peaks = np.maximum.accumulate(held)[np.searchsorted(times, ends, side="right") - 1]
     step = float(np.diff(peaks).min())
     return step / float(length) if step >= _LEAST_STEP else 0.0
