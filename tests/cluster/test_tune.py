@@ -18,10 +18,10 @@ echo after
 """
 
 
-def prepared(user, *build, **variables):
+def prepared(user, with_mpi=False, **variables):
     (folder := user.folder / "bin").mkdir()
-    user.kb, user.program = user.folder / "data/hpctune/stepper.h5", folder / "stepper"
-    return install(folder, *build) | {"XDG_DATA_HOME": str(user.folder / "data")} | variables
+    user.kb = user.folder / "data/hpctune/stepper.h5"
+    return install(folder, with_mpi) | {"XDG_DATA_HOME": str(user.folder / "data")} | variables
 
 
 @pytest.mark.parametrize(
@@ -32,10 +32,10 @@ def prepared(user, *build, **variables):
     ],
 )
 def test_ranks_become_threads_on_all_nodes(user, launcher, advice):
-    require(shutil.which("mpicc.openmpi"), "Open MPI is not installed")
-    env = prepared(user, "mpicc.openmpi", "peers.c", MODES="none")
+    require(shutil.which("mpirun.openmpi"), "Open MPI is not installed")
+    env = prepared(user, with_mpi=True, MODES="none")
     line = f"{launcher} bin/stepper {HOURS} --read <<END\nfrom the script\nEND"
-    output, messages = user.job(SCRIPT % ("24:00:00", "--spend 150s", line), env=env)
+    output, messages = user.job(SCRIPT % ("24:00:00", "--spend 75s", line), env=env)
     assert [line.removeprefix("0: ") for line in output] == ["before", "step 5", "after"]
     assert advice in messages[-1]
     runs = sorted(line.partition("| ")[2] for line in user.lines("runs.log"))
@@ -47,7 +47,7 @@ def test_trials_leave_the_time_that_the_run_needs(user):
     env = prepared(user)
     script = SCRIPT % ("100", "--spend 10m", "srun bin/stepper 1450000")  # 97 minutes
     _, messages = user.job(script, env=env)
-    assert "until the time limit" in messages[0] and len(trials_in(user.kb)) == 1
+    assert "until the time limit" in messages[-2] and len(trials_in(user.kb)) == 1
     assert len(user.lines("runs.log")) == 4
 
 
@@ -55,10 +55,10 @@ def test_scancel_leaves_no_trial_and_starts_no_run(user):
     env = prepared(user)
     user.write(SCRIPT % ("24:00:00", "", f"srun bin/stepper {HOURS}"), "job.sh")
     job = user.shell("sbatch", "--parsable", "--output=job.out", "job.sh", env=env).stdout.strip()
-    user.cluster.wait_until(lambda: running(user.program))
+    user.cluster.wait_until(lambda: running(user.kb))
     user.cluster("scancel", job)
     assert user.cluster.wait_for(job) == "CANCELLED"
-    assert not running(user.program) and not user.lines("runs.log")
+    assert not running(user.kb) and not user.lines("runs.log")
     assert not any(trial.has_failed for trial in trials_in(user.kb))
     assert not list(user.kb.with_name("stepper.h5.work").glob("jobs/*/*"))
 

@@ -12,7 +12,7 @@ import pytest
 from support import HPCTUNE, NASTY, wait_until
 from tune.stepping import HOURS, install, running, trials_in
 
-GENEROUS = ("--spend", "100s")  # the campaign is over long before
+GENEROUS = ("--spend", "45s")  # the campaign is over long before, and its trials are short
 
 
 @pytest.fixture(scope="module")
@@ -24,13 +24,13 @@ def installed(tmp_path_factory):
 @pytest.fixture
 def job(project, installed, monkeypatch, tmp_path):
     folder, variables = installed
-    own = shutil.copy(folder / "stepper", tmp_path)  # so that its processes are this test's
+    shutil.copy(folder / "stepper", tmp_path)
     variables = variables | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
     for name, value in (variables | {"XDG_DATA_HOME": str(tmp_path / "data")}).items():
         monkeypatch.setenv(name, value)
     project.kb, project.program = tmp_path / "data/hpctune/stepper.h5", tmp_path / "stepper"
     yield project
-    assert not running(own)
+    assert not running(project.kb)
 
 
 def test_a_job_tunes_itself_and_like_jobs_use_that(job, tmp_path):
@@ -44,7 +44,9 @@ def test_a_job_tunes_itself_and_like_jobs_use_that(job, tmp_path):
     assert run.endswith(" first line")
     assert sorted(path.name for path in job.folder.iterdir()) == ["input", "runs.log"]
     tried, won, advice = done.stderr.splitlines()
-    assert re.fullmatch(r"hpctune: tried 4 configurations of mode in \d+ trials .*; 1 failed", tried)
+    assert re.fullmatch(
+        r"hpctune: tried 4 configurations of mode in \d+ trials .*; 1 failed", tried
+    )
     assert re.match(r"hpctune: mode=fast won: .* projected \S+ h instead of \S+ h$", won)
     assert advice == "hpctune: to keep this without hpctune: give stepper --mode fast"
     trials = trials_in(job.kb)
@@ -71,12 +73,11 @@ def test_a_job_tunes_itself_and_like_jobs_use_that(job, tmp_path):
     assert job.lines("runs.log")[1:] == ["2000000 --read |   from a document"]
 
     unlike = [["stepper", HOURS, "--size", "2"], ["env", "OMP_PROC_BIND=true", *like]]
-    with job.program.open("ab") as rebuilt:
-        for words in [*unlike, like]:
-            rebuilt.write(b"\0" * (words is like))
-            rebuilt.close() if words is like else None
-            done = job("tune", "--spend", "0", "--trials-only", "--", *words, env={"MODES": "all"})
-            assert "no trials: only 0.0 s can be spared" in done.stderr
+    for words in [*unlike, like]:
+        if words is like:  # but rebuilt
+            job.program.write_bytes(job.program.read_bytes() + b"\0")
+        done = job("tune", "--spend", "0", "--trials-only", "--", *words, env={"MODES": "all"})
+        assert "no trials: only 0.0 s can be spared" in done.stderr
     assert trials_in(job.kb) == trials
 
 
@@ -117,7 +118,7 @@ def test_the_printed_campaign_runs(job, tmp_path):
     assert tomllib.loads(done.stdout.decode())["knobs"] == {"mode": ["given", "fast"]}
     (tmp_path / "printed.toml").write_bytes(done.stdout + b"[search]\nrepeats = 1\n")
     job.kb = tmp_path / "own.h5"
-    job("campaign", "run", tmp_path / "printed.toml", "--kb", job.kb)
+    job("campaign", "run", tmp_path / "printed.toml", "--kb", job.kb, env={"REAL_STEPS": ""})
     assert job.best()["knobs"] == {"mode": "fast"}
     assert not list(job.folder.iterdir())
     assert "holds the campaign" in job("tune", "--kb", job.kb, "--", "stepper", HOURS).stderr
@@ -125,10 +126,10 @@ def test_the_printed_campaign_runs(job, tmp_path):
 
 def test_a_signal_ends_the_trials_and_the_job(job):
     process = job.start("tune", *GENEROUS, "--", "stepper", HOURS)
-    wait_until(lambda: running(job.program), pause=0.1)
+    wait_until(lambda: running(job.kb), pause=0.1)
     process.terminate()
     assert process.wait(60) == -signal.SIGTERM
-    assert not running(job.program) and not job.lines("runs.log")
+    assert not running(job.kb) and not job.lines("runs.log")
     assert not list(job.kb.with_name("stepper.h5.work").glob("jobs/*/*"))
 
 
