@@ -39,6 +39,7 @@ def tune(words: Sequence[str], options: Options) -> str:
         if options.dry_run:
             raise HpctuneError(f"there is no campaign to print: {reason}") from None
         if str(reason):
+            caught.note_line()  # the one-word form would do no better
             _log.info("no trials: %s%s", reason, "; running untuned" * (not options.trials_only))
         if options.trials_only:
             return ""

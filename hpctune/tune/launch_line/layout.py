@@ -6,11 +6,11 @@ import re
 import shutil
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from hpctune.slurm.allocation import current_allocation, gpus_on_node
 from hpctune.spec.trial.resources import mebibytes_per
-from hpctune.tune.launch_line.parts import LaunchLine, NotUnderstood, Part
+from hpctune.tune.launch_line.parts import TASK_SCRIPT, LaunchLine, NotUnderstood, Part
 
 OPEN_MPI, HYDRA = "Open MPI", "Hydra"
 # With these, the user has said where each task goes.
@@ -143,8 +143,8 @@ def _why_fixed(line: LaunchLine, env: Mapping[str, str], layout: Layout) -> str:
             is_binding = option.name in ("--cpu-bind", "--distribution", "--map-by", "--bind-to")
             if option.name in placing or (is_binding and _LISTS_PLACES.search(option.value)):
                 return f"{option.words[0]} places the tasks"
-        if part.name == "taskset":
-            return "taskset places the tasks"
+        if part.name in ("taskset", TASK_SCRIPT):
+            return f"{PurePath(part.head[0]).name} places the tasks"
     for name, value in env.items():
         is_binding = name in ("SLURM_CPU_BIND", "SLURM_DISTRIBUTION")
         if _PLACING_VARIABLES.fullmatch(name) or (is_binding and _LISTS_PLACES.search(value)):

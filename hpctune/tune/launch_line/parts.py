@@ -72,6 +72,7 @@ class LaunchLine:
 
 LAUNCHERS = ("srun", "mpirun", "mpiexec")
 CONTAINER = "apptainer"
+TASK_SCRIPT = "script"  # which prepares each task, as by choosing its GPU, and runs its arguments
 ASSIGNED = "="
 
 

@@ -1,15 +1,19 @@
 """Finds the program of a command, behind its wrappers, its launcher and its container."""
 
 import re
+import shutil
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NamedTuple
 
+from hpctune.launch.delivery.overrides import read_script
 from hpctune.spec.scripts.launcher_line import is_launcher, split_options
 from hpctune.spec.values import NAME
 from hpctune.tune.launch_line.parts import (
     ASSIGNED,
     CONTAINER,
     LAUNCHERS,
+    TASK_SCRIPT,
     LaunchLine,
     NotUnderstood,
     Option,
@@ -48,6 +52,9 @@ _WRAPPERS = {
 _OTHER_STARTERS = re.compile(
     r"jsrun|flux|ssh|pdsh|docker|podman(-hpc)?|shifter|ch-run|enroot|sarus"
 )
+_RUNS_ARGUMENTS = re.compile(
+    r"""(?m)^\s*(exec\s+)?((numactl|taskset)\s.*\s)?"?\$\{?[@*]\}?"?\s*$"""
+)
 _SRUN_LETTERS = {
     **{"-n": "--ntasks", "-N": "--nodes", "-c": "--cpus-per-task", "-G": "--gpus"},
     **{"-o": "--output", "-e": "--error", "-i": "--input", "-l": "--label", "-D": "--chdir"},
@@ -81,6 +88,8 @@ def read_line(words: Sequence[str]) -> LaunchLine:
             part, rest = _wrapper(name, rest)
         elif is_launcher(rest[0]) or (_OTHER_STARTERS.fullmatch(name) and not is_own):
             raise NotUnderstood(f"hpctune cannot run trials through {name}")
+        elif any(part.name in LAUNCHERS for part in parts) and _runs_its_arguments(rest):
+            part, rest = Part(TASK_SCRIPT, (rest[0],)), rest[1:]
         else:
             break
         parts.append(part)
@@ -96,6 +105,11 @@ def read_line(words: Sequence[str]) -> LaunchLine:
 
 def is_assignment(word: str) -> bool:
     return bool(re.match(f"{NAME}=", word))
+
+
+def _runs_its_arguments(words: list[str]) -> bool:
+    script = len(words) > 1 and shutil.which(words[1]) and shutil.which(words[0])
+    return bool(script and _RUNS_ARGUMENTS.search(read_script(Path(script))))
 
 
 def _launcher(name: str, words: list[str]) -> tuple[Part, list[str]]:

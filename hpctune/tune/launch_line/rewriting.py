@@ -6,7 +6,14 @@ from dataclasses import replace
 from pathlib import Path
 
 from hpctune.tune.launch_line.layout import OPEN_MPI, Layout
-from hpctune.tune.launch_line.parts import CONTAINER, LaunchLine, NotUnderstood, Option, Part
+from hpctune.tune.launch_line.parts import (
+    CONTAINER,
+    TASK_SCRIPT,
+    LaunchLine,
+    NotUnderstood,
+    Option,
+    Part,
+)
 
 # They concern the output or the length of the real run.
 _NOT_IN_TRIALS = ("time", "timeout", "nohup")
@@ -81,8 +88,8 @@ def for_trials(line: LaunchLine) -> LaunchLine:
 
 
 def task_start(line: LaunchLine) -> int:
-    """How many of its parts run before each task does. A container counts as a task's start."""
+    """How many of its parts run before each task does. A container or a script is its start."""
     for at, part in enumerate(line.parts):
-        if part.name == CONTAINER:
+        if part.name in (CONTAINER, TASK_SCRIPT):
             return at
     return len(line.parts)
