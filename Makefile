@@ -13,7 +13,7 @@ ALONE := $(patsubst %,tests/threads/test_%.py,adapting check corners programs tr
 	tests/cluster/test_examples.py
 # `make test` tries the plugin and the launchers on this machine's Slurm, and leaves the rest to
 # `make test-slurm`.
-ON_ANY_SLURM := $(patsubst %,tests/cluster/test_%.py,backends campaigns delivery plugin progress starting steps tune wrapper)
+ON_ANY_SLURM := $(patsubst %,tests/cluster/test_%.py,backends campaigns catching delivery plugin progress starting steps tune wrapper)
 ON_CURRENT_SLURM := $(filter-out $(ON_ANY_SLURM),$(wildcard tests/cluster/test_*.py))
 
 # The tests start hpctune a thousand times.

@@ -178,3 +178,13 @@ def test_the_lines_of_one_job_have_one_share(monkeypatch):
     assert Ledger(Spend.parse("10%"), 900).seconds_left == 30
     monkeypatch.setenv("SLURM_RESTART_COUNT", "1")
     assert Ledger(Spend.parse("10%"), 1000).seconds_left == 100
+
+
+def test_a_script_that_prepares_each_task_is_not_the_program(read, tmp_path):
+    for name, text in {"select": "export GPU=$SLURM_LOCALID\nexec $*", "steps": 'app "$@"'}.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{text}\n")
+        (tmp_path / name).chmod(0o755)
+    command = read("srun select app -n 3")
+    assert (command.job.name, command.job.why_layout_is_fixed) == ("app", "select places the tasks")
+    assert command.before_program(None) == ["srun", "{confine}", "select"]
+    assert read("srun steps app").job.name == "steps"
