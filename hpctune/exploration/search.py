@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 
 _Source = tuple[str, str, Key]  # a revision, a node type and an input
 _MAX_RELATED = 8
+# A small input is trusted until it is dropped, so that no real trial goes to what is worst there.
+_SMALL_SLOPE_STD = 0.2
 
 
 class Searches:
@@ -58,7 +60,8 @@ class Searches:
 
         own = (self._summary.revision, node_type, key_of(fields))
         results = Results(evaluator_of(self._summary, space, fields, histories))
-        self._priors[own] = TransferPrior(results)
+        is_small = fields in self._campaign.small_inputs
+        self._priors[own] = TransferPrior(results, _SMALL_SLOPE_STD if is_small else 1.0)
         seed = settings.seed + index  # so that inputs which guide each other look in other places
         priors = self._followed.setdefault(own, [])
         costs = CostModel(space, partial(self._cost.by_row, space, histories))

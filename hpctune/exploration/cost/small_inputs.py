@@ -16,12 +16,11 @@ from hpctune.knowledge.records import Dropped, Observation
 from hpctune.learning.search.transfer_prior import TransferPrior
 from hpctune.spec.values import key_of
 
-FIRST_TRIALS = 20
-MAX_COST_RATIO = 0.5
-SHARE = 0.5
-AHEAD = 1
-JUDGED_AFTER = 8
-LEAST_AGREEMENT = 0.0
+FIRST_TRIALS = 20  # of the small input, before its best runs on the real one
+MAX_COST_RATIO = 0.5  # of a small trial to a real one
+SHARE = 0.5  # of the real search's cost, for a small input that predicts it perfectly
+JUDGED_AFTER = 5  # real configurations
+LEAST_AGREEMENT = 0.2
 _log = logging.getLogger(__name__)
 
 
@@ -90,7 +89,7 @@ class SmallInput:
             self._drop(f"its trials cost {ratio:.0%} as much as the real input's", misleads=False)
         else:
             spent, on_real = self._spent(small), self._spent(real)
-            ahead = AHEAD * on_real / len(real) if real else 0.0
+            ahead = on_real / len(real) if real else 0.0  # the next real trial
             self._deserves_more = len(small) < FIRST_TRIALS or spent < SHARE * max(
                 self._agreement, 0
             ) * (on_real + ahead)

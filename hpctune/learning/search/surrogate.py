@@ -54,9 +54,10 @@ class Surrogate:
         if priors:
             guesses = np.column_stack([g.scores(np.vstack([ranked.rows, rows])) for g in priors])
             guesses -= guesses[:count].mean(axis=0)
+            expected = _PRIOR_WEIGHT * guesses.mean(axis=1)
+            guesses *= [prior.slope_std for prior in priors]
             known = np.hstack([known, guesses[:count]], dtype=np.float32)
             points = np.hstack([points, guesses[count:]], dtype=np.float32)
-            expected = _PRIOR_WEIGHT * guesses.mean(axis=1)
         residuals, nodes = ranked.scores - expected[:count], ranked.nodes.tolist()
         offsets = np.array([self._node_offsets.get(node, 0.0) for node in nodes])
         process = self._fitted(tuple(priors), known, residuals - offsets, priors)

@@ -18,10 +18,11 @@ class TransferPrior:
     """A model of another study, refitted as that study grows.
 
     The model's scores guide better than the measured ones, whose details rarely carry over.
+    `slope_std` is how far the other search may doubt the weight that it gives them.
     """
 
-    def __init__(self, results: Results) -> None:
-        self.results, self._known = results, 0
+    def __init__(self, results: Results, slope_std: float = 1.0) -> None:
+        self.results, self.slope_std, self._known = results, slope_std, 0
 
     @property
     def is_ready(self) -> bool:
