@@ -14,6 +14,7 @@ from hpctune.exploration.cost.trial_cost import TrialCost
 from hpctune.knowledge.history import load_history
 from hpctune.production.campaign import ProductionCampaign, read_file
 from hpctune.spec.campaign import load_campaign
+from hpctune.spec.trial.resources import Allocation
 
 from formula import explore
 
@@ -235,3 +236,20 @@ def test_short_trials_cost_what_they_ran_and_not_what_they_project(project):
     small = next(o for o in load_history(project.kb).trials() if o.is_small)
     assert small.metrics["time"] > 100
     assert TrialCost(None).of_command(small) == small.metrics["elapsed"] < 100
+
+
+def test_a_small_input_has_the_sizes_that_its_own_fields_give(project):
+    file = project.write("""
+        command = "{launch} true"
+        knobs.share = [1, 2, 4, 8]
+        inputs = [{ n = 16 }]
+        small_inputs = [{ n = 4 }]
+        trial.tasks = "n / share"
+    """)
+
+    campaign = load_campaign(file).within(Allocation.of([4], None))
+
+    shares = [
+        [s.configuration(row)["share"] for row in s.everything()] for s in campaign.all_spaces
+    ]
+    assert list(map(sorted, shares)) == [[4, 8], [1, 2, 4]]
