@@ -76,6 +76,7 @@ learning-benchmarks: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable '.[peers]'
 	$(BIN)/python benchmarks/models.py $(SPACES)
 	$(BIN)/python benchmarks/proposal.py
+	$(BIN)/python benchmarks/search_cost.py $(SPACES)
 	$(BIN)/python benchmarks/search.py $(SPACES) --keep build/peers
 
 # On a node of your own, with nothing else running.
