@@ -20,8 +20,9 @@ def gauge_words(folder: Path) -> tuple[str, ...]:
     return (sys.executable, "-I", "-S", gauge.__file__, str(folder))
 
 
-def memory_metrics(folder: Path) -> dict[str, float]:
-    """Of the fullest node, and of the one that grows fastest. Nothing if no task was sampled."""
+def memory_metrics(folder: Path, steady: float) -> dict[str, float]:
+    """Of the fullest node, and of the one that grows fastest in the last `steady` seconds, which
+    follow the start-up. Nothing if no task was sampled."""
     by_node = defaultdict(list)
     for name in names_in(folder):
         if name.endswith(gauge.SUFFIX):
@@ -34,7 +35,7 @@ def memory_metrics(folder: Path) -> dict[str, float]:
         return {}
     return {
         NODE_MEMORY: max(float(held.max()) for _, held in courses),
-        MEMORY_GROWTH: max(_growth(*course) for course in courses),
+        MEMORY_GROWTH: max(_growth(*course, steady) for course in courses),
     }
 
 
@@ -46,9 +47,9 @@ def _together(tasks: list[NDArray[np.float64]]) -> tuple[NDArray[np.float64], ND
     return times, 1024 * (own + shared)
 
 
-def _growth(times: NDArray[np.float64], held: NDArray[np.float64]) -> float:
+def _growth(times: NDArray[np.float64], held: NDArray[np.float64], steady: float) -> float:
     """In bytes a second. A step, as at the end of the start-up, is no growth."""
-    length = (times[-1] - times[0]) * 2 / 3 / _PARTS
+    length = min((times[-1] - times[0]) * 2 / 3, steady) / _PARTS
     ends = times[-1] - length * np.arange(_PARTS, -1, -1)
     peaks = np.maximum.accumulate(held)[np.searchsorted(times, ends, side="right") - 1]
     step = float(np.diff(peaks).min())

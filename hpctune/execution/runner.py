@@ -171,7 +171,7 @@ class TrialRunner:
             overhead = round(time.monotonic() - began, 2)
             outcome = self.measure(supervised, values, folder, env, launch, terms)
             return replace(
-                outcome, overhead=overhead, metrics=outcome.metrics | self._memory(trial)
+                outcome, overhead=overhead, metrics=outcome.metrics | self._memory(trial, outcome)
             )
         except PrintsTooFast as first:
             terms = replace(terms, keeps_buffers=True, spent=first.seconds)
@@ -187,8 +187,11 @@ class TrialRunner:
     def _samples(self, trial: Trial) -> Path:
         return self._assignment.trials / f"{trial.id}.memory"
 
-    def _memory(self, trial: Trial) -> dict[str, float]:
-        measured = memory_metrics(self._samples(trial)) if self._recipe.memory_metrics else {}
+    def _memory(self, trial: Trial, outcome: Outcome) -> dict[str, float]:
+        if not self._recipe.memory_metrics:
+            return {}
+        steady = outcome.stretch.elapsed - outcome.stretch.startup if outcome.stretch else math.inf
+        measured = memory_metrics(self._samples(trial), max(steady, 0))
         return {name: measured[name] for name in self._recipe.memory_metrics if measured}
 
     def measure(

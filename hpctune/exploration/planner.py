@@ -25,6 +25,7 @@ from hpctune.exploration.pruning import Cutoffs
 from hpctune.exploration.search import observe_all
 from hpctune.knowledge.points import Histories, Points, has_worked, summarise
 from hpctune.knowledge.records import Observation, Summary
+from hpctune.knowledge.selection.select import find_winner
 from hpctune.learning.designs.space_filling import Row
 from hpctune.learning.search.interface import Search
 from hpctune.spec.campaign import Campaign
@@ -253,8 +254,6 @@ class Planner:
     def _next_round(self, workers: int) -> list[list[Configuration]]:
         histories = self._histories.items()
         working = [h for key, h in histories if has_worked(h) and key not in self._avoided]
-        if len(working) == 1 and self._baseline_key and math.isfinite(self.trials_allowed):
-            return []  # with no rival to compare, an allowance is better left unspent
         points = summarise(self._summary, working)
         series = self._series = current_series(self._histories)
         done = sorted((o.time, at) for at, h in enumerate(working) for o in h if o.series == series)
@@ -270,6 +269,11 @@ class Planner:
             nodes=len({o.host for o in every if o.origin == "campaign"}),
             is_midway=not self._was_told,
         )
+        is_alone = all(points.is_baseline[row] for block in blocks for row in block)
+        if blocks and is_alone and math.isfinite(self.trials_allowed):
+            leader = find_winner(points, self._summary.goal)
+            if leader and leader.is_baseline:  # an allowance is better left unspent
+                return []
         return [list(map(points.configuration, block)) for block in blocks]
 
     def _in_order(self, knobs: Configuration) -> Configuration:

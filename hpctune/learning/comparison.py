@@ -4,13 +4,17 @@ import math
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import TypeAlias
+
+import numpy as np
 
 CONFIDENCE = 0.95
 # The test is repeated after each run, on mostly the same data, so correct as for six tests.
 _LOOKS = 6
 _MAX_LOG = 100.0  # of an interval's end, which must stay finite
 _MAX_LENT_FREEDOM = 8
+_ANGLES, _NORMAL_FREEDOM = 2**14, 1e4
 
 Pairs: TypeAlias = Sequence[tuple[float, float]]
 
@@ -108,6 +112,16 @@ def _times(value: float, log_margin: float) -> tuple[float, float]:
 
 def _quantile(freedom: float, candidates: int) -> float:
     """Widened because the cost was picked as the best of several candidates."""
-    from scipy.special import stdtrit  # slow to import, and not needed to select a point
+    return student_t(freedom, (1 - CONFIDENCE) / (2 * _LOOKS * max(candidates, 1)))
 
-    return float(stdtrit(freedom, 1 - (1 - CONFIDENCE) / (2 * _LOOKS * max(candidates, 1))))
+
+@lru_cache(4096)
+def student_t(freedom: float, tail: float) -> float:
+    """The value with this much probability above it. A job's start has no time to import SciPy.
+
+    With t = sqrt(freedom) / tan(angle), the density of the angle is sin(angle) ** (freedom - 1).
+    """
+    freedom = min(freedom, _NORMAL_FREEDOM)
+    angles = np.pi / 2 * np.linspace(0, 1, _ANGLES) ** 2
+    shares = np.cumsum(np.sin((angles[1:] + angles[:-1]) / 2) ** (freedom - 1) * np.diff(angles))
+    return math.sqrt(freedom) / math.tan(np.interp(2 * tail * shares[-1], shares, angles[1:]))

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -24,7 +24,7 @@ from hpctune.tune.studies.identity import default_kb
 from hpctune.tune.studies.knowledge import Knowledge
 from hpctune.tune.studies.store import publish
 from hpctune.tune.studies.study import TOTAL, Study, is_generous, projected
-from hpctune.tune.studies.verdict import confirmed_winner, memory_constraint
+from hpctune.tune.studies.verdict import Verdict, memory_constraint
 from hpctune.tune.workload import Workload
 
 _LEAST_SECONDS = 1.0
@@ -51,17 +51,17 @@ class Exploration:
 
     def winner(self) -> tuple[Study, Winner] | None:
         """The confirmed one of the most alike input."""
+        return next(((v.study, v.winner) for v in self.verdicts() if v.winner), None)
+
+    def verdicts(self) -> Iterator[Verdict]:
         work, limit = self.workload, self.workload.command.job.memory
         longest = longest_run(self._time_left, work.plan.own_limit)
-        for study in self.studies:
+        for study in (study for study in self.studies if study.points):
             size, total = study.size_factor(work.fields), study.input.get(TOTAL)
             length = size * work.own_total / total if work.own_total and is_number(total) else None
-            memory = memory_constraint(limit or 0, longest, length, size)
-            if study.points and (
-                winner := confirmed_winner(study.points, memory, work.plan.allows)
-            ):
-                return study, winner
-        return None
+            yield Verdict(
+                study, memory_constraint(limit or 0, longest, length, size), work.plan.allows
+            )
 
     def projected(self, trials: Sequence[Observation] = ()) -> float | None:
         """The untuned run's seconds, from these trials or else from a like job's."""

@@ -103,6 +103,9 @@ class Tuning:
             _log.warning("%s%s", error if is_explained else f"hpctune failed with {error!r}", then)
             return None
         source = "" if exploration.has_run_trials else f" in like jobs ({exploration.knowledge.kb})"
+        verdict = next(exploration.verdicts(), None) if exploration.has_run_trials else None
+        if verdict and (fastest := verdict.ruled_out()):
+            _log.info("%s", wording.ruled_out_text(*fastest, exploration.workload.plan.baseline))
         if not chosen:
             _log.info("no gain was confirmed%s%s", source, then)
             return None

@@ -7,6 +7,7 @@ from hpctune.knowledge.records import Observation
 from hpctune.knowledge.selection.gain import Winner
 from hpctune.knowledge.selection.wording import gain_figures
 from hpctune.learning.comparison import CONFIDENCE
+from hpctune.spec.trial.metrics import NODE_MEMORY
 from hpctune.spec.values import Configuration, describe, key_of
 from hpctune.tune.launch_line.parts import LaunchLine, words_of
 
@@ -43,6 +44,12 @@ def failure_text(trial: Observation, baseline: Configuration) -> str:
     last = trial.log.strip().rpartition("\n")[2].strip()[-_MOST_CHARACTERS:]
     reason = " ".join(trial.reason.split())
     return f"a trial of {which} failed: {reason}" + f" (it printed last: {last})" * bool(last)
+
+
+def ruled_out_text(knobs: Configuration, constraint: str, baseline: Configuration) -> str:
+    is_memory = NODE_MEMORY in constraint
+    why = "may need more memory than the job has" if is_memory else f"missed the guard {constraint}"
+    return f"{changes(knobs, baseline)} was the fastest, but {why}"
 
 
 def gain_text(winner: Winner, untuned: float | None) -> str:

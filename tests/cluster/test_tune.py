@@ -35,7 +35,7 @@ def test_ranks_become_threads_on_all_nodes(user, launcher, advice):
     require(shutil.which("mpirun.openmpi"), "Open MPI is not installed")
     env = prepared(user, with_mpi=True, MODES="none")
     line = f"{launcher} bin/stepper {HOURS} --read <<END\nfrom the script\nEND"
-    output, messages = user.job(SCRIPT % ("24:00:00", "--spend 75s", line), env=env)
+    output, messages = user.job(SCRIPT % ("24:00:00", "--spend 120s", line), env=env)
     assert [line.removeprefix("0: ") for line in output] == ["before", "step 5", "after"]
     assert advice in messages[-1]
     runs = sorted(line.partition("| ")[2] for line in user.lines("runs.log"))

@@ -12,6 +12,7 @@ import pytest
 from support import HPCTUNE, NASTY, wait_until
 from tune.stepping import HOURS, install, running, trials_in
 
+HEAVY_IMPORT = r"\| +(scipy|sklearn|mpi4py|hpctune\.campaign)"
 GENEROUS = ("--spend", "45s")  # the campaign is over long before, and its trials are short
 
 
@@ -43,7 +44,8 @@ def test_a_job_tunes_itself_and_like_jobs_use_that(job, tmp_path):
     assert run.startswith(f"{HOURS} --read {NASTY} --exit 0 --mode fast --hours 99.9")
     assert run.endswith(" first line")
     assert sorted(path.name for path in job.folder.iterdir()) == ["input", "runs.log"]
-    tried, won, advice = done.stderr.splitlines()
+    tried, fastest, won, advice = done.stderr.splitlines()
+    assert fastest.endswith("greedy was the fastest, but may need more memory than the job has")
     assert re.fullmatch(
         r"hpctune: tried 4 configurations of mode in \d+ trials .*; 1 failed", tried
     )
@@ -60,7 +62,9 @@ def test_a_job_tunes_itself_and_like_jobs_use_that(job, tmp_path):
     job.folder = tmp_path / "elsewhere"
     job.folder.mkdir()
     like = ["stepper", "2000000", "--size", "1.2"]
-    done = job("tune", "--", *like, "--exit", "3", status=3, env={"MODES": "all"})
+    profiled = {"MODES": "all", "PYTHONPROFILEIMPORTTIME": "1"}
+    done = job("tune", "--", *like, "--exit", "3", status=3, env=profiled)
+    assert not re.search(HEAVY_IMPORT, done.stderr)
     assert "mode=fast won in like jobs" in done.stderr and "projected" not in done.stderr
     assert job.lines("runs.log") == ["2000000 --size 1.2 --exit 3 --mode fast |   "]
 
@@ -108,7 +112,7 @@ def test_a_short_run_gets_only_a_glance_and_imports_no_scipy(job):
     assert "a run of about" in job("tune", "--", "stepper", "5000").stderr
     done = job("tune", "--", "stepper", "6000", env={"PYTHONPROFILEIMPORTTIME": "1"})
     assert "a run of about" in done.stderr and not trials_in(job.kb)
-    assert not re.search(r"\| +(scipy|sklearn|mpi4py|hpctune\.campaign)", done.stderr)
+    assert not re.search(HEAVY_IMPORT, done.stderr)
     assert len(job.lines("runs.log")) == 2
 
 

@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Callable
+from functools import cached_property
 
 import numpy as np
 from msgspec.structs import replace
 
-from hpctune.knowledge.points import Points
 from hpctune.knowledge.selection.gain import Winner
 from hpctune.knowledge.selection.ranking import Ranking
 from hpctune.knowledge.selection.select import select
 from hpctune.spec.trial.metrics import MEMORY_GROWTH, NODE_MEMORY
 from hpctune.spec.values import Configuration
+from hpctune.tune.studies.study import Study
 
 _LEAST_GAIN = 0.01
 _UNBOUNDED_RUN = "86400"  # seconds, for a run whose length nothing tells
@@ -33,24 +34,35 @@ def memory_constraint(limit: int, longest: float, scale: float | None, factor: f
     return f"{need('')} <= max({_USABLE_MEMORY * limit:.0f}, {need('baseline.')})"
 
 
-def confirmed_winner(
-    points: Points, memory: str, allows: Callable[[Configuration], bool]
-) -> Winner | None:
-    """One that has beaten the baseline beyond the noise, and meets every constraint."""
-    goal = points.summary.goal
-    guards = [text for text in goal.subject_to if NODE_MEMORY not in text]
-    if not (points.is_baseline & points.confirmed).any():
-        return None
-    ranking = Ranking(points, replace(goal, subject_to=(*guards, memory)))
-    among = ranking.has_objective & points.confirmed & ~points.implausible & (points.failures == 0)
-    among &= np.array([allows(points.configuration(row)) for row in range(len(points))])
-    if not among.any():
-        return None
-    winner = select(ranking, among)
-    gain = winner.gain()
-    is_better = gain and gain.margin is not None and not gain.within_noise
-    return (
-        winner
-        if gain and is_better and gain.amount >= _LEAST_GAIN and not winner.choice.relaxed
-        else None
-    )
+class Verdict:
+    def __init__(self, study: Study, memory: str, allows: Callable[[Configuration], bool]) -> None:
+        """`memory` is this job's constraint, in place of the one that the trials had."""
+        points = study.points
+        assert points is not None
+        self.study, self._points, self._goal = study, points, points.summary.goal
+        guards = [text for text in self._goal.subject_to if NODE_MEMORY not in text]
+        self._ranking = Ranking(points, replace(self._goal, subject_to=(*guards, memory)))
+        rows = np.array([allows(points.configuration(row)) for row in range(len(points))], bool)
+        self._rows = rows & self._ranking.has_objective
+
+    @cached_property
+    def winner(self) -> Winner | None:
+        """One that is confirmed to beat the baseline, and meets every constraint."""
+        points = self._points
+        among = self._rows & points.confirmed & ~points.implausible & (points.failures == 0)
+        if not (among & points.is_baseline).any():
+            return None
+        winner = select(self._ranking, among)
+        if winner.choice.relaxed or not (gain := winner.gain()) or gain.amount < _LEAST_GAIN:
+            return None
+        return None if gain.within_noise else winner
+
+    def ruled_out(self) -> tuple[Configuration, str] | None:
+        """The fastest configuration, if it misses a constraint, and the first that it misses."""
+        fastest = Ranking(self._points, replace(self._goal, subject_to=())).best(self._rows)
+        if not fastest or self._points.is_baseline[fastest.row]:
+            return None
+        choice = self._ranking.best(np.arange(len(self._points)) == fastest.row)
+        if not (choice and choice.relaxed):
+            return None
+        return self._points.configuration(fastest.row), choice.relaxed[0]
