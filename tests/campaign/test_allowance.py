@@ -57,3 +57,11 @@ def test_a_trial_that_outlasts_the_allowance_is_ended(project):
 
     assert (status.state, status.trials.total()) == ("max_node_hours", 0)
     assert status.stop.allowance <= 1.5
+
+
+def test_a_leading_baseline_leaves_its_time_to_rivals(project):
+    run = explore(project, CAMPAIGN, lambda x: {"time": 10 + x / 100}, allowance=lambda _: 250)
+
+    phases = Counter(o.phase for o in run.history.trials())
+    assert phases["explore"] >= 15
+    assert not phases["confirm"]

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from typing import TypeAlias
 
+from hpctune.exploration.confirmation import MAX_PROMISING_RUNS
 from hpctune.knowledge.points import CONFIRMING_RUNS
 from hpctune.knowledge.records import Observation
 
@@ -11,7 +12,7 @@ from hpctune.knowledge.records import Observation
 Grant: TypeAlias = Callable[[Sequence[Observation]], float]
 
 _ENDING_SECONDS = 0.5  # to end the trials, and publish
-_MAX_RESERVE_SHARE = 0.5
+_RESERVE_SHARE = 0.5
 _LEAST_CONFIRMING = 2 * CONFIRMING_RUNS  # the winner's trials, and the baseline's beside them
 
 
@@ -31,7 +32,11 @@ class Allowance:
     def seconds_left(self) -> float:
         return self.seconds - _ENDING_SECONDS - (self._clock() - self._began)
 
-    def affords(self, seconds: float, reserve: float = 0.0) -> bool:
-        """A trial of these seconds, and then `reserve` seconds of confirmation."""
-        most = max(_MAX_RESERVE_SHARE * self.seconds, _LEAST_CONFIRMING * seconds)
-        return self.seconds == math.inf or seconds + min(reserve, most) < self.seconds_left
+    def affords(self, seconds: float) -> bool:
+        return self.seconds == math.inf or seconds < self.seconds_left
+
+    def reserve(self, seconds: float, has_gain: bool) -> float:
+        """What exploring is to leave for confirming trials of these seconds. A gain that is there
+        to be confirmed gets more, since few pairs give a wide interval."""
+        ample = min(_RESERVE_SHARE * self.seconds, 2 * MAX_PROMISING_RUNS * seconds)
+        return max(_LEAST_CONFIRMING * seconds, ample if has_gain else 0)

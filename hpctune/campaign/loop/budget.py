@@ -28,7 +28,7 @@ class Budget:
         self._job_seconds_left, self._placement = job_seconds_left, placement
         self._allowance, self._small_inputs = allowance, small_inputs
         self._has_measured = False  # in this job
-        self._reserve = 0.0
+        self._reserve, self._has_gain = 0.0, False
         self._stopped_inputs: set[Key] = set()
         self.held_back_by: StopReason | None = None
 
@@ -58,13 +58,16 @@ class Budget:
     def reserve(self, trials: float) -> None:
         """Exploration is to leave each worker room for that many more."""
         self._reserve = (self._counter.trial_seconds or 0.0) * trials
+        self._has_gain = math.isfinite(self._allowance.seconds) and self._counter.has_gain()
 
     def may_explore(self, fields: Input) -> bool:
         """Cheap inputs go on after dear ones have had to stop."""
         seconds = self._durations.of_new_trial(fields, is_hopeful=False)
         is_small = fields in self._small_inputs
         reserve = math.inf if is_small else self._reserve  # as much as may be kept back
-        if (is_small or self._counter.trial_seconds) and not self._affords(seconds, reserve):
+        usual = self._counter.trial_seconds or 0.0
+        kept = self._allowance.reserve(usual, is_small or self._has_gain) if reserve else 0
+        if (is_small or usual) and not self._affords(seconds, reserve, kept):
             self._stopped_inputs.add(key_of(fields))
         return key_of(fields) not in self._stopped_inputs
 
@@ -84,5 +87,7 @@ class Budget:
             self.held_back_by = self.held_back_by or "job_limit"
         return not self.held_back_by
 
-    def _affords(self, seconds: float, reserve: float = 0.0) -> bool:
-        return all(each.affords(seconds, reserve) for each in (self._node_hours, self._allowance))
+    def _affords(self, seconds: float, reserve: float = 0.0, kept: float = 0.0) -> bool:
+        """`reserve` is of the node-hours, and `kept` of the allowance."""
+        is_paid_for = self._node_hours.affords(seconds, reserve)
+        return is_paid_for and self._allowance.affords(seconds + kept)

@@ -59,6 +59,11 @@ class ProgressCounter:
             points = self._planners[0].points()
             self._best, self._best_as_of = winner_under(self._plan, points), self._done
 
+    def has_gain(self) -> bool:
+        """Whether another configuration than the baseline leads."""
+        self.find_best()
+        return bool(self._best and not self._best.is_baseline)
+
     def progress(self, is_confirming: bool, most_seconds: float, spent: NodeHours) -> Progress:
         left = sum(planner.running + planner.trials_left for planner in self._planners)
         seconds = self.trial_seconds
