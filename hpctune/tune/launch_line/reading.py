@@ -76,7 +76,8 @@ _MPI_ALIASES = {
 
 def read_line(words: Sequence[str]) -> LaunchLine:
     """Raises NotUnderstood."""
-    parts, rest = [], list(words)
+    parts: list[Part] = []
+    rest = list(words)
     while rest:
         name = name_of(rest[0])
         is_own = "/" in rest[0] and not rest[0].startswith("/")  # whatever its name
