@@ -50,7 +50,7 @@ long process_vm_readv(int pid, void *to, long tos, void *from, long froms, long 
 
 def give_files(user):
     for name in ("job/input", "job/sub/shared.log", "job/state.cpt", "scratch/old"):
-        user.write("first\n", name)
+        user.write("first\n" + "." * 2**19, name)  # too large to be copied beforehand
     subprocess.run(["chown", "-R", f"{NOBODY}:{NOBODY}", user.folder], check=True)
     os.chown(user.folder / "job/state.cpt", NOBODY, 4242)  # a project's, which no overlay can copy
 

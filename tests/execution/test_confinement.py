@@ -24,7 +24,8 @@ GIGABYTE = 2**30
 
 
 @pytest.fixture(autouse=True)
-def kernel():
+def kernel(monkeypatch):
+    monkeypatch.setattr(linked_folder, "MOST_COPIES", 0)  # as if these files were large
     require(mechanisms.available()[0] == BOTH, "this kernel lacks namespaces or seccomp filters")
 
 
@@ -136,6 +137,12 @@ def test_an_ordinary_program_sees_its_own_changes(job, means):
         view_id = view.task_words[3]
         assert leftovers(view_id)
     assert not leftovers(view_id)
+
+
+def test_a_script_finds_its_folder(job, means, monkeypatch):
+    monkeypatch.setattr(linked_folder, "MOST_COPIES", 50)
+    with view_of(job, means) as view:
+        assert output_in(view, 'echo a > "$(dirname "$(realpath input)")/out"; cat out') == ["a"]
 
 
 def test_absolute_paths_can_be_written(job, means, tmp_path, monkeypatch):
@@ -340,7 +347,7 @@ def test_a_bad_file_is_refused(tmp_path, keys, complaint):
 def test_a_change_by_the_real_run_is_seen(job, tmp_path, change):
     (tmp_path / "noted").mkdir()
     with view_of(job, BOTH) as view:
-        output_in(view, "echo x > ../../noted/log; echo x > run.log")
+        output_in(view, 'echo x > ../../noted/log; echo x > run.log; mkdir "$PWD/.." || :')
     before = FileState(job, ["solver", "--mesh=../mesh"], tmp_path / "trials", [job / "kb"])
     subprocess.run("cat input; touch kb ../other", shell=True, cwd=job, capture_output=True)
     assert not before.has_changed()

@@ -32,7 +32,8 @@ class FileState:
         ]
         noted = _read_notes(trials)
         self._trees = [folder.resolve(), *((folder / path).resolve() for path in named)]
-        self._single = [Path(path) for path in noted]
+        # The folder above shows a new file of another name.
+        self._single = [each for path in noted for each in (Path(path), Path(path).parent)]
         self._ignored = {path.resolve() for path in (*ignore, trials, trials.with_name(_NOTES))}
         self._before = None if _ANYWHERE in noted else self._stamps(_SECONDS_BEFORE)
         # A change within one tick of the file's clock (a second, on Lustre) would not show.
@@ -55,8 +56,7 @@ class FileState:
                 if (path := waiting.pop()) in self._ignored or path.parent == Path("/dev"):
                     continue
                 waiting += _visit(path, stamps, streams)
-            for path in self._single:  # its folder shows a new file of another name
-                stamps |= {each: _stamp(_status(each)) for each in (path, path.parent)}
+            stamps |= {path: _stamp(_status(path)) for path in self._single}
         except OSError:
             return None
         return stamps

@@ -4,6 +4,7 @@ import fnmatch
 import os
 import re
 import shutil
+import stat
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterable
 from itertools import islice
@@ -11,6 +12,8 @@ from pathlib import Path
 
 MOST_LINKS = 1000  # a link takes about a millisecond on shared storage
 _LINKS_AHEAD = 200  # beyond these, a subfolder stays one link until it is written to
+# Scripts and decks are copied, since a program may look for its results beside their real paths.
+MOST_COPIES, _COPIED_BYTES = 50, 2**18
 _LEVELS_ABOVE = 3
 _WHOLE_BYTES, _END_BYTES = 64 * 2**20, 16 * 2**20
 
@@ -19,6 +22,7 @@ class LinkedFolder:
     def __init__(self, folder: Path, root: Path, original: Path) -> None:
         """`root` stands for / above the new folder, and `original` in its links' targets."""
         self._folder, self._root, self._original = folder, root, original
+        self._copies_left = MOST_COPIES
         self.path = below(root, folder)
         self.path.mkdir(parents=True)
 
@@ -34,7 +38,7 @@ class LinkedFolder:
 
     def link_surroundings(self) -> None:
         """So that `../mesh` can be read."""
-        inner = self._folder
+        inner, self._copies_left = self._folder, 0
         for parent in self._folder.parents[:_LEVELS_ABOVE]:
             self._link(parent, set(_few_names(parent, _LINKS_AHEAD)) - {inner.name})
             inner = parent
@@ -56,12 +60,26 @@ class LinkedFolder:
         subfolders, own, original = [], below(self._root, folder), below(self._original, folder)
         for name in sorted(names):
             entry, target = folder / name, original / name
-            if not entry.is_symlink():
-                subfolders += [entry] * entry.is_dir()
-            elif not (aim := entry.readlink()).is_absolute() and ".." not in aim.parts:
+            try:
+                status = entry.lstat()
+                aim = entry.readlink() if stat.S_ISLNK(status.st_mode) else original
+            except FileNotFoundError:  # another job has just removed it
+                continue
+            if not aim.is_absolute() and ".." not in aim.parts:
                 target = aim  # a link to a neighbour must lead to the trial's copy of it
-            (own / name).symlink_to(target)
+            subfolders += [entry] * stat.S_ISDIR(status.st_mode)
+            is_small = stat.S_ISREG(status.st_mode) and status.st_size <= _COPIED_BYTES
+            if not (is_small and self._copy(entry, own / name)):
+                (own / name).symlink_to(target)
         return subfolders
+
+    def _copy(self, source: Path, target: Path) -> bool:
+        self._copies_left -= 1
+        try:
+            return self._copies_left >= 0 and bool(shutil.copy2(source, target))
+        except OSError:
+            target.unlink(missing_ok=True)
+            return False
 
 
 def below(root: Path, path: Path) -> Path:

@@ -40,13 +40,14 @@ def available() -> tuple[Mechanisms, str]:
 
 
 def _problem_with(mechanisms: Mechanisms) -> str:
-    script = "echo >>../beside; echo >>linked; echo >new" + " && test -s linked" * mechanisms[1]
+    script = "echo >>../beside; echo >>linked; echo >new"
+    script += " && test ! -L linked" * mechanisms.has_filter
     try:
         with tempfile.TemporaryDirectory(prefix="hpctune-probe-") as temporary:
             files = [Path(temporary, "job", "linked"), Path(temporary, "beside")]
             files[0].parent.mkdir()
-            for file in files:
-                file.touch()
+            files[1].touch()
+            files[0].symlink_to(files[1])  # which stays a link in the view
             table = ConfineTable(folder=str(files[0].parent))
             with closing(View(table, mechanisms, Path(temporary, "trials"))) as view:
                 ran = subprocess.run(

@@ -75,6 +75,11 @@ static bool is_open(const char *path) {
     return is_within(path, "/dev") || is_within(path, "/proc");
 }
 
+static bool is_in_view(const char *path) {
+    if (!settings.has_namespace) return is_within(path, settings.root);
+    return settings.is_linked && is_within(path, settings.folder);
+}
+
 static uint64_t hash_of(const char *text) {
     uint64_t hash = 14695981039346656037u;
     while (*text) hash = (hash ^ (unsigned char)*text++) * 1099511628211u;
@@ -161,24 +166,23 @@ static int decide(int listener, const struct request *request, const struct oper
         lookup.follows = lookup.replaces = false;
     }
     if (!error) error = resolve(lookup, path, resolved);
-    if (!error && is_open(without_original(resolved))) return PROCEED;
+    if (!error && (is_in_view(resolved) || is_open(without_original(resolved)))) return PROCEED;
     lookup.replaces = true;
     if (!error) error = resolve(lookup, path, resolved);
     if (error) return settings.has_namespace ? PROCEED : -error;
-    if (is_within(resolved, settings.root)) return PROCEED;
+    if (is_in_view(resolved)) return PROCEED;
 
     const char *real = without_original(resolved);
     bool opens = action == OPENS || action == CREATES;
-    bool is_linked = settings.is_linked && is_within(resolved, settings.folder);
-    if (settings.has_namespace && !is_linked) open_way(lookup.process, resolved, action == ENTERS);
+    if (settings.has_namespace) open_way(lookup.process, resolved, action == ENTERS);
     if (action == ENTERS || (opens && (flags & O_TMPFILE) == O_TMPFILE)) return PROCEED;
+    struct stat status;
+    if (action == MAKES && !lstat(real, &status)) return settings.has_namespace ? PROCEED : -EEXIST;
     note_elsewhere(real);
     if (settings.has_namespace &&
-        (is_linked || !(opens || action == DESCRIBES) || suits_overlay(lookup, resolved)))
+        (!(opens || action == DESCRIBES) || suits_overlay(lookup, resolved)))
         return PROCEED;
-    if (opens) return divert(listener, request, real, flags, lookup);
-    struct stat status;
-    return action == MAKES && !lstat(real, &status) ? -EEXIST : 0;
+    return opens ? divert(listener, request, real, flags, lookup) : 0;
 }
 
 void answer_call(int listener) {
