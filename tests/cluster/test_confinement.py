@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -11,7 +12,7 @@ import pytest
 from cluster.test_containers import apptainer, copy_into, output_of  # noqa: F401
 from cluster.user import NOBODY
 from execution.confined import state_of, without
-from support import mpi_flavour
+from support import mpi_flavour, require
 
 OWN = ("app.", "job.", "without")
 # Each task changes what it can. Those of a node send each other a large message, and all write
@@ -92,6 +93,23 @@ def test_mpi_works_as_in_the_real_run(user, flavour, launcher, lacking):
     assert (trial["metrics"]["lines"], trial["metrics"]["copied"]) == (5, copied)
     assert user.lines("job/lines") == ["5"]
     assert copied or flavour == "mpich"
+
+
+def test_the_storage_need_not_bear_an_overlay(user):
+    """Like NFS, FUSE cannot hold an overlay's changes, exchange two names or clone a file."""
+    require(shutil.which("bindfs"), "bindfs is not installed")
+    give_files(user)
+    user.write("#!/bin/sh -e\necho a >>sub/shared.log; mv input b; ls b", "job/solver", True)
+    user.write("""
+        command = "./solver"
+        knobs.x = [1]
+        search.repeats = 1
+        trial.confine.folder = "job"
+    """)
+    before = state_of(user.folder, OWN)
+    script = 'bindfs "$0" "$0" && cd "$0" && "$@"; status=$?; umount -l "$0"; exit $status'
+    user.explore(launcher=["unshare", "--mount", "sh", "-c", script, user.folder])
+    assert state_of(user.folder, OWN) == before
 
 
 def test_a_projects_folders_can_be_written(user):

@@ -306,6 +306,23 @@ def test_a_kill_leaves_no_scratch_folder(project):
     wait_until(lambda: not (scratch.exists() or leftovers(scratch.name.split("-")[1])))
 
 
+def test_the_next_trial_clears_up_after_a_kill_of_everything(job, tmp_path):
+    script = f"""
+import signal
+from hpctune.execution.confinement.view import *
+view = View(ConfineTable(folder={str(job)!r}), Mechanisms(True, True), Path("{tmp_path}/trials"))
+os.killpg(view._holder.pid, signal.SIGKILL)
+view._holder.wait()
+print(view.task_words[3])
+"""
+    view_id = subprocess.check_output([sys.executable, "-c", script], text=True).strip()
+    assert list((tmp_path / "trials").iterdir())
+    with view_of(job, BOTH):
+        pass
+    assert not list((tmp_path / "trials").iterdir())
+    assert not leftovers(view_id)
+
+
 def test_a_production_run_keeps_its_results(project):
     project.write('command = "{confine} touch made{x}"\nknobs.x = [1]\ntrial.confine = {}')
     project("run", "--learn", "app.toml")
@@ -342,13 +359,15 @@ def test_a_bad_file_is_refused(tmp_path, keys, complaint):
         "echo x > results/new",
         "echo x >> ../mesh",
         "touch ../../noted/other",
+        "mkdir ../../outdir",
     ],
 )
 def test_a_change_by_the_real_run_is_seen(job, tmp_path, change):
     (tmp_path / "noted").mkdir()
     with view_of(job, BOTH) as view:
         output_in(view, 'echo x > ../../noted/log; echo x > run.log; mkdir "$PWD/.." || :')
-    before = FileState(job, ["solver", "--mesh=../mesh"], tmp_path / "trials", [job / "kb"])
+    (job / "deck").write_text(f"&control\n outdir = '{tmp_path}/outdir', x = 1/2\n/\n")
+    before = FileState(job, ["deck", "--mesh=../mesh"], tmp_path / "trials", [job / "kb"])
     subprocess.run("cat input; touch kb ../other", shell=True, cwd=job, capture_output=True)
     assert not before.has_changed()
     subprocess.run(change, shell=True, cwd=job, check=True)

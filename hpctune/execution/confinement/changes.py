@@ -17,19 +17,20 @@ _MOST_NOTED = 200
 _ANYWHERE = "/"  # noted if that is not known
 _SECONDS_BEFORE, _SECONDS_AFTER = 0.3, 10.0
 _CLOCK_TICK = 0.011
+_MOST_DECK_BYTES = 2**18
+_IN_ARGUMENT = re.compile(r"(?<![^=])(?:/|\.\./).*")
+_IN_DECK = re.compile(r"""(?<=["'])(?:/|\.\./)\w[^"'\n]*|(?<![^\s=])(?:/|\.\./)\w[^\s,;]*""")
 
 _Stamps: TypeAlias = dict[Path, tuple[int, ...]]
 
 
 class FileState:
-    """Of the job's folder, of what the command names, and of what trials wrote elsewhere."""
+    """Of the job's folder, of what the command and its inputs name, and of what trials wrote."""
 
     def __init__(
         self, folder: Path, arguments: Iterable[str], trials: Path, ignore: Iterable[Path] = ()
     ) -> None:
-        named = [
-            found[0] for word in arguments if (found := re.search(r"(?<![^=])(/|\.\./).*", word))
-        ]
+        named = list(_named_paths(folder, arguments))
         noted = _read_notes(trials)
         self._trees = [folder.resolve(), *((folder / path).resolve() for path in named)]
         # The folder above shows a new file of another name.
@@ -71,6 +72,23 @@ def note_writes_elsewhere(scratch: Path, trials: Path, is_known: bool) -> None:
         paths = {_ANYWHERE} if len(paths | noted) > _MOST_NOTED else paths | noted
         write_file(draft := scratch / _NOTES, os.fsencode("\0".join(sorted(paths))))
         draft.replace(trials.with_name(_NOTES))
+
+
+def _named_paths(folder: Path, arguments: Iterable[str]) -> Iterator[str]:
+    """A recipe may have sent its trials' results to another place than the input says."""
+    for word in arguments:
+        yield from _IN_ARGUMENT.findall(word)
+        yield from _paths_in(folder / word.rpartition("=")[2])
+    yield from _paths_in(Path("/proc/self/fd/0"))
+    yield from (path for name, path in os.environ.items() if name.endswith("_TMPDIR") and path)
+
+
+def _paths_in(deck: Path) -> list[str]:
+    with suppress(OSError):
+        if deck.is_file() and deck.stat().st_size <= _MOST_DECK_BYTES:
+            text = os.fsdecode(deck.read_bytes())
+            return [] if "\0" in text else [path[:1000] for path in _IN_DECK.findall(text)]
+    return []
 
 
 def _read_notes(trials: Path) -> set[str]:
