@@ -19,7 +19,8 @@ from hpctune.execution.output import TrialOutput
 from hpctune.execution.own_jobs import OwnJobs, queueing_launchers, sign_of_queue
 from hpctune.execution.processes.commands import Ended, Processes, Watch, mapped
 from hpctune.execution.progress.outcome import with_missing_progress, with_progress
-from hpctune.execution.progress.watcher import PrintsTooFast, ProgressWatcher, Terms
+from hpctune.execution.progress.side_effects import RunAgain
+from hpctune.execution.progress.watcher import ProgressWatcher, Terms
 from hpctune.execution.stages import Setup, StageFailed, run_setup, run_stage
 from hpctune.execution.suspension import OWN_CLOCKS, is_disturbed
 from hpctune.execution.task_metrics import Launch
@@ -173,8 +174,8 @@ class TrialRunner:
             return replace(
                 outcome, overhead=overhead, metrics=outcome.metrics | self._memory(trial, outcome)
             )
-        except PrintsTooFast as first:
-            terms = replace(terms, keeps_buffers=True, spent=first.seconds)
+        except RunAgain as first:
+            terms = replace(terms, buffering=first.buffering, spent=terms.spent + first.seconds)
             return self._attempt_again(trial, launch, terms)
         except StageFailed as failure:
             return failure.outcome

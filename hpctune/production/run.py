@@ -293,7 +293,7 @@ class LearningRun:
                 self._shared.load()
             agenda = self._shared.agenda(self._production.node_type, self._work.fields)
             pace = pace_of(o for history in agenda.histories.values() for o in history)
-        return Terms(pace, may_end=False, is_whole=not (pace and order), keeps_buffers=not pace)
+        return Terms(pace, may_end=False, is_whole=not (pace and order), buffering="own")
 
     def record(
         self,

@@ -87,11 +87,18 @@ def test_an_earlier_runs_lines_are_left_out(project, job):
         assert outcome.metrics["first"] == -1
 
 
-@pytest.mark.parametrize("writing", ["echo step $i > log1", "seq -f 'step %g' $i > t; mv t log1"])
-def test_a_file_that_is_rewritten(project, writing):
+@pytest.mark.parametrize(
+    ("writing", "tables"),
+    [
+        ("echo step $i > log1", IN_FILE),
+        ("seq -f 'step %g' $i > t; mv t log1", IN_FILE),
+        ("(echo $i; seq -f 'step %g' $i) > log1", IN_FILE.replace(r"(\d+)", "")),
+    ],
+)
+def test_a_file_that_is_rewritten(project, writing, tables):
     project.write("step 500\n", "log1")
     command = f"for i in $(seq 999); do {writing}; sleep 0.02; done"
-    outcome = run_trial(project, command, IN_FILE, short_pace())
+    outcome = run_trial(project, command, tables, short_pace())
     assert outcome.status == "ok", outcome
     assert outcome.metrics["rate"] < 100
 
@@ -100,10 +107,17 @@ def test_a_program_that_prints_very_fast_gets_its_buffers_back(project, job):
     command = f'echo "$HPCTUNE_WATCHED" >> calls.log; {job} 0.02 0'
     outcome = run_trial(project, command, cut=3)
     assert project.lines() == ["./", ""]
-    assert outcome.stretch.printing.keeps_buffers
+    assert outcome.stretch.printing.buffering == "own"
     assert outcome.metrics["rate"] == pytest.approx(40_000, rel=0.25)
-    run_trial(project, command, pace=short_pace(10_000, keeps_buffers=True))
+    run_trial(project, command, pace=short_pace(10_000, buffering="own"))
     assert project.lines()[2:] == [""]
+
+
+def test_a_program_that_colours_a_terminal_gets_none(project, job):
+    command = f"echo >> calls.log; {job} 20 0 | grep --color=auto step"
+    outcome = run_trial(project, command, cut=2)
+    assert outcome.status == "ok" and outcome.stretch.printing.buffering == "lines"
+    assert len(project.lines()) == 2
 
 
 def test_lines_by_themselves(project, job):

@@ -9,6 +9,7 @@ import pytest
 
 import hpctune
 from hpctune.execution.progress import watcher
+from hpctune.learning.progress.pace import Pace
 
 from progress.trials import LONG_JOB, STEP, check_long_job, none_left, run_trial, short_pace
 from support import wait_until
@@ -66,6 +67,15 @@ def test_a_program_that_finishes_first_is_measured_whole(project, pause):
     assert (outcome.status, outcome.exit_status, outcome.metrics["energy"]) == ("ok", 0, 5)
     assert outcome.metrics["time"] == outcome.metrics["elapsed"]
     assert not outcome.stretch.time_interval
+
+
+def test_whole_runs_are_read_to_their_ends(project):
+    tables = STEP + ENERGY
+    first = run_trial(project, steps("echo step $i energy $i", 8), tables)
+    second = run_trial(
+        project, steps("echo step $i energy $i", 12), tables, Pace(stretch=first.stretch)
+    )
+    assert (first.metrics["energy"], second.metrics["energy"]) == (8, 12)
 
 
 def test_a_failure_is_a_failure(project):

@@ -95,4 +95,4 @@ class Tail:
 
 
 def _opened(path: Path) -> IO[bytes]:
-    return os.fdopen(os.open(fresh(path), os.O_RDONLY | os.O_NONBLOCK), "rb", buffering=0)
+    return open(fresh(path), "rb", 0, opener=lambda name, how: os.open(name, how | os.O_NONBLOCK))

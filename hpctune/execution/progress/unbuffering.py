@@ -15,22 +15,22 @@ def unbuffered(
     env: Mapping[str, str],
     files: Collection[Path] = (),
     output: bool = True,
+    has_terminal: bool = True,
     is_real_run: bool = False,
 ) -> dict[str, str]:
-    """The environment in which these files, and the `output`, are written line by line.
-
-    A user's real run does without what would change its output or slow its other files.
-    """
+    """The environment in which these files, and the `output`, are written line by line."""
     changes = {"PYTHONUNBUFFERED": "1", "GFORTRAN_UNBUFFERED_PRECONNECTED": "y"}
-    if output and not is_real_run:
-        changes["SLURM_UNBUFFEREDIO"] = "1"  # srun would hold back lines that end in a CR
-    if files and not is_real_run:
+    if has_terminal:
+        changes["SLURM_UNBUFFEREDIO"] = "1"  # gives each task one, and passes on lines ending in CR
+    if files and not is_real_run:  # it may slow the writing of all other files
         changes["GFORTRAN_UNBUFFERED_ALL"] = "y"
     changes |= forwarded(changes, env)
-    if LIBRARY.is_file() and not re.search(r"[:;$ ]", str(LIBRARY)):
+    if LIBRARY.is_file() and not re.search(r"[:;$]", str(LIBRARY)):
         # By last names, since a container may have the folder at another path.
         names = {path.name for file in files for path in (file, file.resolve())}
         changes["HPCTUNE_WATCHED"] = "".join(f"{name}/" for name in [*sorted(names), *"." * output])
-        for name, item in (("LD_PRELOAD", str(LIBRARY)), ("ASAN_OPTIONS", _LINK_ORDER)):
-            changes[name] = ":".join(filter(None, [env.get(name), item]))
+        added = {"LD_PRELOAD": str(LIBRARY), "ASAN_OPTIONS": _LINK_ORDER}
+        if " " in str(LIBRARY):  # which separates entries in LD_PRELOAD
+            added |= {"LD_PRELOAD": LIBRARY.name, "LD_LIBRARY_PATH": str(LIBRARY.parent)}
+        changes |= {name: ":".join(filter(None, [env.get(name), added[name]])) for name in added}
     return {**env, **changes, **exporting(changes, env)}

@@ -10,11 +10,12 @@ from hpctune.execution.output import Missing, TrialOutput
 from hpctune.execution.processes.commands import Watch
 from hpctune.execution.progress.patience import Patience
 from hpctune.execution.progress.shared_metrics import SharedMetrics
+from hpctune.execution.progress.side_effects import RunAgain, SideEffects
 from hpctune.execution.progress.tails import Lines, Tail
 from hpctune.execution.progress.unbuffering import unbuffered
 from hpctune.execution.progress.work import BadProgress, WorkCounter
 from hpctune.execution.task_metrics import Launch
-from hpctune.learning.progress.pace import Pace, Printing, Reading, Verdict
+from hpctune.learning.progress.pace import Buffering, Pace, Printing, Reading, Verdict
 from hpctune.learning.progress.watch import RateWatch
 from hpctune.spec.trial.metrics import Unreadable
 from hpctune.spec.trial.recipe import Recipe
@@ -22,8 +23,6 @@ from hpctune.spec.values import Value
 
 METRIC_PATIENCE = 10.0  # seconds, once the rate is known
 _RETRY_SECONDS = 0.25
-# Above this, writing each line by itself would slow the program, and its buffers fill in time.
-_MANY_LINES_PER_SECOND, _COUNTED_SECONDS = 2000, 0.2
 _POLLS, _LEAST_PAUSE, _LONGEST_PAUSE = 200, 0.025, 0.1  # in the time since the first line; seconds
 _SHOWN_LINES = 12
 _GLANCE_SECONDS, _LEAST_ALLOWANCE = 0.2, 5.0
@@ -38,7 +37,7 @@ class Terms:
     pace: Pace | None = None
     may_end: bool = True  # a user's real run is never ended
     is_whole: bool = False  # its rate is that of all its work, and not of the study's stretch
-    keeps_buffers: bool = False
+    buffering: Buffering = "terminal"  # unless the pace tells
     spent: float = 0.0  # seconds, by an earlier attempt
     allowance: float = math.inf
     share: float = 0.0  # of the whole run, if all trials together may take no more
@@ -49,13 +48,6 @@ class RunTooShort(Exception):
 
     def __init__(self, seconds: float) -> None:
         self.seconds = seconds  # of the whole run, roughly
-
-
-class PrintsTooFast(Exception):
-    """The trial has been ended, and is to run again with its buffers."""
-
-    def __init__(self, seconds: float) -> None:
-        self.seconds = seconds
 
 
 class ProgressWatcher:
@@ -73,11 +65,14 @@ class ProgressWatcher:
         self.recipe, self._progress, self._output = recipe, recipe.progress, output
         self.pace, self._may_end = pace, may_end = terms.pace, terms.may_end
         self.printing = pace.stretch.printing if pace else None
-        self.keeps_buffers = (self.printing or terms).keeps_buffers
+        self._buffering = (self.printing or terms).buffering
+        if self._buffering == "terminal" and (self._progress.file or not may_end):
+            self._buffering = "lines"
         # Nothing but a terminal makes a static program write its lines at once.
-        has_terminal = not (self.keeps_buffers or self._progress.file)
+        self._has_terminal = self._buffering == "terminal"
+        self._side_effects = SideEffects(self._buffering) if may_end and not self.printing else None
         before_end = launch.record_tasks if launch else None
-        self.watch = Watch(self._poll, has_terminal, before_end, terms.spent)
+        self.watch = Watch(self._poll, self._has_terminal, before_end, terms.spent)
         has_ranks = bool(recipe.invocations.launchers or (launch and launch.size.tasks != 1))
         self.total = self._progress.total_for(values)
         self.counter = WorkCounter(self._progress.compile(), self.total, has_ranks)
@@ -86,30 +81,28 @@ class ProgressWatcher:
             self.total, None if terms.is_whole else pace, may_end, terms.allowance
         )
         self._share = terms.share if self.total and not pace else 0.0
-        self._too_short: RunTooShort | None = None
+        self._abandoned: RunTooShort | RunAgain | None = None
         self._shared = SharedMetrics(recipe, output, self.counter)
         self._tails = [Tail(source) for source in output.sources(self._progress)]
         self._other_tails = [Tail(stream) for stream in output.streams if self._progress.file]
         self._seen: deque[bytes] = deque(maxlen=_SHOWN_LINES)
         self.patience = Patience(self._progress, self._tails[0], self.counter, pace)
-        self._line_counts: deque[tuple[float, int]] = deque()
         self._began = self._settled_at = self._tried_at = math.inf
 
         self.verdict: Verdict = "go on"
         self.reading: Reading | None = None
         self.metrics: dict[str, float] | None = None
         self.problem: BadProgress | Unreadable | None = None
-        self.prints_too_fast = False
 
     def environment(self, env: Mapping[str, str]) -> dict[str, str]:
         env = {**_QUICK_END, **env} if self._may_end else dict(env)
-        if self.keeps_buffers:
+        if self._buffering == "own":
             return env
         patterns = [self._progress, *self.recipe.metrics.values(), self.recipe.expect]
         sources = [source for each in patterns if each for source in self._output.sources(each)]
         files = [source for source in dict.fromkeys(sources) if isinstance(source, Path)]
         is_output_read = not all(isinstance(source, Path) for source in sources)
-        return unbuffered(env, files, is_output_read, is_real_run=not self._may_end)
+        return unbuffered(env, files, is_output_read, self._has_terminal, not self._may_end)
 
     def _poll(self, now: float) -> float | None:
         """The seconds until it wants to look again, or None if it has seen enough."""
@@ -119,7 +112,7 @@ class ProgressWatcher:
             self._read(now)
             if self.verdict == "go on" and not self._is_whole:
                 self._judge(now)
-            if self.verdict == "behind" or self.prints_too_fast or self._too_short:
+            if self.verdict == "behind" or self._abandoned:
                 return None
             if self.verdict != "go on" and self._has_metrics(now):
                 return None
@@ -140,16 +133,14 @@ class ProgressWatcher:
 
     def finish(self, now: float, has_ended: bool) -> None:
         """`has_ended` if the program ended by itself. Else its last words are not read."""
-        if self._too_short:
-            raise self._too_short
-        if self.prints_too_fast:
-            raise PrintsTooFast(now)
-        if self.problem or self.metrics is not None:
+        if not self._abandoned and (self.problem or self.metrics is not None):
             return
         try:
             if has_ended:
                 self._read(now)
-            if self.verdict == "go on":
+            if self._abandoned:
+                raise self._abandoned
+            if self.verdict == "go on" or (has_ended and self._may_end):
                 self.reading = self._rates.result(has_ended)
             if self.counter.work is None:
                 if has_ended:
@@ -172,49 +163,34 @@ class ProgressWatcher:
         if is_due and (reading := self._rates.result()) and reading.time:
             allowance, self._share = self._share * reading.time, 0.0
             self._rates.fit_into(allowance)
-            self._too_short = RunTooShort(reading.time) if allowance < _LEAST_ALLOWANCE else None
+            if allowance < _LEAST_ALLOWANCE:
+                self._abandoned = RunTooShort(reading.time)
 
     def _read(self, now: float) -> None:
-        count = 0
-        for tail in self._tails:
-            for lines in tail.read(now):
-                self._seen.append(_end_of(lines))
-                count += lines.text.count(b"\n") if self._may_restart else 0
-                if self.counter.count(tail, lines):
-                    self._advance(lines.seconds)
-                else:
-                    self.patience.note(lines)
+        arrived = [(tail, lines) for tail in self._tails for lines in tail.read(now)]
+        if self._side_effects:
+            texts, has_started = [lines.text for _, lines in arrived], self.counter.work is not None
+            if again := self._side_effects.check(now, texts, has_started):
+                self._abandoned = again
+                return
+        for tail, lines in arrived:
+            self._seen.append(_end_of(lines))
+            if self.counter.count(tail, lines):
+                self._advance(lines.seconds)
+            else:
+                self.patience.note(lines)
         for tail in self._other_tails if self.counter.work is None else ():
             for lines in tail.read(now):
                 self.patience.note(lines)
-        if self._may_restart and self.counter.work is not None:
-            self._note_line_count(now, count)
 
     def _advance(self, seconds: float) -> None:
         work = self.counter.work or 0.0
         if self._began > seconds and self.counter.first_work < work:
             self._rates.see(seconds, self.counter.first_work)
         self._began = min(self._began, seconds)
-        if self.verdict == "go on":
-            self._rates.see(seconds, work)
+        self._rates.see(seconds, work)
         if not self.printing:
             self._shared.note_sizes(work)
-
-    @property
-    def _may_restart(self) -> bool:
-        return self._may_end and not (self.keeps_buffers or self.printing)
-
-    def _note_line_count(self, now: float, count: int) -> None:
-        """Only an unbroken flow of lines counts, and no single dump."""
-        counts = self._line_counts
-        if not count:
-            counts.clear()
-            return
-        counts.append((now, count))
-        if (seconds := now - counts[0][0]) >= _COUNTED_SECONDS:
-            flow = sorted(count for _, count in counts)[len(counts) // 2] * (len(counts) - 1)
-            self.prints_too_fast = flow > _MANY_LINES_PER_SECOND * seconds
-            counts.clear()
 
     def _has_metrics(self, now: float) -> bool:
         """The first trial waits a while for them, and later ones run to the work where it did."""
@@ -250,18 +226,19 @@ class ProgressWatcher:
         known = self.printing.matches if self.printing else None
         self.metrics, matches = self._shared.read(work, known)
         self.printing = self.printing or Printing(
-            metrics_at=work, matches=matches, keeps_buffers=self.keeps_buffers
+            metrics_at=work, matches=matches, buffering=self._buffering
         )
 
     def _read_metrics_of_whole_run(self, work: float) -> None:
         self._output.check_expected()
-        if self.printing and self.printing.metrics_at < work:
+        are_all_whole = self.pace and self.pace.stretch.is_whole
+        if self.printing and self.printing.metrics_at < work and not are_all_whole:
             try:
                 return self._read_metrics(self.printing.metrics_at)
             except Missing:
                 pass
         self.metrics = self._output.read()
-        self.printing = self.printing or Printing(metrics_at=work, keeps_buffers=self.keeps_buffers)
+        self.printing = self.printing or Printing(metrics_at=work, buffering=self._buffering)
 
 
 def _end_of(lines: Lines) -> bytes:

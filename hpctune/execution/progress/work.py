@@ -41,6 +41,7 @@ class WorkCounter:
         self._advances: list[_Advance] = []
         self.highest_line = ""
         self.longest_gap = self.first_work = 0.0
+        self._matches = 0
         self._rewrites = 0  # of the file, until the first match
 
     @property
@@ -53,6 +54,9 @@ class WorkCounter:
 
     def count(self, tail: Tail, lines: Lines) -> bool:
         """Whether the work has grown. Raises BadProgress."""
+        if not lines.offset and self._advances and tail.rewrites > self._rewrites:
+            # It may hold the earlier lines again, and be caught half-written.
+            self._matches, self._has_ranks = 0, True
         carried = self._carried.get(tail)
         if carried and carried.offset + len(carried.text) == lines.offset:
             lines = Lines(lines.seconds, carried.offset, carried.text + lines.text)
@@ -68,7 +72,8 @@ class WorkCounter:
             work, last = max(numbers), numbers[-1]
             self._has_ranks |= len(set(numbers)) < len(numbers) or last == self.work
         else:
-            work = last = (self.work or 0) + len(self._regex.findall(lines.text))
+            self._matches += len(self._regex.findall(lines.text))
+            work = last = self._matches
         if has_grown := self.work is None or work > self.work:
             if self._advances:
                 gap = lines.seconds - self._advances[-1].seconds

@@ -13,6 +13,8 @@ UNSETTLED = (
     "the program's rate did not settle. Trials are compared over the same stretch of work, but "
     "the rest of the job may go at another rate"
 )
+# How a program is made to write its lines: by all means, by all but a terminal, or not at all.
+Buffering: TypeAlias = Literal["terminal", "lines", "own"]
 
 
 class Printing(Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -20,7 +22,7 @@ class Printing(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     metrics_at: float  # the work, as printed, at which every trial's metrics are read
     matches: dict[str, int] = {}  # by then, of each metric that is not beside the progress lines
-    keeps_buffers: bool = False  # it prints so much that writing each line would slow it
+    buffering: Buffering = "terminal"
 
 
 class Stretch(Struct, frozen=True, kw_only=True, omit_defaults=True):
