@@ -78,6 +78,12 @@ def test_whole_runs_are_read_to_their_ends(project):
     assert (first.metrics["energy"], second.metrics["energy"]) == (8, 12)
 
 
+def test_a_configuration_that_gives_up_early_cannot_win(project):
+    outcome = run_trial(project, steps("echo step $i", 5, 0.001), TOTAL, short_pace())
+    assert outcome.status == "invalid" and "ended by itself at the work 5" in outcome.reason
+    assert not outcome.blames_progress
+
+
 def test_a_failure_is_a_failure(project):
     outcome = run_trial(project, "echo step 1; exit 3", TOTAL)
     assert (outcome.status, outcome.exit_status, outcome.blames_progress) == ("failed", 3, False)

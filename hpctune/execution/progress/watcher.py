@@ -146,11 +146,22 @@ class ProgressWatcher:
                 if has_ended:
                     raise BadProgress(f"{self.patience.no_match()} until the command ended")
             elif has_ended:
+                self._check_work_done(self.counter.work)
                 self._read_metrics_of_whole_run(self.counter.work)
             elif self.reading and self.verdict != "behind":
                 self._has_metrics(self._settled_at)
         except (BadProgress, Unreadable) as problem:
             self.problem = problem
+
+    def _check_work_done(self, work: float) -> None:
+        """A configuration that gives up early must not win by the rate of its first lines."""
+        if not self.pace or self.pace.stretch.is_whole or self._is_whole:
+            return
+        if work - self.counter.first_work < self.pace.stretch.end * (1 - 1e-9):
+            raise Unreadable(
+                f"the command ended by itself at the work {work:g}, before it had done the stretch "
+                "over which trials are compared"
+            )
 
     def seen(self) -> str:
         """The last lines, for an error."""
