@@ -46,7 +46,8 @@ class BuildWithBundle(build_py):
 
 class BuildLibrary(build_ext):
     def get_ext_filename(self, fullname: str) -> str:
-        return fullname.replace(".", "/") + (".so" if ".lib" in fullname else "")
+        is_library = fullname.rpartition(".")[2].startswith("lib")  # it may lack its package
+        return fullname.replace(".", "/") + ".so" * is_library
 
     def build_extension(self, ext: Extension) -> None:
         output = Path(self.get_ext_fullpath(ext.name)).resolve()
