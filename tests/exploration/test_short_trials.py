@@ -7,11 +7,15 @@ from dataclasses import replace
 
 import pytest
 from click.testing import CliRunner
+from msgspec import structs
 
 import hpctune
 from hpctune.cli import hpctune as main
 from hpctune.knowledge.history import load_history
+from hpctune.knowledge.points import summarise
 from hpctune.knowledge.storage.records_file import read_records
+from hpctune.production.drift import find_drift
+from hpctune.spec.schema import LearnTable
 
 from formula import explore
 from simulated_progress import TRENDING, Program, Programs
@@ -145,6 +149,22 @@ def test_an_import_says_that_it_drops_the_mark(project, tmp_path, caplog, form):
     assert result.exit_code == 0, result.output
     assert "projected" in result.output + caplog.text
     assert load_history(tmp_path / "other.h5").plan.summary.knobs == ("speed",)
+
+
+@pytest.mark.parametrize(("slowdown", "factors"), [(1, None), (2, {"rate": 0.5, "time": 2})])
+def test_whole_runs_are_compared_with_short_trials_only_by_their_rate(project, slowdown, factors):
+    """Their time holds pauses that no trial saw, and they run for far longer."""
+    history = campaign(project).history
+    summary, (study,) = history.plan.summary, history.studies().values()
+    best = next(runs for runs in study.values() if runs[0].knobs == {"speed": 6})
+    before, last = summarise(summary, [best]).means(0), history.trials()[-1]
+    metrics = before | {"time": 3000.0, "elapsed": 3000.0, "rate": before["rate"] / slowdown}
+    whole = structs.replace(best[0], phase="exploit", origin="run", metrics=metrics, stretch=None)
+    runs = [structs.replace(whole, time=last.time + at) for at in range(1, 40)]
+    assert summarise(summary, [[best[0], *runs]]).means(0)["time"] == best[0].metrics["time"]
+    best += runs
+    drift = find_drift(summary, study, LearnTable())
+    assert (drift and drift[1]) == (factors and pytest.approx(factors, rel=0.01))
 
 
 def test_without_a_total_nothing_is_projected(project, tmp_path):

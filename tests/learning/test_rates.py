@@ -37,6 +37,12 @@ def test_the_interval_holds_nine_times_in_ten_and_is_of_use(name):
     assert widths[len(widths) // 2] < 0.3
 
 
+def test_a_busy_machine_does_not_make_later_trials_long():
+    program = Program(lines_every=50, wander=0.25)
+    stretches = [run(program, seed=seed).reading.stretch for seed in range(20)]
+    assert sum(stretch.end * program.step for stretch in stretches) / len(stretches) < 5.5
+
+
 def test_a_plain_program_needs_two_seconds_after_the_first_trial():
     first = run(Program(startup=30))
     assert first.elapsed < 35.5

@@ -50,6 +50,11 @@ class Blocks:
         return self.deviation / math.sqrt(self.count)
 
     @property
+    def lasting_error(self) -> float:
+        """For intervals. A machine's slow spell outlasts a block, so only about three count."""
+        return self.deviation / math.sqrt(min(self.count, 3))
+
+    @property
     def has_trend(self) -> bool:
         change = abs(self.change)
         return (change > 0.015 and self.t_value > 4) or (change > 0.08 and self.t_value > 2)

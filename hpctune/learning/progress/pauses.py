@@ -85,7 +85,7 @@ def _account(found: Pauses, ends: Indices, lengths: Numbers, start: float) -> No
         spread = math.hypot(gaps.std(), unplaced) / gaps.mean()
         error = cost * math.hypot(lengths.std() / lengths.mean(), spread)
     elif after > max(1.3 * before, _QUIET_SECONDS):
-        if count > 1 and lengths.sum() > _WORTH_WAITING * count:
+        if count > 2 and lengths.sum() > _WORTH_WAITING * count:
             found.ceased_at = max(found.ceased_at, float(places[-1]))
         return
     else:

@@ -24,7 +24,7 @@ def is_steady(pauses: Pauses, slack: float) -> bool:
 
 
 def warm_up_end(curve: Curve, amount: float) -> float:
-    """The first work from which on `amount` of it costs about what the curve's tail does."""
+    """The first work from which on `amount` of it costs hardly more than the curve's tail."""
     noise, steady = curve.tail(_TAIL).blocks().deviation, curve.tail(_LATEST).cost
     count = int(np.searchsorted(curve.seconds, curve.seconds[-1] - _LATEST * curve.duration))
     starts = curve.work[: max(count, 1)]
@@ -32,7 +32,7 @@ def warm_up_end(curve: Curve, amount: float) -> float:
     is_off = np.abs(np.log(curve.costs(starts, amount / 8) / steady)) > 0.2 + 5 * noise
     if is_off.any():
         starts = starts[starts >= min(starts[is_off][-1] + amount / 8, starts[-1])]
-    misses = np.abs(curve.costs(starts, amount) / steady - 1)
+    misses = np.maximum(curve.costs(starts, amount) / steady - 1 - 2 * noise, 0)
     return float(starts[np.argmin(misses + _WORTH_A_STRETCH * starts / amount)])
 
 
@@ -45,7 +45,7 @@ def choose_stretch(curve: Curve, is_settled: bool, total: float | None, longest:
     lines = min(2 if blocks.deviation < 0.05 else 3, tail.intervals)
     amount = max(seconds / (tail.cost + pauses.cost), lines * tail.amount / tail.intervals)
     if not blocks.has_trend:
-        start = max(warm_up_end(rest, amount), pauses.ceased_at)
+        start = max(warm_up_end(rest, amount), pauses.ceased_at if is_settled else 0)
     else:  # none stands for the rest, so only keep clear of the very start
         start = float(
             rest.work[
@@ -84,7 +84,7 @@ def job_ratio(pauses: Pauses, start: float, end: float, total: float | None) -> 
     """Bounds on the job's cost over this stretch's. A trend may stop, or go on until `total`."""
     tail = pauses.rest.tail(_TAIL)
     blocks, own = tail.blocks(), float(pauses.rest.costs(start, end - start))
-    margin = min(2 * blocks.error, WIDEST)
+    margin = min(2 * blocks.lasting_error, WIDEST)
     costs = [
         own,
         pauses.rest.tail(_LATEST).cost,

@@ -181,7 +181,7 @@ class RateWatch:
         if latest + pauses.cost < allowed or rest.duration < stretch.seconds:
             return False
         if not seconds:  # it is still short of the stretch
-            return rest.duration > 1 + stretch.seconds + stretch.end * allowed
+            return rest.duration > 1 + 1.5 * max(stretch.seconds, stretch.start * allowed)
         if stretch.is_settled and latest < 0.9 * own.cost:  # it is still warming up
             return seconds > 3 * (stretch.end - stretch.start) * allowed
         if seconds > max((stretch.end - stretch.start) * allowed, 1):
@@ -212,7 +212,7 @@ def _t_90(count: int) -> float:
 def _bounds(measured: Curve, pauses: Pauses, stretch: Stretch) -> tuple[float, float]:
     """On the job's cost over the projected one: the trial's own noise, and what may follow."""
     blocks = measured.blocks()
-    noise = math.hypot(_t_90(blocks.count) * blocks.error * blocks.cost, 2 * pauses.error)
+    noise = math.hypot(_t_90(blocks.count) * blocks.lasting_error * blocks.cost, 2 * pauses.error)
     own = math.hypot(noise / (blocks.cost + pauses.cost), _MACHINE)
     low, high = (math.hypot(own, math.log(r / stretch.job_factor)) for r in stretch.job_ratio)
     return math.exp(-min(low, WIDEST)), math.exp(min(high, WIDEST))
