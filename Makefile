@@ -7,7 +7,7 @@ APP := hpctune/app/native
 GUARD := hpctune/guard/native
 LINES := hpctune/execution/progress/native
 CATCH := hpctune/launch/catching/native
-DEMO_KB := build/demo/stencil.h5
+DEMO := build/demo
 # These need idle CPUs: they watch how threads react to load, train on it, or run HPL.
 ALONE := $(patsubst %,tests/threads/test_%.py,adapting check corners programs training) \
 	tests/cluster/test_examples.py
@@ -19,11 +19,18 @@ ON_CURRENT_SLURM := $(filter-out $(ON_ANY_SLURM),$(wildcard tests/cluster/test_*
 # The tests start hpctune a thousand times.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test test-slurm test-cluster lint benchmarks learning-benchmarks expert-benchmarks clean
+.PHONY: demo demo-campaign quick test test-slurm test-cluster lint benchmarks learning-benchmarks \
+	expert-benchmarks tune-benchmarks clean
 
 demo: $(VENV)/installed
-	$(BIN)/hpctune campaign run campaigns/stencil.toml --kb $(DEMO_KB)
-	$(BIN)/hpctune run --strict --kb $(DEMO_KB) --input n=256 -- \
+	mkdir -p $(DEMO)
+	$(CC) -O2 campaigns/heat.c -o $(DEMO)/heat
+	cd $(DEMO) && $(abspath $(BIN))/hpctune tune --kb heat.h5 --spend 40s -- ./heat 10000 > heat.out
+	tail -n 1 $(DEMO)/heat.out
+
+demo-campaign: $(VENV)/installed
+	$(BIN)/hpctune campaign run campaigns/stencil.toml --kb $(DEMO)/stencil.h5
+	$(BIN)/hpctune run --strict --kb $(DEMO)/stencil.h5 --input n=256 -- \
 		'{build_dir}/stencil' --size '{n}' --sweeps '{sweeps}' --omega '{omega}'
 
 # Long simulated campaigns and histories, and the browser.
@@ -54,7 +61,7 @@ lint: $(VENV)/installed
 	$(BIN)/lint-imports
 	$(CC) -std=c11 -O2 -fopenmp -Wall -Wextra -Werror campaigns/stencil.c -o /dev/null -lm
 	$(CC) -std=c11 -O2 -fopenmp -Wall -Wextra -Werror campaigns/threads.c -o /dev/null
-	$(CC) -std=c11 -O2 -fopenmp -Wall -Wextra -Werror campaigns/heat.c -o /dev/null
+	$(CC) -std=c11 -O2 -Wall -Wextra -Werror campaigns/heat.c -o /dev/null
 	$(CC) -std=c11 -O2 -I$(APP) -Wall -Wextra -Werror -c campaigns/pricer/pricer.c -o /dev/null
 	$(MAKE) -sC $(NATIVE) threads replay EXTRA=-Werror OUTPUT=/dev/null
 	$(MAKE) -sC benchmarks/simulator EXTRA=-Werror OUTPUT=/dev/null
@@ -78,6 +85,10 @@ learning-benchmarks: $(VENV)/installed
 	$(BIN)/python benchmarks/proposal.py
 	$(BIN)/python benchmarks/search_cost.py $(SPACES)
 	$(BIN)/python benchmarks/search.py $(SPACES) --keep build/peers
+
+# With the programs that benchmarks/jobs.py names.
+tune-benchmarks: $(VENV)/installed
+	set -e; for script in tune_gain tune_cost; do $(BIN)/python benchmarks/$$script.py; done
 
 # On a node of your own, with nothing else running.
 expert-benchmarks: $(VENV)/installed

@@ -21,7 +21,6 @@ static Row *new_plate(void) {
 // How fast each point warms. The edges stay cold.
 static Row *slope(Row *u) {
   Row *change = new_plate();
-#pragma omp parallel for
   for (int i = 1; i < N - 1; i++)
     for (int j = 1; j < N - 1; j++)
       change[i][j] = u[i - 1][j] + u[i + 1][j] + u[i][j - 1] + u[i][j + 1] - 4 * u[i][j];
@@ -29,7 +28,6 @@ static Row *slope(Row *u) {
 }
 
 static void advance(Row *to, Row *from, double time, Row *change) {
-#pragma omp parallel for
   for (int i = 0; i < N; i++)
     for (int j = 0; j < N; j++) to[i][j] = from[i][j] + time * change[i][j];
 }

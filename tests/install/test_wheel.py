@@ -105,6 +105,10 @@ def follow_the_tutorial(user):
     for done in results.values():
         assert "warning" not in done.stderr
 
+    (tuned,) = (done for block, done in results.items() if "bash heat.sh" in block)
+    assert "step" in tuned.stderr and "hpctune: tried " in tuned.stderr
+    assert (user.folder / "heat.out").read_text().count("step 3000 of 3000") == 1
+
     before, after = (done for block, done in results.items() if "bash job.sh" in block)
     winner = json.loads(user("hpctune best solver.h5 --json").stdout)
     assert f"sweeps={winner['knobs']['sweeps']}" in after.stderr
