@@ -54,7 +54,7 @@ def speeds(campaign: dict[str, Any], path: Path, **search: object) -> dict[Knobs
 
 def compare(name: str, line: list[str], job: Path, work: Path, spend: str) -> tuple[float, float]:
     """The gains of tune's winner and of the sweep's, as shares of the untuned speed."""
-    tune, began = ["tune", "--kb", work / "tune.h5", "--spend", spend], time.perf_counter()
+    tune, began = ["tune", "--kb", str(work / "tune.h5"), "--spend", spend], time.perf_counter()
     said = run(job, *tune, "--trials-only", "--", *line).stderr
     spent = time.perf_counter() - began
     print(said, end="", flush=True)
@@ -62,8 +62,8 @@ def compare(name: str, line: list[str], job: Path, work: Path, spend: str) -> tu
     names = list(campaign["knobs"])
     untuned = winner = tuple(campaign["baseline"][knob] for knob in names)
     if " won: " in said:
-        knobs = hpctune.KnowledgeBase(work / "tune.h5").best().knobs
-        winner = tuple(knobs[knob] for knob in names)
+        values = hpctune.KnowledgeBase(work / "tune.h5").best().knobs
+        winner = tuple(values[knob] for knob in names)
 
     swept = speeds(campaign, work / "sweep.toml", budget=10_000, repeats=1)
     fastest = sorted(swept.keys() - {untuned}, key=swept.__getitem__)[-_FINALISTS:]
