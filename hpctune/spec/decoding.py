@@ -81,13 +81,16 @@ def _table(table: dict[str, Any], schema: type[_Table], prefix: str, root: _Root
 def _value(value: Any, wanted: Any, key: str, root: _Root) -> Any:
     options = [wanted, *(get_args(wanted) if get_origin(wanted) is not dict else ())]
     for option in options if isinstance(value, dict) else ():
-        if isinstance(option, type) and issubclass(option, msgspec.Struct):
+        if _is_table(option) and get_origin(wanted) is not tuple:
             return _table(value, option, key + ".", root)
         if get_origin(option) is dict and get_origin(wanted) is not tuple:
             return _entries(value, option, key, root)
     if isinstance(value, list) and wanted == tuple[Method, ...]:
         return tuple(_value(item, Method, f"{key}[{n}]", root) for n, item in enumerate(value, 1))
     if isinstance(value, list) and all(isinstance(item, dict) for item in value):
+        for option in (get_args(each)[0] for each in options if get_origin(each) is tuple):
+            if _is_table(option):
+                return tuple(_value(v, option, f"{key}[{n}]", root) for n, v in enumerate(value, 1))
         for option in options:
             if get_origin(option) is dict and get_origin(wanted) is tuple:
                 return tuple(_value(v, option, f"{key}[{n}]", root) for n, v in enumerate(value, 1))
@@ -103,6 +106,10 @@ def _value(value: Any, wanted: Any, key: str, root: _Root) -> Any:
             if key != name and name in root.__struct_fields__:
                 problem += f"; {_misplaced(name, root)}"
             raise BadInput(problem[0].lower() + problem[1:]) from None
+
+
+def _is_table(wanted: Any) -> bool:
+    return isinstance(wanted, type) and issubclass(wanted, msgspec.Struct)
 
 
 def _entries(table: dict[str, Any], wanted: Any, key: str, root: _Root) -> dict[str, Any]:

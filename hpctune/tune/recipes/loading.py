@@ -75,12 +75,10 @@ class _Checker:
 
     def _check_names(self) -> None:
         recipe = self._recipe
-        taken = dict.fromkeys(_BUILT_IN, "a built-in fact")
-        for table, names in (("facts", recipe.facts), ("knobs", recipe.knobs)):
-            for name in names:
-                if name in taken:
-                    raise BadInput(f"{table}.{name}: the name '{name}' is already {taken[name]}")
-                taken[name] = "a fact"
+        knobs = {"knobs": recipe.knobs}
+        _check_distinct(dict.fromkeys(_BUILT_IN, "a built-in fact"), facts=recipe.facts, **knobs)
+        in_campaign = {LAYOUT: "a knob", "total": "the job's work"}
+        _check_distinct(in_campaign, **knobs, fields=recipe.fields, metrics=recipe.metrics)
 
     def _check_input(self) -> None:
         if table := self._recipe.input:
@@ -165,6 +163,14 @@ class _Checker:
         for text in texts:
             with at_key(key, text):
                 _check_known(Template(text).names, self._names)
+
+
+def _check_distinct(taken: dict[str, str], **tables: Iterable[str]) -> None:
+    for table, names in tables.items():
+        for name in names:
+            if name in taken:
+                raise BadInput(f"{table}.{name}: the name '{name}' is already {taken[name]}")
+            taken[name] = f"a {table.removesuffix('s')}"
 
 
 def _check_known(names: Iterable[str], known: Collection[str], kind: str = "fact") -> None:

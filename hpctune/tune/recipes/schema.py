@@ -13,11 +13,7 @@ from hpctune.spec.values import Name, Scalar
 ALWAYS = "true"
 
 
-class _Table(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    pass
-
-
-class Fact(_Table, frozen=True, kw_only=True):
+class Fact(Struct, frozen=True, kw_only=True):
     """Has one of SOURCES."""
 
     expression: str | None = None
@@ -37,7 +33,7 @@ class Fact(_Table, frozen=True, kw_only=True):
 SOURCES = ("expression", "text", "option", "variable", "file", "size", "command", "regex")
 
 
-class InputTable(_Table, frozen=True, kw_only=True):
+class InputTable(Struct, frozen=True, kw_only=True):
     file: str  # empty for standard input
     option: str  # with which the program is given a file in place of standard input
     comment: str | None = None
@@ -48,7 +44,7 @@ class InputTable(_Table, frozen=True, kw_only=True):
     reference: str | None = None
 
 
-class Edit(_Table, frozen=True, kw_only=True):
+class Edit(Struct, frozen=True, kw_only=True):
     """Has one of `before`, `after` and `replace`."""
 
     before: str | None = None
@@ -62,7 +58,7 @@ class Edit(_Table, frozen=True, kw_only=True):
         return self.before or self.after or self.replace or ""
 
 
-class Change(_Table, frozen=True, kw_only=True):
+class Change(Struct, frozen=True, kw_only=True):
     when: str = ALWAYS
     removes: tuple[str, ...] = ()
     arguments: tuple[str, ...] = ()
@@ -97,12 +93,12 @@ class LimitTable(Change, frozen=True, kw_only=True):
     seconds: str
 
 
-class Refusal(_Table, frozen=True, kw_only=True):
+class Refusal(Struct, frozen=True, kw_only=True):
     when: str
     why: str
 
 
-class ProgressChoice(_Table, frozen=True, kw_only=True):
+class ProgressChoice(Struct, frozen=True, kw_only=True):
     regex: str
     file: str | None = None
     total: int | str = 0
@@ -114,11 +110,11 @@ class RecipeMetric(Metric, frozen=True, kw_only=True):
     when: str = ALWAYS
 
 
-class Guards(_Table, frozen=True, kw_only=True):
+class Guards(Struct, frozen=True, kw_only=True):
     subject_to: tuple[str, ...] = ()
 
 
-class ProgramRecipe(_Table, frozen=True, kw_only=True):
+class ProgramRecipe(Struct, frozen=True, kw_only=True):
     description: str = ""
     programs: tuple[str, ...] = ()
     subcommands: tuple[str, ...] = ()
