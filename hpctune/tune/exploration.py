@@ -154,7 +154,7 @@ class Exploration:
         if limits.neighbour:
             raise HpctuneError(f"{limits.neighbour} has started beside the trials")
         if not (limits.trials or (study and study.trials)):
-            raise NoTrials(f"the first had no result in time: {self._shortage()}")
+            raise HpctuneError(f"the first trial had no result in time, since {self._shortage()}")
         if limits.trials:
             self.has_run_trials = True
             tried = wording.tried_text(limits.trials, work.plan.baseline, seconds_spent())
@@ -181,7 +181,7 @@ class Exploration:
         if is_useful and self._seconds_left() < least:
             raise NoTrials(self._shortage())
         if not is_useful and is_hopeless:
-            raise NoTrials("those of like jobs came to nothing, or to an end for lack of time")
+            raise NoTrials("like jobs got no result from theirs")
         return most if is_useful else 0
 
     def _means(self, trials: Sequence[Observation] = ()) -> float:

@@ -1,7 +1,6 @@
 """Runs a job's campaign through the campaign loop, within what the job may spend."""
 
 import os
-import signal
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,12 +9,14 @@ from hpctune.campaign.loop.progress import Progress
 from hpctune.campaign.start import Request, coordinate
 from hpctune.execution.executors.local import LocalPool
 from hpctune.execution.executors.world import environment_for_trials
+from hpctune.execution.processes.gauge import SIGNALLED
 from hpctune.execution.processes.supervisor import GRACE_SECONDS
 from hpctune.execution.trial import Assignment
 from hpctune.exploration.revision import Revision
 from hpctune.guard.channel import state
 from hpctune.knowledge.records import Observation, Retraction
 from hpctune.knowledge.storage.store import Store
+from hpctune.shared_storage import exists
 from hpctune.signals import WARNINGS
 from hpctune.slurm.allocation import allocated_nodes, current_job
 from hpctune.spec.campaign import Campaign
@@ -44,7 +45,6 @@ class Limits:
         end = self._allowed(trials) - _AFTER_SECONDS
         if not trials:
             return end - min(GRACE_SECONDS, end / 5) - self._began
-        _pass_on_warning(trials[-1])
         self.neighbour = self.neighbour or concurrent.other_program()
         lengths = [trial.node_seconds / allocated_nodes() - trial.surplus for trial in trials]
         ending = min(max(lengths[-1] + trials[-1].surplus - trials[-1].elapsed, 0), GRACE_SECONDS)
@@ -68,6 +68,7 @@ class _JobRequest(Request):
         return self.own_store
 
     def allowance(self, trials: Sequence[Observation]) -> float:
+        _pass_on_warning(trials, self.own_store.trials)
         return self.limits(trials)
 
 
@@ -116,8 +117,10 @@ def _open_pool(assignment: Assignment) -> LocalPool:
     return pool
 
 
-def _pass_on_warning(trial: Observation) -> None:
+def _pass_on_warning(trials: Sequence[Observation], scratch: Path) -> None:
     """Without `B:`, sbatch's --signal goes only to the job's steps, and so to a trial."""
-    number = (trial.exit_status or 0) - 128
-    if trial.has_failed and number in WARNINGS and state.guard and current_job():
-        os.kill(os.getppid(), signal.Signals(number))
+    for number in WARNINGS if state.guard and current_job() else ():
+        has_died = any(trial.exit_status == 128 + number for trial in trials[-1:])
+        if has_died or exists(scratch / f"{SIGNALLED}{number:d}"):
+            os.kill(os.getppid(), number)
+            raise SystemExit(128 + number)

@@ -60,10 +60,20 @@ def test_scancel_leaves_no_trial_and_starts_no_run(user):
     assert user.cluster.wait_for(job) == "CANCELLED"
     assert not running(user.kb) and not user.lines("runs.log")
     assert not any(trial.has_failed for trial in trials_in(user.kb))
-    assert not list(user.kb.with_name("stepper.h5.work").glob("jobs/*/*"))
 
 
 def test_tasks_of_a_launcher_run_no_trials(user):
     script = SCRIPT.replace("hpctune", "srun hpctune") % ("24:00:00", "", f"bin/stepper {HOURS}")
     _, (message,) = user.job(script, env=prepared(user))
     assert "must come before the launcher" in message and len(user.lines("runs.log")) == 4
+
+
+def test_a_warning_that_a_trial_gets_reaches_the_real_run(user):
+    env = prepared(user, REAL_STEPS="15000")
+    user.write(SCRIPT % ("24:00:00", "", f"srun -N1 -n1 bin/stepper {HOURS}"), "job.sh")
+    job = user.shell("sbatch", "--parsable", "--output=job.out", "job.sh", env=env).stdout.strip()
+    user.cluster.wait_until(lambda: running(user.kb))
+    user.cluster("scancel", "--signal=USR1", job)
+    assert user.cluster.wait_for(job) == "FAILED"  # the stand-in has no handler
+    assert any("SIGUSR1 has ended the trials" in line for line in user.lines("job.out"))
+    assert len(user.lines("runs.log")) == 1

@@ -129,6 +129,9 @@ def test_the_printed_campaign_runs(job, tmp_path):
 
 
 def test_a_signal_ends_the_trials_and_the_job(job):
+    abandoned = job.kb.with_name("stepper.h5.work") / "jobs" / ("a" * 32)
+    (abandoned / "trial").mkdir(parents=True)
+    os.utime(abandoned, (0, 0))
     process = job.start("tune", *GENEROUS, "--", "stepper", HOURS)
     wait_until(lambda: running(job.kb), pause=0.1)
     process.terminate()

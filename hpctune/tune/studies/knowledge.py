@@ -3,7 +3,7 @@
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from shutil import rmtree
@@ -27,6 +27,8 @@ from hpctune.tune.options import NoTrials
 from hpctune.tune.studies.identity import digests_of, programs_of
 from hpctune.tune.studies.store import StudyStore, publish, stored_records
 from hpctune.tune.studies.study import LIKE_FACTOR, TOTAL, Study, like_studies
+
+_ABANDONED_SECONDS = 6 * 3600  # every trial touches its job's folder
 
 
 class Knowledge:
@@ -77,6 +79,10 @@ class Knowledge:
     @contextmanager
     def scratch(self) -> Iterator[Path]:
         make_folder(folder := self.own_folder)
+        for other in folder.parent.glob("[0-9a-f]" * 32):  # of a job that was killed
+            with suppress(OSError):
+                if time.time() - other.stat().st_mtime > _ABANDONED_SECONDS:
+                    rmtree(other)
         if state.guard:
             state.guard.remove_later(folder)
         try:
