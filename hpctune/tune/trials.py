@@ -1,6 +1,5 @@
 """Runs a job's campaign through the campaign loop, within what the job may spend."""
 
-import os
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -122,5 +121,4 @@ def _pass_on_warning(trials: Sequence[Observation], scratch: Path) -> None:
     for number in WARNINGS if state.guard and current_job() else ():
         has_died = any(trial.exit_status == 128 + number for trial in trials[-1:])
         if has_died or exists(scratch / f"{SIGNALLED}{number:d}"):
-            os.kill(os.getppid(), number)
-            raise SystemExit(128 + number)
+            raise SystemExit(128 + number)  # the guard passes it on

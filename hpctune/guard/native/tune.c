@@ -191,6 +191,9 @@ void guard_tune(const struct arguments *arguments, int seconds) {
         if (has_command) exec_as_told(&tune, &command);
         if (message.kind != EXIT) run_untuned(&tune, cause);
         int status = atoi(message.bytes);
+        /* Only the worker, or only a trial, has got Slurm's warning. */
+        if (status == 128 + SIGUSR1 || status == 128 + SIGUSR2) raise(status - 128);
+        obey_signal(&tune);
         /* A script that does not mention hpctune must not fail by it, not even for bad usage. */
         if (status > 128 || (status && is_caught)) run_untuned(&tune, "hpctune has stopped");
         size_t start = strlen(message.bytes) + 1;
