@@ -75,7 +75,7 @@ lint: $(VENV)/installed
 benchmarks: $(VENV)/installed
 	set -e; for script in trial_overhead startup scaling many_workers confirmation large_report \
 		threads_overhead threads_speed plugin_overhead in_production long_history payback \
-		projection campaign_cost; do \
+		projection campaign_cost confinement; do \
 		$(BIN)/python benchmarks/$$script.py; done
 
 # SPACES is a folder of measured spaces; docs/benchmarks.md gives its form.

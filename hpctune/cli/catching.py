@@ -12,8 +12,8 @@ from hpctune.cli.tune_options import tune_kb_option, tune_options
 from hpctune.errors import BadInput
 from hpctune.launch.catching.preload import catching
 from hpctune.launch.request import TuneRequest
+from hpctune.self_tuning.recipes.catalog import catch_patterns
 from hpctune.slurm.carried import PREFIX
-from hpctune.tune.recipes.catalog import catch_patterns
 
 
 def tune_words(options: Mapping[str, Any], folder: Path = Path()) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import click
 
 from hpctune.cli.options import PATH, WORD, together
 from hpctune.errors import BadInput
-from hpctune.tune.spend import DEFAULT, Spend
+from hpctune.self_tuning.spend import DEFAULT, Spend
 
 
 def _checked_spend(_: click.Context, __: click.Parameter, text: str | None) -> str | None:

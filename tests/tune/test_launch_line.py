@@ -7,11 +7,11 @@ import shlex
 import pytest
 
 from hpctune.errors import BadInput
-from hpctune.tune.command import UserCommand
-from hpctune.tune.launch_line import describing, layout
-from hpctune.tune.launch_line.parts import NotUnderstood
-from hpctune.tune.launch_line.reading import read_line
-from hpctune.tune.spend import Ledger, Spend
+from hpctune.self_tuning.command import UserCommand
+from hpctune.self_tuning.launch_line import describing, layout
+from hpctune.self_tuning.launch_line.parts import NotUnderstood
+from hpctune.self_tuning.launch_line.reading import read_line
+from hpctune.self_tuning.spend import Ledger, Spend
 
 JOB = {
     "SLURM_JOB_ID": "7",

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import pytest
 
-from hpctune.tune.job import Job
-from hpctune.tune.misuse import findings, tasks
+from hpctune.self_tuning.job import Job
+from hpctune.self_tuning.misuse import findings, tasks
 
 from support import BIN, mpi_flavour, require
 

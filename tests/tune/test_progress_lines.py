@@ -8,8 +8,8 @@ import time
 
 import pytest
 
-from hpctune.tune.unknown_programs.finder import Finder
-from hpctune.tune.unknown_programs.probe import NotFound, find_progress
+from hpctune.self_tuning.unknown_programs.finder import Finder
+from hpctune.self_tuning.unknown_programs.probe import NotFound, find_progress
 
 from execution.confined import state_of
 

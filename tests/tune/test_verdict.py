@@ -9,10 +9,10 @@ from scipy.stats import t as students_t
 from hpctune.execution.node_memory import memory_metrics
 from hpctune.knowledge.records import Observation, Plan, Stop, Summary
 from hpctune.learning.comparison import student_t
+from hpctune.self_tuning.studies.study import like_studies
+from hpctune.self_tuning.studies.verdict import Verdict, memory_constraint
 from hpctune.spec.goal import Goal
 from hpctune.spec.search_space.space import SpaceDefinition
-from hpctune.tune.studies.study import like_studies
-from hpctune.tune.studies.verdict import Verdict, memory_constraint
 
 FIELDS = {"atoms": 1000, "total": 100}
 SUMMARY = Summary(

@@ -3,9 +3,9 @@ import logging
 import click
 
 from hpctune.errors import BadInput
+from hpctune.self_tuning.recipes.catalog import SHIPPED, locate, recipe_files
+from hpctune.self_tuning.recipes.loading import load_recipe
 from hpctune.spec.files.reading import read_text
-from hpctune.tune.recipes.catalog import SHIPPED, locate, recipe_files
-from hpctune.tune.recipes.loading import load_recipe
 
 _log = logging.getLogger(__name__)
 

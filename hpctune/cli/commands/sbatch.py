@@ -11,7 +11,7 @@ from hpctune.cli.tuning_options import tuning_options
 from hpctune.launch.catching.resubmission import resubmit
 from hpctune.launch.request import Request, TuneRequest
 from hpctune.launch.wrapper import submit_tuned
-from hpctune.tune.recipes.catalog import catch_patterns
+from hpctune.self_tuning.recipes.catalog import catch_patterns
 
 
 @click.command("sbatch", context_settings={"allow_interspersed_args": False})

@@ -4,8 +4,8 @@ import click
 
 from hpctune.cli.options import words_argument
 from hpctune.cli.tune_options import tune_kb_option, tune_options
-from hpctune.tune.options import Options
-from hpctune.tune.start import tune
+from hpctune.self_tuning.options import Options
+from hpctune.self_tuning.start import tune
 
 
 @click.command("tune", context_settings={"allow_interspersed_args": False})

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
+from hpctune.self_tuning.job import Job
+from hpctune.self_tuning.recipes.catalog import GENERAL, find_recipe, locate
+from hpctune.self_tuning.recipes.plan import plan_for
 from hpctune.spec.campaign import campaign_of
 from hpctune.spec.decoding import decode_table
 from hpctune.spec.schema import CampaignFile
-from hpctune.tune.job import Job
-from hpctune.tune.recipes.catalog import GENERAL, find_recipe, locate
-from hpctune.tune.recipes.plan import plan_for
 
 
 class Planned:

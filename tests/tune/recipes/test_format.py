@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 from hpctune.cli import hpctune
 from hpctune.errors import BadInput
+from hpctune.self_tuning.recipes.catalog import catch_patterns, find_recipe, is_set_up_step, locate
+from hpctune.self_tuning.recipes.loading import load_recipe
 from hpctune.spec.trial.placeholders import Template, escaped
-from hpctune.tune.recipes.catalog import catch_patterns, find_recipe, is_set_up_step, locate
-from hpctune.tune.recipes.loading import load_recipe
 
 from support import ROOT
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from hpctune.tune.recipes.plan import Declined
+from hpctune.self_tuning.recipes.plan import Declined
 
 from support import ROOT, require
 

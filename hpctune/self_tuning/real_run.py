@@ -1,0 +1,63 @@
+"""Starts the job's real run, which has the user's own input, output, signals and exit status."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, NoReturn
+
+from hpctune.guard.channel import state
+from hpctune.launch.exec_command import CannotRun, exec_command
+from hpctune.machine import inherited_environment
+from hpctune.self_tuning.command import executable_words
+
+if TYPE_CHECKING:
+    from hpctune.execution.processes.commands import Ended
+
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Run:
+    words: Sequence[str]
+    variables: Mapping[str, str] = field(default_factory=dict)  # that differ from the job's
+    input_copy: Path | None = None  # which it reads, and which is removed after it
+
+    @property
+    def arguments(self) -> list[str]:
+        return executable_words(self.words)
+
+    def become(self) -> NoReturn:
+        exec_command(self.arguments, self.variables)
+
+
+def run_supervised(
+    run: Run,
+    fallback: Callable[[], Run],
+    may_repeat: "Callable[[Ended], bool]",
+    on_success: "Callable[[Ended], None]",
+) -> NoReturn:
+    """Ends as the run does. If it fails and `may_repeat`, the fallback takes its place."""
+    from hpctune.production.foreground import ForegroundProcess
+
+    process = ForegroundProcess((), None)
+    if run.input_copy and state.guard:
+        state.guard.remove_later(run.input_copy)
+    try:
+        ended = process.run(
+            run.arguments, Path.cwd(), inherited_environment() | dict(run.variables)
+        )
+    except CannotRun as error:
+        _log.warning("%s; running untuned", error)
+        fallback().become()
+    try:
+        if run.input_copy:
+            run.input_copy.unlink(missing_ok=True)
+        if ended.code and not process.was_signalled and may_repeat(ended):
+            _log.warning("the run %s before it had changed a file; running untuned", ended)
+            fallback().become()
+        if not (ended.code or process.was_signalled):
+            on_success(ended)
+    except Exception as error:  # the work is done, and its status has to stand
+        _log.warning("this run is not recorded: %s", error)
+    process.exit_like_command()

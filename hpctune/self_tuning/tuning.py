@@ -1,0 +1,175 @@
+"""One job's way from its recipe, through its trials, to its real run."""
+
+import hashlib
+import logging
+import tempfile
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+from hpctune.errors import HpctuneError
+from hpctune.execution.confinement.changes import FileState
+from hpctune.execution.processes.commands import Ended
+from hpctune.folder_access import write_file
+from hpctune.guard.channel import state
+from hpctune.knowledge.selection.gain import Winner
+from hpctune.knowledge.storage.paths import journal_folder, work_folder
+from hpctune.self_tuning import concurrent, wording
+from hpctune.self_tuning.campaign_file import campaign_text, size_of
+from hpctune.self_tuning.command import UserCommand
+from hpctune.self_tuning.exploration import Exploration
+from hpctune.self_tuning.launch_line.rewriting import for_trials
+from hpctune.self_tuning.misuse import findings
+from hpctune.self_tuning.options import NoTrials, Options
+from hpctune.self_tuning.real_run import Run, run_supervised
+from hpctune.self_tuning.recipes.catalog import RecipeFile
+from hpctune.self_tuning.spend import seconds_spent
+from hpctune.self_tuning.standard_input import replayable_input
+from hpctune.self_tuning.studies.study import Study
+from hpctune.self_tuning.workload import Workload
+from hpctune.spec.values import Configuration
+
+_WHOLE_RUN = 0.8  # of the projected time. A run that has lasted so long ended with its own status
+_log = logging.getLogger(__name__)
+
+
+class Tuning:
+    def __init__(
+        self, words: Sequence[str], command: UserCommand, recipe: RecipeFile, options: Options
+    ) -> None:
+        """Raises NoTrials."""
+        self._words, self._options = words, options
+        time_left = command.job.seconds_left + seconds_spent()
+        for_trials(command.line)
+        for launcher, script in command.invocations().launchers.items():
+            raise NoTrials(f"{script} runs {launcher}; put `hpctune tune --` before that line")
+        self._input = replayable_input()
+        if isinstance(self._input, bytes):
+            self._input_copy = tempfile.NamedTemporaryFile(prefix="hpctune-", buffering=0)  # noqa: SIM115
+            self._input_copy.write(self._input)
+        stdin = Path(self._input_copy.name) if isinstance(self._input, bytes) else self._input
+        command = replace(command, job=replace(command.job, stdin=stdin))
+        self._exploration = Exploration(Workload.of(command, recipe, options), options, time_left)
+
+    def campaign_file(self) -> str:
+        exploration, notes = self._exploration, []
+        if state.guard:
+            state.guard.go_live()
+        try:
+            with exploration.knowledge.scratch() as scratch:
+                exploration.find_progress(scratch)
+        except NoTrials as reason:
+            notes.append(f"Each trial runs the whole program: {reason}.")
+        tables = exploration.workload.tables(exploration.workload.fields)
+        if isinstance(self._input, bytes) and "stdin" in tables["trial"]:
+            kept = (
+                exploration.knowledge.inputs_folder / hashlib.sha256(self._input).hexdigest()[:16]
+            )
+            write_file(kept, self._input)
+            tables["trial"]["stdin"] = str(kept)
+        return campaign_text(tables, self._words, notes)
+
+    def carry_out(self) -> str:
+        """Returns only if the options omit the real run."""
+        chosen = self._choose()
+        if isinstance(self._input, bytes):
+            self._input_copy.close()
+        if self._options.trials_only:
+            if chosen and (copy := self._run_with(_knobs_of(chosen[1])).input_copy):
+                copy.unlink()
+            return ""
+        if chosen:
+            self._run(*chosen)
+        self._run_untuned()
+
+    def _choose(self) -> tuple[Study, Winner] | None:
+        exploration = self._exploration
+        then = "" if self._options.trials_only else "; running untuned"
+        try:
+            if other := concurrent.other_program():
+                raise HpctuneError(f"{other} runs beside this line, which would spoil its trials")
+            try:
+                exploration.explore()
+            except NoTrials as reason:
+                if not exploration.winner():
+                    _log.info("no trials: %s%s", reason, then)
+                    return None
+            chosen = exploration.winner()
+        except Exception as error:  # the program's own limit must still be shortened
+            if self._options.trials_only:
+                raise
+            is_explained = isinstance(error, HpctuneError | OSError)
+            _log.warning("%s%s", error if is_explained else f"hpctune failed with {error!r}", then)
+            return None
+        source = "" if exploration.has_run_trials else f" in like jobs ({exploration.knowledge.kb})"
+        verdict = next(exploration.verdicts(), None) if exploration.has_run_trials else None
+        if verdict and (fastest := verdict.ruled_out()):
+            _log.info("%s", wording.ruled_out_text(*fastest, exploration.workload.plan.baseline))
+        if not chosen:
+            _log.info("no gain was confirmed%s%s", source, then)
+            return None
+        winner = chosen[1]
+        knobs = wording.changes(_knobs_of(winner), exploration.workload.plan.baseline)
+        is_same_size = chosen[0] is exploration.own_study()
+        gain = wording.gain_text(winner, exploration.projected() if is_same_size else None)
+        _log.info("%s won%s: %s", knobs, source, gain)
+        return chosen
+
+    def _run(self, study: Study, winner: Winner) -> NoReturn:
+        work, knobs = self._exploration.workload, _knobs_of(winner)
+        seconds, ratio = self._exploration.projected(), winner.ratio()
+        if seconds and ratio:
+            seconds *= ratio.value if winner.goal.sign > 0 else 1 / ratio.value
+
+        def record(ended: Ended) -> None:
+            self._exploration.knowledge.record_run(study, knobs, work.fields, ended, self._words)
+
+        self._supervise(self._run_with(knobs), self._untuned, seconds, record)
+
+    def _run_untuned(self) -> NoReturn:
+        run = self._untuned()
+        if not run.input_copy:
+            findings.watch_real_run(self._exploration.workload.command.job)
+            run.become()
+        self._supervise(run, lambda: Run(self._words), self._exploration.projected())
+
+    def _supervise(
+        self,
+        run: Run,
+        fallback: Callable[[], Run],
+        seconds: float | None,
+        on_success: Callable[[Ended], None] = lambda _: None,
+    ) -> NoReturn:
+        job, kb = self._exploration.workload.command.job, self._exploration.knowledge.kb
+        own = [kb, journal_folder(kb), work_folder(kb)]
+        files = FileState(job.folder, job.arguments, self._exploration.knowledge.own_folder, own)
+
+        def may_repeat(ended: Ended) -> bool:
+            is_whole = seconds and ended.seconds >= _WHOLE_RUN * seconds
+            can_rewind = state.guard or not job.stdin
+            return bool(can_rewind) and not is_whole and not files.has_changed()
+
+        findings.watch_real_run(job)
+        run_supervised(run, fallback, may_repeat, on_success)
+
+    def _untuned(self) -> Run:
+        """The user's own line, but for the program's own time limit."""
+        plan = self._exploration.workload.plan
+        return self._run_with(plan.baseline) if plan.own_limit else Run(self._words)
+
+    def _run_with(self, knobs: Configuration) -> Run:
+        work = self._exploration.workload
+        setting = work.plan.setting(
+            knobs, seconds_spent(), self._exploration.knowledge.inputs_folder
+        )
+        line, variables = work.command.tuned(
+            size_of(setting.layout), setting.env, setting.arguments
+        )
+        if knobs != work.plan.baseline:
+            _log.info("%s", wording.advice_text(work.command.line, line, setting.advice))
+        return Run(line.words, variables, setting.input_copy)
+
+
+def _knobs_of(winner: Winner) -> Configuration:
+    return winner.points.configuration(winner.choice.row)
