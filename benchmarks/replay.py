@@ -36,7 +36,7 @@ def replay(
 
 
 def kept(path: Path | None, compute: Callable[[], Numbers]) -> Numbers:
-    """A peer's runs take over an hour, and depend on nothing but their seeds."""
+    """A peer's runs are slow, and depend on nothing but their seeds."""
     if path and path.exists():
         return np.loadtxt(path)
     result = compute()

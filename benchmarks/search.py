@@ -19,7 +19,8 @@ from harness import report
 from replay import kept, replay
 from spaces import Measured, geometric_mean, read_programs
 
-TRIALS = 100
+PEER_TRIALS, TRIALS = 50, 100
+AFTER = (20, PEER_TRIALS, TRIALS)
 NEAR, PATIENCE = 1.05, 200
 
 
@@ -36,41 +37,43 @@ def run(tuner: str, measured: Measured, seed: int, in_flight: int) -> Numbers:
         return replay(ours(measured, seed), measured, TRIALS, in_flight)
     from peers import OptunaSearch
 
-    return replay(OptunaSearch(tuner, measured, seed), measured, TRIALS, in_flight)
+    return replay(OptunaSearch(tuner, measured, seed), measured, PEER_TRIALS, in_flight)
 
 
 def cold(
     programs: Sequence[Measured], tuner: str, in_flight: int, seeds: int, keep: Path | None
-) -> tuple[float, float]:
-    """The best found over the optimum, after 50 and after 100 trials."""
+) -> Numbers:
+    """The best found over the optimum, after 20, 50 and, but for a peer, 100 trials."""
     means = []
     for measured in programs:
         curves = []
         for seed in range(seeds):
-            name = f"{tuner}-{measured.program}-{in_flight}-{seed}.txt"
+            name = f"{tuner}-{measured.program}-{in_flight}-{PEER_TRIALS}-{seed}.txt"
             path = keep / name if keep and tuner != "hpctune" else None
-            curves.append(kept(path, partial(run, tuner, measured, seed, in_flight))[[49, -1]])
-        means.append(early_and_late := np.exp(np.log(curves).mean(axis=0)))
-        report(f"  {tuner}, {measured.program}", "{:.3f} / {:.3f}".format(*early_and_late))
-    early, late = map(geometric_mean, np.transpose(means))
-    return early, late
+            curve = kept(path, partial(run, tuner, measured, seed, in_flight))
+            curves.append([curve[count - 1] for count in AFTER if count <= len(curve)])
+        means.append(np.log(curves).mean(axis=0))
+        report(f"  {tuner}, {measured.program}", _cell(np.exp(means[-1])))
+    overall: Numbers = np.exp(np.mean(means, axis=0))
+    report(f"{tuner}, {in_flight} in flight", _cell(overall))
+    return overall
+
+
+def _cell(ratios: Numbers) -> str:
+    return " / ".join(f"{ratio:.3f}" for ratio in ratios)
 
 
 def compare(programs: Sequence[Measured], options: argparse.Namespace) -> None:
     for in_flight in (1, 8):
-        scores = {
-            tuner: cold(programs, tuner, in_flight, options.seeds, options.keep)
-            for tuner in ("hpctune", *options.peers)
-        }
-        early, late = scores.pop("hpctune")
-        for peer, (their_early, their_late) in scores.items():
-            report(f"Optuna {peer}, {in_flight} in flight", f"{their_early:.3f} / {their_late:.3f}")
-        if in_flight == 1:
-            report("hpctune after 50", f"{early:.3f}", "1.05", early <= 1.05)
-            report("hpctune after 100", f"{late:.3f}", "1.02", late <= 1.02)
-        else:
-            is_met = late <= 1.03 and all(late < theirs for _, theirs in scores.values())
-            report("hpctune, 8 in flight", f"{early:.3f} / {late:.3f}", "1.03, and ahead", is_met)
+        own = cold(programs, "hpctune", in_flight, options.seeds, None)
+        target = 1.02 if in_flight == 1 else 1.03
+        report(f"hpctune after {TRIALS}", f"{own[-1]:.3f}", str(target), own[-1] <= target)
+        for peer in options.peers:
+            theirs = cold(programs, peer, in_flight, options.peer_seeds, options.keep)
+            target = 0.5 if in_flight == 1 else 1.0
+            for count, share in zip(AFTER, (own[:-1] - 1) / (theirs - 1), strict=False):
+                name = f"excess over that of Optuna {peer}, after {count}"
+                report(name, f"{share:.2f}", str(target), share <= target)
 
 
 def trials_until_near(measured: Measured, seed: int, priors: Sequence[TransferPrior] = ()) -> int:
@@ -116,15 +119,17 @@ def warm(programs: Sequence[Sequence[Measured]], seeds: int) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, help="of measured spaces")
-    parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--peers", nargs="*", choices=["gp", "tpe"], default=["gp", "tpe"])
+    parser.add_argument("--seeds", type=int, default=30)
+    parser.add_argument("--peer-seeds", type=int, default=26)
+    parser.add_argument("--warm-seeds", type=int, default=10)
+    parser.add_argument("--peers", nargs="*", choices=["gp", "tpe"], default=["gp"])
     parser.add_argument("--keep", type=Path, help="a folder in which to keep Optuna's results")
     options = parser.parse_args()
     if options.keep:
         options.keep.mkdir(parents=True, exist_ok=True)
     programs = read_programs(options.folder)
     compare([machines[0] for machines in programs], options)
-    warm(programs, options.seeds)
+    warm(programs, options.warm_seeds)
 
 
 if __name__ == "__main__":

@@ -15,6 +15,7 @@ from hpctune.knowledge.history import History
 from hpctune.spec.campaign import load_campaign
 
 from formula import Formula, explore
+from support import Project
 
 PLANE = """
     knobs = { x = { min = 1, max = 30 }, y = { min = 1, max = 30 } }
@@ -28,13 +29,16 @@ def valley(x, y):
     return {"error": 1 + (x - 22) ** 2 / 100, "time": y / 1000}
 
 
-@pytest.mark.parametrize(("cost", "cheapest"), [("", 1), ('search.cost = "31 - y"', 30)])
-def test_of_equally_promising_trials_the_cheaper_runs(project, cost, cheapest):
-    run = explore(project, f"{cost}\nsearch.budget = 22\nsearch.repeats = 1{PLANE}", valley)
+def test_of_equally_promising_trials_the_cheaper_runs(project):
+    def mean_y(cost, seed):
+        (folder := project.folder / f"{seed}-{bool(cost)}").mkdir()
+        text = f"search = {{ budget = 22, repeats = 1, seed = {seed}{cost} }}{PLANE}"
+        trials = explore(Project(folder), text, valley).history.trials()
+        assert min(o.metrics["error"] for o in trials) <= 1.01
+        return statistics.mean(o.knobs["y"] for o in trials[4:])
 
-    trials = run.history.trials()
-    assert min(o.metrics["error"] for o in trials) <= 1.01
-    assert statistics.median(abs(o.knobs["y"] - cheapest) for o in trials[10:]) < 4
+    gaps = [mean_y(', cost = "31 - y"', seed) - mean_y("", seed) for seed in range(3)]
+    assert statistics.mean(gaps) > 6
 
 
 @pytest.mark.parametrize(

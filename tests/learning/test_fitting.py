@@ -1,11 +1,12 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import pytest
 from scipy.optimize import approx_fprime
 
 from hpctune.learning.models.fitting import Fit, folds_of
-from hpctune.learning.models.gaussian_process import GaussianProcess
+from hpctune.learning.models.gaussian_process import CAUTIOUS, GaussianProcess
 from hpctune.learning.models.regressors import REGRESSORS
 from hpctune.learning.models.samples import Axes, Samples
 from hpctune.learning.models.scores import scores_of
@@ -92,9 +93,10 @@ def test_a_metric_that_is_never_negative_is_not_predicted_so():
     assert fit.mean(sample(500, seed=1)[0]).min() == 0
 
 
-def test_the_gradient_of_a_gaussian_process_is_right():
+@pytest.mark.parametrize("broad", [0, 8])
+def test_the_gradient_of_a_gaussian_process_is_right(broad):
     known, a, b, _ = sample(25)
-    process = GaussianProcess(AXES.encoding, guesses=1)
+    process = GaussianProcess(AXES.encoding, guesses=1, prior=replace(CAUTIOUS, broad=broad))
     data = np.column_stack([known.coordinates, np.sin(b)]), np.cos(a / 9)
     numeric = approx_fprime(
         process._logs, lambda logs: process._neg_log_posterior(logs, *data)[0], 1e-5

@@ -1,12 +1,16 @@
 """Gaussian process regression: a Matérn 5/2 kernel with a weight for each view of a knob.
 
+A broad, rational quadratic part may be added to it, which carries each knob's effect far from the
+data.
+
 scikit-learn's cannot share one weight among a category's columns or put priors on the weights,
 and takes far longer than a search has for a proposal.
 """
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeAlias
 
@@ -20,23 +24,30 @@ from hpctune.spec.search_space.columns import Indices, Numbers
 
 Points: TypeAlias = Coordinates | Numbers
 
-# Prior means, as logarithms: of a view's weight in a space of eight knobs, and of the
-# noise's variance for standardised values.
-_PRIOR_WEIGHT: dict[Kind, float] = {
-    "order": -1,
-    "category": -1,
-    "identity": -2.5,
-    "alignment": -1.5,
-    "product": -2,
-}
 _PRIOR_KNOBS = 8
-_PRIOR_NOISE = -5.0
+_PRIOR_NOISE = -5.0  # the logarithm of its variance
+_BROAD_SQUARE = 40.0  # the squared distance at which the broad part has halved
 _SIGNAL_STD, _NOISE_STD = 1.0, 2.0
 _BOUNDS = (-14.0, 8.0)
 _TRANSFER = 0.7
 _JITTER = 1e-6
 _CHUNK_ROWS = 512
 _LEAST_GROUP, _CLEAR_OFFSET = 2, 2.5  # points, and standard errors
+
+
+@dataclass(frozen=True)
+class Hyperprior:
+    """What a process assumes before it has data. `weights` and `signal` are logarithms."""
+
+    weights: Mapping[Kind, float]  # of each view, in a space of eight knobs
+    std: float = 1.5  # of the weights
+    signal: float = 0.0  # the variance of the Matérn part
+    broad: float = 0.0  # the variance of the broad part, as a multiple of that
+
+
+CAUTIOUS = Hyperprior(
+    {"order": -1, "category": -1, "identity": -2.5, "alignment": -1.5, "product": -2}
+)
 
 
 def on_one_thread() -> AbstractContextManager[Any]:
@@ -56,16 +67,17 @@ class GaussianProcess:
     Columns past the encoding's own are guesses at the value, which it may follow linearly too.
     """
 
-    def __init__(self, encoding: Encoding, guesses: int = 0, prior_std: float = 1.5) -> None:
+    def __init__(self, encoding: Encoding, guesses: int = 0, prior: Hyperprior = CAUTIOUS) -> None:
         shift = math.log(encoding.knob_count / _PRIOR_KNOBS)
-        weights = [_PRIOR_WEIGHT[view.kind] - shift for view in encoding.views]
-        weights += [_PRIOR_WEIGHT["identity"]] * guesses
+        weights = [prior.weights[view.kind] - shift for view in encoding.views]
+        weights += [prior.weights["identity"]] * guesses
         self._view_of_column = np.append(
             encoding.view_of_column, len(encoding.views) + np.arange(guesses)
         )
         self._own_columns = len(encoding.view_of_column)
-        self._prior_mean = np.array([*weights, 0.0, _PRIOR_NOISE])
-        self._prior_std = np.array([*[prior_std] * len(weights), _SIGNAL_STD, _NOISE_STD])
+        self._broad = prior.broad
+        self._prior_mean = np.array([*weights, prior.signal, _PRIOR_NOISE])
+        self._prior_std = np.array([*[prior.std] * len(weights), _SIGNAL_STD, _NOISE_STD])
         self._logs = self._prior_mean.copy()  # weights, signal variance and noise variance
 
     @property
@@ -124,7 +136,7 @@ class GaussianProcess:
         whiten = partial(blas.dtrmm, 1.0, self._whitening, lower=1, overwrite_b=1)
         shared = np.empty((len(points), len(self._points)), dtype=np.float32)
         mean, guesses = np.empty(len(points)), points[:, self._own_columns :].astype(float)
-        variance = math.exp(self._logs[-2]) + 1 + (guesses**2).sum(axis=1)
+        variance = math.exp(self._logs[-2]) * (1 + self._broad) + 1 + (guesses**2).sum(axis=1)
         for part, covariance in self._covariances(points):
             shared[part] = whitened = whiten(covariance.T).T
             mean[part] = whitened @ self._whitened
@@ -137,7 +149,9 @@ class GaussianProcess:
         covariance += 1  # in place, since this is where a proposal spends its time
         covariance *= distance
         covariance += 1
+        broad = self._broad_part(self._logs, distance)
         covariance *= np.exp(np.subtract(self._logs[-2], distance, out=distance), out=distance)
+        covariance += broad
         covariance += self._trend(first, second)
         return covariance
 
@@ -146,6 +160,11 @@ class GaussianProcess:
         for start in range(0, max(len(points), 1), _CHUNK_ROWS):
             part = slice(start, start + _CHUNK_ROWS)
             yield part, self.covariance(points[part], self._points)
+
+    def _broad_part(self, logs: Numbers, distance: Numbers) -> Numbers | float:
+        if not self._broad:
+            return 0.0
+        return self._broad * math.exp(logs[-2]) * _BROAD_SQUARE / (_BROAD_SQUARE + distance**2)
 
     def _trend(self, first: Points, second: Points) -> Numbers | float:
         own = self._own_columns
@@ -166,7 +185,9 @@ class GaussianProcess:
         distance = self._distance(logs, points, points)
         decay = np.exp(logs[-2] - distance)
         slope = (1 + distance) * decay
-        signal = slope + distance**2 * decay / 3
+        broad = self._broad_part(logs, distance)
+        signal = slope + distance**2 * decay / 3 + broad
+        slope += 6 * broad / (_BROAD_SQUARE + distance**2)  # -6 times the derivative by the square
         covariance = signal + self._trend(points, points)
         covariance.flat[:: len(values) + 1] += math.exp(logs[-1]) + _JITTER
         root, is_singular = lapack.dpotrf(covariance, lower=1)

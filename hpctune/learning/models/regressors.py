@@ -1,6 +1,7 @@
 """The models that compete for a metric: Agora's six, and three stronger ones."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ from sklearn.neighbors import KNeighborsRegressor
 from sklearn.svm import SVR
 from sklearn.tree import DecisionTreeRegressor
 
-from hpctune.learning.models.gaussian_process import GaussianProcess
+from hpctune.learning.models.gaussian_process import CAUTIOUS, GaussianProcess
 from hpctune.learning.models.samples import Samples
 from hpctune.learning.models.scale import Scale
 from hpctune.spec.search_space.columns import Numbers
@@ -57,7 +58,8 @@ def _tree(samples: Samples, values: Numbers) -> Predictor:
 
 
 def _gaussian_process(samples: Samples, values: Numbers) -> Predictor:
-    process, points = GaussianProcess(samples.axes.encoding, prior_std=2.0), samples.coordinates
+    process = GaussianProcess(samples.axes.encoding, prior=replace(CAUTIOUS, std=2.0))
+    points = samples.coordinates
     process.fit_hyperparameters(points[:_MAX_ADAPTED_ROWS], values[:_MAX_ADAPTED_ROWS], steps=30)
     process.condition(points[:_MAX_KERNEL_ROWS], values[:_MAX_KERNEL_ROWS])
     return lambda wanted: process.mean(wanted.coordinates)

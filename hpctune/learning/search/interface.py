@@ -9,7 +9,7 @@ import numpy as np
 from hpctune.learning.designs.space_filling import Row, spread_over
 from hpctune.spec.search_space.space import Space
 
-FIRST_TRIALS = 10  # spread over the space, unless there is a prior
+FIRST_TRIALS = 4  # spread over the space, unless there is a prior
 
 
 class Search(Protocol):

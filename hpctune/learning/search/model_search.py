@@ -20,8 +20,8 @@ from hpctune.spec.search_space.columns import Indices, keys_of
 CANDIDATES = 3000
 MAX_PRIORS = 3
 # Proposals alternate between these least gains. With none, the search would refine a plateau.
-GAINS = (0.01, 0.05)
-_MIN_RESULTS = 5
+GAINS = (0.02, 0.08)
+_EARLY_TRIALS = 10  # among which a prior's leader is tried unseen
 _MAX_MODELLED = 250
 _CARRIED_OVER = 300
 _MAX_ACQUISITIONS = 4  # each takes megabytes, and a campaign may have hundreds of studies
@@ -94,8 +94,7 @@ class ModelSearch:
         priors = [prior for prior in self._priors if prior.is_ready][:MAX_PRIORS]
         if row := self._leader_of(priors):
             return row
-        is_informed = len(self._taken) >= FIRST_TRIALS and len(self._results) >= _MIN_RESULTS
-        if not (is_informed or (priors and self._results)):
+        if len(self._results) < (1 if priors else FIRST_TRIALS):
             return None
         # In a long or wide campaign one more result changes little, and workers must not wait.
         known = self._results.count
@@ -120,7 +119,7 @@ class ModelSearch:
 
     def _leader_of(self, priors: Sequence[TransferPrior]) -> Row | None:
         """A prior's best row, which is tried first."""
-        for prior in priors if len(self._taken) < FIRST_TRIALS else ():
+        for prior in priors if len(self._taken) < _EARLY_TRIALS else ():
             leaders = prior.leaders(_CARRIED_OVER)
             for row in map(tuple, leaders[self._space.are_valid(leaders)][:1].tolist()):
                 if row not in self._taken:

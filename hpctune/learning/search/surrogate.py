@@ -6,18 +6,30 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from hpctune.learning.models.encoding import Coordinates, Encoding
-from hpctune.learning.models.gaussian_process import GaussianProcess, Posterior
+from hpctune.learning.models.gaussian_process import (
+    CAUTIOUS,
+    GaussianProcess,
+    Hyperprior,
+    Posterior,
+)
 from hpctune.learning.models.scale import Scale, bounded
 from hpctune.learning.search.goal_evaluator import GoalEvaluator
 from hpctune.learning.search.results import RankedResults
 from hpctune.learning.search.transfer_prior import TransferPrior
 from hpctune.spec.search_space.columns import Indices, Numbers
 
-_STEPS = 8
+_STEPS, _MAX_FIRST_STEPS = 8, 30
 _DRAWS = 64
 _MAX_LEVELS = 8
 _MIN_CHANCE = 0.25  # below this, a large predicted gain must not outweigh the risk
 _PRIOR_WEIGHT = 0.4  # of the priors' scores in the mean
+# For the scores of a cold start. Ranks among a few results understate how far the rest of the
+# space reaches beyond them, so the variance is far above theirs, and trends are followed.
+_WIDE = Hyperprior(
+    {"order": -0.5, "category": -1.3, "identity": -3, "alignment": -2.5, "product": -0.5},
+    signal=2.5,
+    broad=8,
+)
 
 
 class Surrogate:
@@ -105,12 +117,17 @@ class Surrogate:
     def _fitted(
         self, key: object, known: Coordinates, values: Numbers, priors: Sequence[TransferPrior] = ()
     ) -> GaussianProcess:
+        steps = _STEPS
         if key not in self._processes:
-            self._processes[key] = GaussianProcess(self._encoding, len(priors))
+            hyperprior = CAUTIOUS
+            if key == ():  # the scores, with no prior
+                # A resumed search has far to go from the wide prior to its results.
+                hyperprior, steps = _WIDE, min(max(_STEPS, 2 * len(values)), _MAX_FIRST_STEPS)
+            self._processes[key] = GaussianProcess(self._encoding, len(priors), hyperprior)
             if priors:
                 priors[0].initialise(self._processes[key])
         process = self._processes[key]
-        process.fit_hyperparameters(known, values, _STEPS)
+        process.fit_hyperparameters(known, values, steps)
         process.condition(known, values)
         return process
 
