@@ -11,6 +11,8 @@ from pathlib import Path
 
 MAX_BYTES = 2**16
 PATIENCE = 30  # seconds
+# Open MPI would start a daemon and open the network, even for a single process.
+_ALONE = {"OMPI_MCA_ess_singleton_isolated": "1", "OMPI_MCA_pml": "ob1", "OMPI_MCA_btl": "self"}
 
 
 class Probe(threading.Thread):
@@ -33,7 +35,7 @@ class Probe(threading.Thread):
             process = subprocess.Popen(
                 self._words,
                 cwd=self._folder,
-                env={**self._env, "TMPDIR": scratch},
+                env={**self._env, **_ALONE, "TMPDIR": scratch},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
