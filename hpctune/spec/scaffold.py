@@ -65,7 +65,7 @@ budget = 50                     # configurations for each input
 _NO_SIZES = '# tasks = "{p} * {q}"           # for an MPI program: command = "{launch} ./solver"'
 
 
-def scaffold(words: Sequence[str]) -> str:
+def scaffold(words: Sequence[str], name: str = "") -> str:
     """Each placeholder becomes a knob. With none, the knob is the number of OpenMP threads."""
     names = sorted(Words(words).names - {"trial_dir", "launch"})
     knobs = [f"{name} = [1, 2, 4]   # replace with the values to try" for name in names]
@@ -74,7 +74,7 @@ def scaffold(words: Sequence[str]) -> str:
         sizes.setdefault("cpus", "{threads}")
     return _TEMPLATE.format(
         sizes="\n".join(f"{key} = {toml_value(v)}" for key, v in sizes.items()) or _NO_SIZES,
-        name=toml_value(name_for_command(words)),
+        name=toml_value(campaign_name(name) if name else name_for_command(words)),
         command=command_lines(words),
         baseline=", ".join(f"{name} = 1" for name in names or ["threads"]),
         knobs="\n".join(knobs or ["threads = { min = 1, max = 8, factor = 2 }"]),

@@ -61,6 +61,11 @@ def test_init_writes_a_campaign_that_runs(project, words, knobs, sample):
     assert "already exists" in project("init", "--", "true", status=2).stderr
 
 
+def test_init_names_the_campaign_after_its_file(project):
+    project("init", "-o", "w.toml", "--", "echo", "{x}")
+    assert 'name = "w"' in project.lines("w.toml")
+
+
 def test_submit_without_slurm(project):
     project.write('command = "/bin/true"\n[knobs]\nx = [1]')
     result = project("campaign", "submit", "app.toml", status=1, env={"PATH": "/nowhere"})

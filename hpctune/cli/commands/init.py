@@ -58,7 +58,8 @@ def command(
     elif words:
         from hpctune.spec.scaffold import scaffold, write_new  # which would slow completion
 
-        write_new(path := output or Path("campaign.toml"), scaffold(words))
+        path = output or Path("campaign.toml")
+        write_new(path, scaffold(words, output.stem if output else ""))
         click.echo(path)
         _warn_of_scripts(path)
     else:
