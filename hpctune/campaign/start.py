@@ -158,6 +158,7 @@ def coordinate(
                 watcher,
                 is_signalled=lambda: limit.must_stop(signals),
                 check_sources=_source_check(campaign, store, revision),
+                untracked_digests=revision.untracked_digests,
                 clock=clock,
                 placement=_placement(campaign, executor),
                 job_nodes=allocated_nodes(),

@@ -45,13 +45,20 @@ def warn_of_changes(
         )
     # A file that a command names may be its output. Only one changed between runs is an input.
     if isinstance(last := history.campaign_records[-1], Stop) and last.reason == "finished":
-        for path in sorted(revision.untracked):
-            if path.stat().st_mtime > last.time:
-                _log.warning(
-                    "%s changed since the last run, and the earlier observations still count. If "
-                    "it affects the results, name it in `sources`",
-                    path.name,
-                )
+        _warn_of_edits(revision, last)
+
+
+def _warn_of_edits(revision: Revision, last: Stop) -> None:
+    newer = [name for name, path in revision.untracked.items() if path.stat().st_mtime > last.time]
+    digests = revision.untracked_digests() if newer else {}
+    for name in sorted(newer):
+        if name not in last.files or digests.get(name) != last.files[name]:
+            _log.warning(
+                "%s %s since the last run, and the earlier observations still count. If it "
+                "affects the results, name it in `sources`",
+                name,
+                "changed" if name in last.files else "was changed or touched",
+            )
 
 
 def forgive_failures(store: Store) -> None:

@@ -3,10 +3,12 @@
 import hashlib
 import os
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import msgspec
 
+from hpctune.errors import BadInput
 from hpctune.execution.source_watch import SourceWatch, file_digest
 from hpctune.execution.trial_dir import files_under, matching_paths
 from hpctune.exploration.sources import named_files, source_files
@@ -14,6 +16,8 @@ from hpctune.knowledge.programs import Program, changed_names
 from hpctune.knowledge.records import Plan
 from hpctune.spec.campaign import Campaign
 from hpctune.spec.decoding import at_key
+
+_MOST_UNTRACKED_BYTES = 64 * 2**20
 
 
 class Revision:
@@ -64,7 +68,10 @@ class Revision:
             else str(path): path
             for path in (*source_files(recipe, file.sources), *further_sources)
         }
-        self.untracked = named_files(recipe) - set(self.files.values())
+        self.untracked = {
+            os.path.relpath(path, recipe.folder): path
+            for path in named_files(recipe) - set(self.files.values())
+        }
         self.watch = SourceWatch(self.files)
         self.digests |= {f"file {name}": each for name, each in self.watch.digests.items()}
         self.digests |= further_digests
@@ -75,6 +82,15 @@ class Revision:
     def check(self) -> None:
         self.watch.check()
         self.program_watch.check()
+
+    def untracked_digests(self) -> dict[str, str]:
+        """Of those that are small enough to read after each run."""
+        digests = {}
+        for name, path in self.untracked.items():
+            with suppress(OSError, BadInput):
+                if path.stat().st_size <= _MOST_UNTRACKED_BYTES:
+                    digests[name] = file_digest(path)
+        return digests
 
     def changes_since(self, plan: Plan) -> list[str]:
         parts = {part for part, _ in set(self.digests.items()) ^ set(plan.digests.items())}

@@ -227,6 +227,7 @@ class Stop(_Record, tag="stop", kw_only=True):
     allowance: float | None = None  # the run's seconds, if they were the limit that it reached
     dropped: tuple[Dropped, ...] = ()
     ended_early: tuple[EndedEarly, ...] = ()
+    files: dict[str, str] = {}  # digests of those that the commands name, other than sources
 
 
 class Retraction(_Record, tag="retraction", kw_only=True):

@@ -151,6 +151,8 @@ def test_after_more_exploration_the_gain_compares_fresh_runs_only(project):
         [goal]
         minimize = "cost"
     """)
+    (project.folder / "speed").touch()
+    assert "speed" not in project("campaign", "check", "app.toml").stderr
     project.write("50", "speed")
     project.edit("1]", "1, 5]")
     assert "speed changed since the last run" in project.explore().stderr

@@ -57,6 +57,7 @@ class LoopHooks:
     watcher: Watcher
     is_signalled: Callable[[], bool] = lambda: False
     check_sources: Callable[[], None] = lambda: None
+    untracked_digests: Callable[[], dict[str, str]] = dict
     clock: Callable[[], float] = time.monotonic
     placement: Placement | None = None
     job_nodes: int = 1  # those without a worker cost too
@@ -193,6 +194,7 @@ class Loop:
         is_cut_short = reason == "max_node_hours" and self._budget.is_bound_by_allowance
         self._recorder.close(
             reason,
+            files=self._hooks.untracked_digests() if reason == "finished" else {},
             allowance=self._allowance.seconds if is_cut_short else None,
             dropped=tuple(self._strategy.dropped()),
             ended_early=tuple(filter(None, map(self._ended_early, self._planners))),

@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -25,6 +26,7 @@ _INCIDENTAL = (
     *("--export", "--x", "--genv", "--env"),
 )
 _LDD_SECONDS = 2
+_HEADER_BYTES = 2**16
 
 
 def default_kb(name: str) -> Path:
@@ -66,7 +68,10 @@ def _sorted(content: object) -> object:
 
 
 def _loaded(command: UserCommand) -> Iterator[tuple[str, int, int]]:
-    """The image or the libraries, where most of a program may be. They are too large to read."""
+    """The image or the libraries, where most of a program may be.
+
+    They are too large to read whole, but a build's or an image's own id stands near the start.
+    """
     paths = list(command.job.container[-1:])
     if executable := command.job.executable:
         with suppress(OSError, subprocess.TimeoutExpired):
@@ -80,6 +85,5 @@ def _loaded(command: UserCommand) -> Iterator[tuple[str, int, int]]:
             )
             paths += re.findall(r"=> (/.*) \(0x", listed.stdout)
     for path in map(Path, paths):
-        with suppress(OSError):
-            status = path.stat()
-            yield path.name, status.st_size, int(status.st_mtime)
+        with suppress(OSError), path.open("rb") as file:
+            yield path.name, path.stat().st_size, zlib.crc32(file.read(_HEADER_BYTES))
