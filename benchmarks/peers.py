@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import optuna
@@ -16,6 +16,11 @@ from spaces import Measured
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
+_SAMPLERS = {
+    "gp": optuna.samplers.GPSampler,
+    "tpe": optuna.samplers.TPESampler,
+    "nsga2": optuna.samplers.NSGAIISampler,
+}
 
 
 class OptunaSearch:
@@ -25,9 +30,13 @@ class OptunaSearch:
     the nearest unused row, whose result Optuna gets for its suggestion.
     """
 
-    def __init__(self, sampler: str, measured: Measured, seed: int) -> None:
-        kind = {"gp": optuna.samplers.GPSampler, "tpe": optuna.samplers.TPESampler}[sampler]
-        self._study = optuna.create_study(sampler=kind(seed=seed))
+    def __init__(
+        self, sampler: str, measured: Measured, seed: int, goals: Sequence[str] = ("time",)
+    ) -> None:
+        self._goals, directions = goals, ["minimize"] * len(goals)
+        self._study = optuna.create_study(
+            sampler=_SAMPLERS[sampler](seed=seed), directions=directions
+        )
         self._rows, self._used = measured.rows, np.zeros(len(measured.rows), dtype=bool)
         self._is_text = np.array([is_textual(values) for values in measured.knobs.values()])
         self._spans = np.array([max(len(values) - 1, 1) for values in measured.knobs.values()])
@@ -38,7 +47,7 @@ class OptunaSearch:
             for name, values in measured.knobs.items()
         }
         self._running: dict[Row, optuna.Trial] = {}
-        self._worst = -math.inf
+        self._worst = np.full(len(goals), -math.inf)
 
     def propose(self) -> Row:
         trial = self._study.ask(self._knobs)
@@ -52,10 +61,10 @@ class OptunaSearch:
     def observe(self, row: Row, metrics: Mapping[str, float] | None, node: str = "") -> None:
         """A failure counts as the worst result so far, or Optuna would learn nothing from it."""
         trial = self._running.pop(row, None) or self._ask_for(row)
-        value = math.log(metrics["time"]) if metrics else self._worst
-        self._worst = max(self._worst, value)
-        if math.isfinite(value):
-            self._study.tell(trial, value)
+        values = [math.log(metrics[name]) for name in self._goals] if metrics else self._worst
+        self._worst = np.maximum(self._worst, values)
+        if np.isfinite(values).all():
+            self._study.tell(trial, list(values))
         else:
             self._study.tell(trial, state=TrialState.FAIL)
 

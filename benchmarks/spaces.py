@@ -6,7 +6,7 @@ failure, and a `feature:` column tells machines apart.
 
 import csv
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -29,6 +29,7 @@ class Measured:
     knobs: dict[str, tuple[Value, ...]]
     rows: Indices
     values: Numbers  # NaN for a failure
+    metrics: dict[str, Numbers] = field(default_factory=dict)  # all, of which `values` is the first
 
     @cached_property
     def space(self) -> Space:
@@ -66,12 +67,19 @@ def read_table(path: Path) -> list[Measured]:
         knobs[name] = tuple(map(from_text, texts))
         positions = {text: position for position, text in enumerate(texts)}
         columns.append([positions[line[at]] for line in lines])
-    rows, values = np.column_stack(columns), np.array([float(c[width] or "nan") for c in lines])
+    metrics = {
+        name.removeprefix("metric:"): np.array([float(line[at] or "nan") for line in lines])
+        for at, name in enumerate(header)
+        if name.startswith("metric:")
+    }
+    rows, values = np.column_stack(columns), next(iter(metrics.values()))
     machines = np.array([" ".join(line[at] for at in features) for line in lines])
     names = sorted(dict.fromkeys(machines.tolist()), key=lambda name: name != _USUAL.get(path.stem))
     return [
-        Measured(path.stem, name, knobs, rows[machines == name], values[machines == name])
-        for name in names
+        Measured(
+            path.stem, name, knobs, rows[own], values[own], {n: c[own] for n, c in metrics.items()}
+        )
+        for name, own in ((name, machines == name) for name in names)
     ]
 
 
