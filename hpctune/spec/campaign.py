@@ -165,6 +165,8 @@ def campaign_of(
         name, path, file, recipe, definition, baseline, inputs, spaces, tuple(own_metrics)
     )
     small = _small_inputs(file, inputs)
+    if progress and small:
+        progress.check(small, domains)
     return replace(campaign, small_inputs=small, small_spaces=_small_spaces(definition, small))
 
 

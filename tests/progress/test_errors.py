@@ -28,6 +28,7 @@ HEAD = 'command = "true"\nknobs.k = [1, 2]\ninputs = [{ n = 10, s = "a" }, { n =
         (f"{STEP}\ntotal = inf", "progress.total"),
         (f"{STEP}\ntotal = true", "progress.total"),
         (f"{STEP}\ntotal = '2 * n'", "is 0 for n=0"),
+        (f"{STEP}\ntotal = 'n + 1'\n[[small_inputs]]\nn = -1", "is 0 for n=-1"),
         (f"{STEP}\ntotal = 'm'", "unknown input field 'm'"),
         (f"{STEP}\ntotal = '2 * s'", "'s' is text"),
         (f"{STEP}\ntotal = 'k'", "'k' is a knob"),
