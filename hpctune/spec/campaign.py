@@ -117,7 +117,10 @@ def campaign_of(
     inputs = _inputs(file)
     if progress := recipe.progress:
         taken = {*domains, *inputs[0], *recipe.metrics}
-        free = tuple(name for name in PROGRESS_METRICS if name not in taken)
+        # Sizes measure node-hours anyway, and a launcher's own nodes are not known.
+        is_on_one_node = not (recipe.sizing or recipe.launches or recipe.invocations.launchers)
+        names = [*PROGRESS_METRICS, *[NODE_HOURS] * (is_on_one_node and progress.total is not None)]
+        free = tuple(name for name in names if name not in taken)
         recipe = replace(recipe, progress_metrics=free)
     built_in = _built_in_metrics(file, recipe)
     _check_distinct_names(domains, inputs[0], recipe.metrics, built_in)

@@ -55,6 +55,7 @@ def pruned(ran):
     [
         ("", 6, {1}),
         ("maximize = 'rate'", 6, {1}),
+        ("minimize = 'node_hours'", 6, {1}),
         ("minimize = 'startup + 1e6 / rate'", 6, {1}),
         ("minimize = 'time * speed ** 2'", 1, {3}),
         ("minimize = 'time * max_rss'", 6, set()),
@@ -62,7 +63,7 @@ def pruned(ran):
     ],
 )
 def test_a_goal_that_progress_decides_ends_trials_early(project, goal, winner, losers):
-    ran = campaign(project, goal=goal)
+    ran = campaign(project, goal=goal, total="total = 20_000")
     assert hpctune.KnowledgeBase(project.kb).best().knobs == {"speed": winner}
     assert pruned(ran) >= losers and bool(pruned(ran)) == bool(losers)
 
@@ -151,7 +152,9 @@ def test_an_import_says_that_it_drops_the_mark(project, tmp_path, caplog, form):
     assert load_history(tmp_path / "other.h5").plan.summary.knobs == ("speed",)
 
 
-@pytest.mark.parametrize(("slowdown", "factors"), [(1, None), (2, {"rate": 0.5, "time": 2})])
+@pytest.mark.parametrize(
+    ("slowdown", "factors"), [(1, None), (2, {"rate": 0.5, "time": 2, "node_hours": 2})]
+)
 def test_whole_runs_are_compared_with_short_trials_only_by_their_rate(project, slowdown, factors):
     """Their time holds pauses that no trial saw, and they run for far longer."""
     history = campaign(project).history

@@ -35,6 +35,7 @@ def with_progress(outcome: Outcome, ended: Ended, watcher: ProgressWatcher) -> O
         reason = "too slow to win" if watcher.verdict == "behind" else "ended before it had a rate"
         return replace(outcome, status="pruned", reason=reason)
     own = {"rate": reading.rate, "startup": reading.startup, "elapsed": elapsed}
+    own[NODE_HOURS] = elapsed / 3600
     metrics = outcome.metrics | {name: own[name] for name in watcher.recipe.progress_metrics}
     if reading.time:
         metrics["time"] = reading.time
