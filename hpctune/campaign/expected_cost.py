@@ -2,10 +2,11 @@
 
 from dataclasses import dataclass
 
-from hpctune.exploration.confirmation import TYPICAL_RUNS
+from hpctune.exploration.confirmation import TYPICAL_RUNS, current_series
 from hpctune.exploration.cost.wording import roughly
 from hpctune.exploration.planner import is_tried
 from hpctune.knowledge.history import History
+from hpctune.knowledge.points import Histories
 from hpctune.knowledge.records import IMPORTED, Plan
 from hpctune.spec.campaign import Campaign
 from hpctune.spec.values import key_of
@@ -26,9 +27,12 @@ def expected_cost(campaign: Campaign, history: History, revision: str) -> Expect
     is_resumed = any(o.revision == revision for o in trials)
     basis = revision if is_resumed else trials[-1].revision
     plan = [r for r in history.records if isinstance(r, Plan) and r.summary.revision == basis][-1]
-    count, spent = sum(o.revision == basis for o in trials), history.node_seconds(plan) / 3600
+    trials = [o for o in trials if o.revision == basis]
+    count, spent = len(trials), history.node_seconds(plan) / 3600
+    # With [progress], a study's first trial runs for longer than the others will.
+    usual = 1 - sum(o.surplus for o in trials) / (sum(o.elapsed for o in trials) or 1)
     left = _trials_left(campaign, history, plan if is_resumed else None)
-    total = spent * is_resumed + spent / count * left
+    total = spent * is_resumed + spent * usual / count * left
     if limit:
         total = min(total, max(limit, spent * is_resumed))
     if not left:
@@ -48,12 +52,18 @@ def _trials_left(campaign: Campaign, history: History, plan: Plan | None = None)
     stop = history.stop() if plan and plan is history.plan else None
     ended = [e.input for e in stop.ended_early] if stop and campaign.file.search.stop_early else []
     for fields, space in zip(campaign.inputs, campaign.spaces, strict=True):
-        own = (study for (_, key), study in studies.items() if key == key_of(fields))
+        own = [study for (_, key), study in studies.items() if key == key_of(fields)]
         tried = max((sum(map(is_tried, study.values())) for study in own), default=0)
         fresh = 0 if fields in ended else max(campaign.planned(space) - tried, 0)
         is_confirmed = repeats == 1 or (not fresh and stop and stop.reason == "finished")
-        left += fresh * (repeats or 1) + (0 if is_confirmed else TYPICAL_RUNS)
+        begun = 0 if fresh else max(map(_confirming_trials, own), default=0)
+        left += fresh * (repeats or 1) + (0 if is_confirmed else max(TYPICAL_RUNS - begun, 1))
     return left
+
+
+def _confirming_trials(study: Histories) -> int:
+    series = current_series(study)
+    return sum(o.phase == "confirm" and o.series == series for h in study.values() for o in h)
 
 
 def _unmeasured(campaign: Campaign) -> str:

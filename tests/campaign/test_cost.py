@@ -10,6 +10,7 @@ from hpctune.campaign.progress_display import Lines
 from hpctune.campaign.status import status_of
 from hpctune.cli.output.status import print_status
 from hpctune.errors import BadInput
+from hpctune.exploration.confirmation import TYPICAL_RUNS
 from hpctune.exploration.cost.wording import roughly
 from hpctune.knowledge.history import History
 from hpctune.spec.campaign import load_campaign
@@ -100,6 +101,17 @@ def test_check_goes_by_the_trials_so_far(project):
     changed = expected_cost(campaign, history, "another")
     assert changed.node_hours == pytest.approx(4)
     assert "of an earlier command or build" in changed.text
+
+
+def test_check_does_not_count_confirming_trials_twice(project):
+    text = SWEEP.replace("40", "5").replace(", repeats = 1", "")
+    limited = text.replace("budget", "max_node_hours = 0.95, budget")
+    history = explore(project, limited, lambda x: {"time": 360.0 + x}).history
+    assert any(o.phase == "confirm" for o in history.trials())
+    campaign = load_campaign(project.write(f'command = "true"\n{text}'))
+
+    expected = expected_cost(campaign, history, history.plan.summary.revision)
+    assert expected.node_hours == pytest.approx(0.1 * (5 + TYPICAL_RUNS), rel=0.1)
 
 
 @pytest.mark.parametrize(

@@ -10,11 +10,13 @@ from click.testing import CliRunner
 from msgspec import structs
 
 import hpctune
+from hpctune.campaign.expected_cost import expected_cost
 from hpctune.cli import hpctune as main
 from hpctune.knowledge.history import load_history
 from hpctune.knowledge.points import summarise
 from hpctune.knowledge.storage.records_file import read_records
 from hpctune.production.drift import find_drift
+from hpctune.spec.campaign import load_campaign
 from hpctune.spec.schema import LearnTable
 
 from formula import explore
@@ -114,6 +116,17 @@ def test_limits_count_what_trials_really_take(project):
     assert resumed.history.node_seconds() == pytest.approx(
         sum(o.elapsed for o in resumed.history.trials())
     )
+
+
+def test_the_expected_cost_allows_for_the_long_first_trial(project):
+    def function(speed):
+        return TRENDING["slows"]
+
+    begun = campaign(project, function, more="[search]\nbudget = 1\nrepeats = 1").history
+    whole = campaign(project, function, more="[search]\nrepeats = 1").history
+    (path,) = project.folder.glob("*.toml")
+    expected = expected_cost(load_campaign(path), begun, begun.plan.summary.revision)
+    assert expected.node_hours == pytest.approx(whole.node_seconds() / 3600, rel=0.15)
 
 
 def test_projections_are_marked_wherever_they_are_shown(project, tmp_path):
