@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable
 from operator import attrgetter
 
 import numpy as np
+from msgspec.structs import replace
 
 from hpctune.exploration.pruning import may_lead, size_of
 from hpctune.knowledge.points import Histories, Points, has_worked, summarise
@@ -54,11 +55,12 @@ class Paces:
         """What has worked before is not pruned, and nor is the baseline."""
         if not (pace := self.shared()):
             return None
-        is_safe = knobs == self._summary.baseline or has_worked(
-            self._histories.get(key_of(knobs), ())
-        )
+        history = self._histories.get(key_of(knobs), ())
+        is_safe = knobs == self._summary.baseline or has_worked(history)
         rate = self._needed(knobs, host) if is_exploring and not is_safe else 0.0
-        return Pace(stretch=pace.stretch, rate=rate, startup=pace.startup)
+        own = (o.stretch for o in history if o.status == "ok" and o.stretch)
+        seconds = max(stretch.seconds for stretch in (pace.stretch, *own))
+        return replace(pace, stretch=replace(pace.stretch, seconds=seconds), rate=rate)
 
     def to_reopen(self) -> list[Configuration]:
         """What was pruned and could win after all, under another goal or leader. Each only once."""

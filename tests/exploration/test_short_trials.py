@@ -196,3 +196,18 @@ def test_a_short_job_runs_whole_and_is_not_marked(project):
         project, lambda speed: replace(Program(step=0.02 / speed), total=200), total="total = 200"
     )
     assert "projected" not in said("best", project.kb)
+
+
+@pytest.mark.parametrize(("pause", "winner"), [(3.0, 4), (0.2, 6)])
+def test_pauses_that_only_the_fastest_configuration_has_count_in_all_its_trials(
+    project, pause, winner
+):
+    """They come after the stretch, which the baseline has chosen."""
+
+    def function(speed):
+        return Program(step=0.03 / speed, pauses=((250, pause),) * (speed == 6))
+
+    campaign(project, function)
+    best = hpctune.KnowledgeBase(project.kb).best()
+    assert best.knobs == {"speed": winner}
+    assert best.metrics["time"] == pytest.approx(function(winner).true_time, rel=0.02)

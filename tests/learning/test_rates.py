@@ -23,7 +23,9 @@ def test_a_steady_program_is_projected_within_5_percent(name):
         assert trial.verdict == "settled"
         assert trial.reading.time == pytest.approx(true, rel=0.05)
         assert trial.covers(true)
-    assert other.elapsed < first.elapsed < program.startup + 20
+    repeat = run(program.faster(1.5), first.pace(), seed=1)
+    assert repeat.elapsed < first.elapsed < program.startup + 20
+    assert other.elapsed <= first.elapsed
 
 
 @pytest.mark.parametrize("name", NOISY)
@@ -84,6 +86,14 @@ def test_a_configuration_may_take_longer_to_warm_up():
     first, warming = run(Program()), Program(step=0.006, warm_seconds=1.2)
     trial = run(warming, first.pace())
     assert trial.reading.rate == pytest.approx(1 / 0.006, rel=0.02)
+
+
+@pytest.mark.parametrize("seconds", [0.5, 1.2, 2])
+def test_a_warm_up_that_the_leader_does_not_have_is_not_pruned(seconds):
+    first, warming = run(Program()), Program(step=0.008, warm_seconds=seconds)
+    trial = run(warming, first.pace(first.reading.rate))
+    assert trial.verdict == "settled"
+    assert trial.reading.time == pytest.approx(warming.true_time, rel=0.02)
 
 
 def test_a_faster_configuration_is_not_judged_on_later_steps():

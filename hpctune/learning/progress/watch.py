@@ -20,6 +20,8 @@ CLEARLY_BEHIND = 1.15
 _FIRST_SECONDS, _FIRST_INTERVALS = 5.0, 3  # the least that a study's first trial is watched
 _PATIENCE, _PATIENT_INTERVALS = 5, 7  # longest stretches, until a rate counts as unsettled
 _LONGEST_STRETCH, _STRETCHES_ALLOWED = 4.0, 40  # seconds, unless that many would not fit
+_LEADER_STRETCHES = 2.5  # about as much work as a first trial has done at least
+_GRACE_SHARE, _LONGEST_GRACE = 0.002, 2.5  # of the whole job; seconds
 _EARLY_SLACK = 0.15  # real codes creep, as a melting lattice does, which takes a while to show
 _CHECK_SECONDS = 0.1
 _MACHINE = 0.03  # no few seconds tell a machine's speed over hours any better
@@ -100,6 +102,9 @@ class RateWatch:
         needed = max(curve.seconds_at(stretch.end), float(curve.seconds[0]) + stretch.seconds)
         surplus = 0.0 if self._pace else max(float(curve.seconds[-1]) - needed, 0.0)
         stretch = replace(stretch, surplus=surplus)
+        if pauses.first > stretch.end:  # so that this configuration's repeats see them too
+            until = curve.seconds_at(pauses.first) - float(curve.seconds[0])
+            stretch = replace(stretch, seconds=max(stretch.seconds, until))
         return Reading(
             rate=1 / cost,
             startup=startup,
@@ -152,12 +157,26 @@ class RateWatch:
         pauses = find_pauses(curve, stretch.start)
         if not stretch.is_whole:
             start = self._own_stretch(pauses.rest, stretch)[0]
-            has_run = done >= start + (stretch.end - stretch.start) * (1 - 1e-9)
+            amount = stretch.end - stretch.start
+            is_early = stretch.is_settled and curve.duration < _FIRST_SECONDS
+            if is_early and self._takes_lead(pauses, start, amount):
+                amount *= _LEADER_STRETCHES  # its speed may be paid for by pauses of its own
+            has_run = done >= start + amount * (1 - 1e-9)
             is_known = has_run and curve.duration >= stretch.seconds and not pauses.is_undecided
             if is_known or self._is_overdue(pauses, 1 if done >= stretch.end else 3):
                 return "settled" if stretch.is_settled else "unsettled"
         is_slow = curve.between(stretch.start).cost * self._needed > CLEARLY_BEHIND
         return "behind" if is_slow and self._is_behind(pauses, stretch) else "go on"
+
+    @property
+    def _is_hurried(self) -> bool:
+        return self._longest < _LONGEST_STRETCH
+
+    def _takes_lead(self, pauses: Pauses, start: float, amount: float) -> bool:
+        if not self._needed or self._is_hurried or start >= pauses.rest.work[-1]:
+            return False
+        cost = float(pauses.rest.costs(start, amount)) + pauses.cost
+        return cost * self._needed < 1 - _MACHINE
 
     def _own_stretch(self, rest: Curve, stretch: Stretch) -> tuple[float, float]:
         """The study's, unless this configuration takes longer to warm up."""
@@ -167,9 +186,8 @@ class RateWatch:
         if start >= own.work[-1]:  # it has not got that far
             start = float(rest.tail(0.5).work[0])
         elif self._pace and stretch.is_settled and not stretch.is_whole and own.intervals > 2:
-            latest = own.tail(0.4).blocks()
-            noise = 0.02 + 2 * latest.deviation if latest.count > 3 else 0.1
-            if own.costs(start, amount) * stretch.job_ratio[0] > (1 + noise) * latest.cost:
+            cost = float(own.costs(start, amount)) * stretch.job_ratio[0]
+            if _has_sped_up(own, cost):
                 start = max(start, _speeds_up_at(own))
         return start, min(start + amount, float(own.work[-1]))
 
@@ -179,6 +197,8 @@ class RateWatch:
         seconds = float(own.seconds[-1]) - rest.seconds_at(stretch.start)
         latest = (rest.between(stretch.start) if seconds else rest).tail(0.3).cost
         if latest + pauses.cost < allowed or rest.duration < stretch.seconds:
+            return False
+        if pauses.duration < self._grace():
             return False
         if not seconds:  # it is still short of the stretch
             return rest.duration > 1 + 1.5 * max(stretch.seconds, stretch.start * allowed)
@@ -192,12 +212,26 @@ class RateWatch:
         least = blocks.cost * (1 - _t_90(blocks.count) * blocks.error)
         return least + pauses.cost - 2 * pauses.error > allowed
 
+    def _grace(self) -> float:
+        """Seconds for a warm-up that the leader does not have. A long job can afford more."""
+        if self._is_hurried:
+            return 0.0
+        return min(_GRACE_SHARE * (self._total or math.inf) / self._needed, _LONGEST_GRACE)
+
     def _has_stalled(self, now: float, stretch: Stretch) -> bool:
         seconds = self._arrivals.seconds
         if not (self._needed and seconds):
             return False
         leaders = stretch.seconds + stretch.end / self._needed
         return now - seconds[-1] > 5 + 3 * max(leaders, np.diff(seconds).max(initial=0))
+
+
+def _has_sped_up(curve: Curve, cost: float) -> bool:
+    """Whether its end costs less than this. A short end must be far cheaper."""
+    latest, last = curve.tail(0.4).blocks(), curve.tail(0.1).blocks()
+    noise = 0.02 + 2 * latest.deviation if latest.count > 3 else 0.1
+    is_far_cheaper = last.count > 3 and cost > (1.3 + 4 * last.deviation) * last.cost
+    return cost > (1 + noise) * latest.cost or is_far_cheaper
 
 
 def _speeds_up_at(curve: Curve) -> float:
