@@ -14,10 +14,11 @@ from hpctune.errors import BadInput
 from hpctune.interop.measurements.export import observation_row, point_rows, with_std_apart
 from hpctune.knowledge.history import load_history
 from hpctune.knowledge.selection.nearest_input import InputNeeded
-from hpctune.knowledge.selection.query import Query, ask
+from hpctune.knowledge.selection.query import Answer, Query, ask
 from hpctune.knowledge.short_trials import PROJECTION_COLUMNS
 from hpctune.knowledge.storage.versions import check_format
 from hpctune.spec.files.table import OBSERVATION_COLUMNS, POINT_COLUMNS
+from hpctune.spec.goal import objectives_of
 from hpctune.spec.values import Value, as_text
 
 Row: TypeAlias = dict[str, Any]
@@ -43,27 +44,55 @@ class KnowledgeBase:
         self,
         input: Mapping[str, Value] | None = None,
         *,
-        minimize: str | None = None,
-        maximize: str | None = None,
+        minimize: str | Sequence[str] | None = None,
+        maximize: str | Sequence[str] | None = None,
         subject_to: str | Sequence[str] | None = None,
         confidence: float | None = None,
         compare: Mapping[str, str] | None = None,
         node_type: str | None = None,
     ) -> Best:
         """What `hpctune best` selects. A new objective drops the stored constraints too."""
+        answer = self._ask(input, minimize, maximize, subject_to, confidence, compare, node_type)
+        return best_of(answer, self.path)
+
+    def front(
+        self,
+        input: Mapping[str, Value] | None = None,
+        *,
+        minimize: str | Sequence[str] | None = None,
+        maximize: str | Sequence[str] | None = None,
+        subject_to: str | Sequence[str] | None = None,
+        confidence: float | None = None,
+        compare: Mapping[str, str] | None = None,
+        node_type: str | None = None,
+    ) -> list[Best]:
+        """What `hpctune best --front` lists: the trade-off between several objectives."""
+        answer = self._ask(input, minimize, maximize, subject_to, confidence, compare, node_type)
+        return [best_of(each, self.path) for each in answer.front()]
+
+    def _ask(
+        self,
+        input: Mapping[str, Value] | None,
+        minimize: str | Sequence[str] | None,
+        maximize: str | Sequence[str] | None,
+        subject_to: str | Sequence[str] | None,
+        confidence: float | None,
+        compare: Mapping[str, str] | None,
+        node_type: str | None,
+    ) -> Answer:
         if confidence is not None and not confidence >= 0:
             raise BadInput(f"confidence counts standard deviations, and cannot be {confidence}")
         query = Query(
             input=_texts(input),
             compare=compare or {},
-            minimize=minimize,
-            maximize=maximize,
+            minimize=objectives_of(minimize),
+            maximize=objectives_of(maximize),
             subject_to=[subject_to] if isinstance(subject_to, str) else subject_to,
             confidence=confidence,
             node_type=node_type,
         )
         try:
-            return best_of(ask(self.path, query), self.path)
+            return ask(self.path, query)
         except InputNeeded as needed:
             raise BadInput(needed.asking_for(f"input={{{needed.name!r}: ...}}")) from None
 

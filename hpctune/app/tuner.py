@@ -22,7 +22,7 @@ from hpctune.app.refresher import KnowledgeRefresher
 from hpctune.app.stepper import Stepper, Turn, failure_of
 from hpctune.errors import BadInput, unknown
 from hpctune.production.campaign import ProductionCampaign, knowledge_base, read_file
-from hpctune.spec.goal import Goal
+from hpctune.spec.goal import Goal, objectives_of
 from hpctune.spec.trial.metrics import BUILT_IN_METRICS, MONITORS
 from hpctune.spec.values import Input
 
@@ -104,8 +104,8 @@ class Tuner:
     def set_goal(
         self,
         *,
-        minimize: str | None = None,
-        maximize: str | None = None,
+        minimize: str | Iterable[str] | None = None,
+        maximize: str | Iterable[str] | None = None,
         subject_to: str | Iterable[str] | None = None,
         confidence: float | None = None,
         state: str | None = None,
@@ -114,7 +114,7 @@ class Tuner:
         name = self._state if state is None else state
         parts = msgspec.structs.asdict(self._states.get(name, self._states[self._state]))
         if minimize is not None or maximize is not None:
-            parts |= {"minimize": minimize, "maximize": maximize}
+            parts |= {"minimize": objectives_of(minimize), "maximize": objectives_of(maximize)}
         if subject_to is not None:
             parts["subject_to"] = [subject_to] if isinstance(subject_to, str) else list(subject_to)
         if confidence is not None:

@@ -45,6 +45,13 @@ def pairs_option(flag: str, name: str, help: str) -> Callable[[_Command], _Comma
     return click.option(flag, name, multiple=True, metavar="K=V", callback=_pairs, help=help)
 
 
+def objective_option(flag: str, help: str) -> Callable[[_Command], _Command]:
+    def objectives(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> object:
+        return texts[0] if len(texts) == 1 else texts or None
+
+    return click.option(flag, multiple=True, metavar="EXPRESSION", callback=objectives, help=help)
+
+
 def kbs_option(help: str) -> Callable[[_Command], _Command]:
     return click.option("--kb", "kbs", type=WORD, multiple=True, metavar="KB", help=help)
 

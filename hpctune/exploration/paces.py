@@ -45,6 +45,7 @@ class Paces:
         self._sought = self._objective.names & set(summary.metrics)
         is_decided = self._sought <= _FROM_PROGRESS - set(own_metrics)
         self._prunes = may_prune and is_decided and bool(self._sought)
+        self._prunes &= not summary.goal.has_several
         self._reopened: set[str] = set()
         self._ranked: tuple[int, list[list[Observation]], Ranking] | None = None
 

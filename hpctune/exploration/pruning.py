@@ -19,7 +19,8 @@ _SLOWEST_NODE = 2.0  # what a node may be slower by, until a trial on it shows o
 
 
 def is_about_time(goal: Goal) -> bool:
-    return goal.sign > 0 and goal.objective.strip() in ("time", NODE_HOURS)
+    """Time alone: with several objectives, a slow trial may be the best in another."""
+    return goal.sign > 0 and not goal.has_several and goal.objective.strip() in ("time", NODE_HOURS)
 
 
 def may_lead(ranking: Ranking) -> Mask:

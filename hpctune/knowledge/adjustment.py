@@ -33,7 +33,7 @@ class Samples:
     def adjust(self, studies: Indices) -> None:
         """The goal's metrics. `studies` has a number for each observation's."""
         limited = _together(*self._goal.subject_to) & self.measured.keys()
-        sought = _together(self._goal.objective) & self.measured.keys()
+        sought = _together(*self._goal.objectives) & self.measured.keys()
         good, self._trimmed = self._good, sought - limited  # a constraint is about every run
         is_trial = [o.phase in ("explore", "confirm") and o.revision != IMPORTED for o in good]
         trials = np.flatnonzero(is_trial)

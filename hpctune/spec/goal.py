@@ -1,8 +1,9 @@
 """What a campaign optimises, and under which constraints."""
 
 import ast
+import re
 from collections.abc import Collection, Iterable, Mapping
-from typing import Annotated, NamedTuple
+from typing import Annotated, NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
@@ -11,37 +12,73 @@ from hpctune.errors import BadInput, blame
 from hpctune.spec.search_space.columns import Columns, Mask, Numbers
 from hpctune.spec.search_space.expressions import Expression, expression_of
 
+Objectives: TypeAlias = str | tuple[str, ...]
+
+MAX_OBJECTIVES = 8
 _BARELY = np.finfo(float).tiny
 
 
 class Goal(msgspec.Struct, frozen=True, kw_only=True):
-    minimize: str | None = None
-    maximize: str | None = None
+    """With several objectives the search is for their trade-off, and the first picks a winner."""
+
+    minimize: Objectives | None = None
+    maximize: Objectives | None = None
     subject_to: tuple[str, ...] = ()
     confidence: Annotated[float, msgspec.Meta(ge=0)] = 0.0
 
     @property
+    def objectives(self) -> tuple[str, ...]:
+        given = self.maximize or self.minimize or "time"
+        return (given,) if isinstance(given, str) else given
+
+    @property
     def objective(self) -> str:
-        return self.maximize or self.minimize or "time"
+        return self.objectives[0]
+
+    @property
+    def has_several(self) -> bool:
+        return len(self.objectives) > 1
+
+    @property
+    def direction(self) -> str:
+        return "maximize" if self.maximize else "minimize"
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return (*self.objectives, *self.subject_to)
 
     @property
     def sign(self) -> int:
         """The factor that turns the objective into a cost, of which less is better."""
         return -1 if self.maximize else 1
 
+    def each(self) -> list["Goal"]:
+        """A goal for each objective, with all the constraints."""
+        return [msgspec.structs.replace(self, **{self.direction: text}) for text in self.objectives]
+
     def names(self) -> set[str]:
-        texts = (self.objective, *self.subject_to)
-        return {name for text in texts for name in Expression(text).names}
+        return {name for text in self.texts for name in Expression(text).names}
 
     def plain_names(self) -> set[str]:
         """Without `baseline.`."""
         return {name.removeprefix("baseline.") for name in self.names()}
 
     def objective_names(self) -> set[str]:
+        """Of the first."""
         return set(Expression(self.objective).names)
 
     def uses_baseline(self) -> bool:
         return any(name.startswith("baseline.") for name in self.names())
+
+
+def objectives_of(given: str | Iterable[str] | None) -> Objectives | None:
+    """From an option that may be repeated, or an argument that may be a list."""
+    if given is None or isinstance(given, str):
+        return given
+    texts = tuple(given) if isinstance(given, Iterable) else (given,)
+    if not all(isinstance(text, str) for text in texts):
+        raise BadInput(f"an objective is text, such as 'time', or a list of such, not {given!r}")
+    return texts[0] if len(texts) == 1 else texts
 
 
 def check_goal(
@@ -53,11 +90,15 @@ def check_goal(
 ) -> None:
     """`measured` names the metrics and knobs, which is what the baseline has too."""
     if goal.minimize is not None and goal.maximize is not None:
-        raise BadInput("goal: give minimize or maximize, not both")
+        raise BadInput(
+            "goal: give minimize or maximize, not both. For a trade-off between the two, put a "
+            'minus sign before what should be high: minimize = ["time", "-accuracy"]'
+        )
     known = [*measured, *fields, *(f"baseline.{name}" for name in measured)]
-    objective = "goal.maximize" if goal.maximize else "goal.minimize"
+    objective = f"goal.{goal.direction}"
+    _check_list(goal)
     for key, text in [
-        (objective, goal.objective),
+        *((objective, t) for t in goal.objectives),
         *(("goal.subject_to", t) for t in goal.subject_to),
     ]:
         with blame(f'{key} = "{text}"'):
@@ -69,6 +110,25 @@ def check_goal(
                 raise BadInput("a constraint must be a comparison, such as 'error <= 0.01'")
             if not has_baseline and any("." in name for name in expression.names):
                 raise BadInput("the campaign has no baseline")
+
+
+def _check_list(goal: Goal) -> None:
+    for key, given in (("minimize", goal.minimize), ("maximize", goal.maximize)):
+        if given == ():
+            raise BadInput(f"goal.{key} = []: name at least one objective")
+    with blame(f"goal.{goal.direction}"):
+        if (count := len(goal.objectives)) > MAX_OBJECTIVES:
+            raise BadInput(f"{count} objectives are over the limit of {MAX_OBJECTIVES}")
+        texts = ["".join(text.split()) for text in goal.objectives]
+        for at, text in enumerate(goal.objectives):
+            if texts[at] in texts[:at]:
+                raise BadInput(f"'{text}' is listed twice")
+            if re.fullmatch(r"-?\w+(,-?\w+)+", texts[at]):
+                listed = '", "'.join(texts[at].split(","))
+                raise BadInput(
+                    f'write several objectives as a list, ["{listed}"], or on a command line '
+                    f"repeat --{goal.direction}"
+                )
 
 
 class Limit(NamedTuple):

@@ -4,7 +4,8 @@ from typing import Any
 
 import click
 
-from hpctune.cli.options import PATH, input_option, json_option, pairs_option
+from hpctune.cli.options import PATH, input_option, json_option, objective_option, pairs_option
+from hpctune.cli.output.front import print_front
 from hpctune.cli.output.printing import print_json, print_rows
 from hpctune.cli.output.winner import winner_rows
 from hpctune.errors import BadInput, HpctuneError
@@ -22,8 +23,9 @@ _log = logging.getLogger(__name__)
     "compare",
     "FEATURE=le or FEATURE=ge: prefer inputs at most, or at least, as large.",
 )
-@click.option("--minimize", metavar="EXPRESSION", help="Over metrics and knobs.")
-@click.option("--maximize", metavar="EXPRESSION", help="Instead of --minimize.")
+@objective_option("--minimize", "Over metrics and knobs. Repeat it for a trade-off.")
+@objective_option("--maximize", "Instead of --minimize.")
+@click.option("--front", is_flag=True, help="List the trade-off between the goal's objectives.")
 @click.option(
     "--subject-to", multiple=True, metavar="CONSTRAINT", help="Repeat, most important first."
 )
@@ -40,6 +42,7 @@ def command(
     kb: Path,
     fields: dict[str, str],
     subject_to: tuple[str, ...],
+    front: bool,
     sbatch: bool,
     as_json: bool,
     **options: Any,
@@ -47,15 +50,27 @@ def command(
     """Select a configuration from a knowledge base.
 
     --minimize and --maximize replace the stored goal, constraints included. --subject-to alone
-    replaces its constraints, and --confidence alone its confidence.
+    replaces its constraints, and --confidence alone its confidence. Of several objectives, the
+    first picks the winner.
 
     \b
     Example:
       hpctune best solver.h5 --input n=512 --subject-to 'max_rss < 2e9'
+      hpctune best solver.h5 --front --minimize time --minimize max_rss
     """
+    if front and sbatch:
+        raise click.UsageError(
+            "--sbatch needs one configuration; with --front --json, each has its own options"
+        )
     answer = ask(kb, Query(input=fields, subject_to=subject_to or None, **options))
     for feature in answer.far:
         _log.warning("%s", feature)
+    if front and as_json:
+        print_json([each.fields(kb) for each in answer.front()])
+        return
+    if front:
+        print_front([each.winner for each in answer.front()], answer.winner)
+        return
     result, points = answer.fields(kb), answer.winner.points
     if sbatch and "sbatch" not in result:
         if points.summary.sizing:

@@ -3,12 +3,13 @@ from typing import cast, get_args
 
 import click
 
-from hpctune.cli.options import PATH, OneOf, json_option, pairs_option
+from hpctune.cli.options import PATH, OneOf, json_option, objective_option, pairs_option
 from hpctune.cli.output.printing import print_json, print_rows
 from hpctune.interop.measurements.formats import FORMATS
 from hpctune.interop.measurements.import_plan import PlanOptions
 from hpctune.interop.measurements.importing import Imported, ImportRequest, import_file
-from hpctune.spec.goal import Goal
+from hpctune.knowledge.selection.wording import goal_text
+from hpctune.spec.goal import Goal, Objectives, objectives_of
 from hpctune.spec.schema import Comparison
 
 
@@ -24,8 +25,8 @@ from hpctune.spec.schema import Comparison
     "--input-key", "keys", multiple=True, metavar="NAME", help="A field that must match exactly."
 )
 @pairs_option("--compare", "comparisons", "FEATURE=le or FEATURE=ge, as for mARGOt.")
-@click.option("--minimize", metavar="EXPRESSION", help="The goal.  [default: the first metric]")
-@click.option("--maximize", metavar="EXPRESSION", help="Instead of --minimize.")
+@objective_option("--minimize", "The goal. Repeat it for a trade-off.  [default: the first metric]")
+@objective_option("--maximize", "Instead of --minimize.")
 @json_option
 def command(
     file: Path,
@@ -35,8 +36,8 @@ def command(
     fields: dict[str, str],
     keys: tuple[str, ...],
     comparisons: dict[str, str],
-    minimize: str | None,
-    maximize: str | None,
+    minimize: Objectives | None,
+    maximize: Objectives | None,
     as_json: bool,
 ) -> None:
     """Add measurements from CSV, mARGOt operating points or T4 results.
@@ -57,7 +58,6 @@ def command(
 
 def _print(outcome: Imported, as_json: bool) -> None:
     summary, added = outcome.summary, outcome.added
-    direction = "maximize" if summary.goal.maximize else "minimize"
     if as_json:
         print_json(
             {
@@ -70,7 +70,7 @@ def _print(outcome: Imported, as_json: bool) -> None:
                 "knobs": summary.knobs,
                 "input_fields": summary.input_fields,
                 "metrics": summary.metrics,
-                "goal": {direction: summary.goal.objective},
+                "goal": {summary.goal.direction: objectives_of(summary.goal.objectives)},
             }
         )
         return
@@ -83,6 +83,6 @@ def _print(outcome: Imported, as_json: bool) -> None:
             ("knobs", ", ".join(summary.knobs)),
             ("input", ", ".join(summary.input_fields)),
             ("metrics", ", ".join(summary.metrics)),
-            ("goal", f"{direction} {summary.goal.objective}"),
+            ("goal", goal_text(summary.goal)),
         ]
     )

@@ -8,6 +8,7 @@ from hpctune.knowledge.selection.wording import (
     origin_text,
     projection_text,
     quantity,
+    trade_off_text,
 )
 from hpctune.spec.values import describe
 
@@ -23,5 +24,6 @@ def winner_rows(winner: Winner) -> list[tuple[str, str]]:
         ("metrics", f"{metrics} ({origin_text(winner)})"),
         ("projected", projection_text(points, row)),
         ("gain", gain_text(winner)),
+        ("trade-off", trade_off_text(winner)),
         *doubts(winner),
     ]

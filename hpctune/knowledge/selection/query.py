@@ -1,7 +1,7 @@
 """Answers "which configuration is best?", for `hpctune best` and for Python."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast, get_args
@@ -15,9 +15,9 @@ from hpctune.knowledge.records import ANY_NODE_TYPE
 from hpctune.knowledge.selection.gain import Winner
 from hpctune.knowledge.selection.nearest_input import FarFeature, far_features
 from hpctune.knowledge.selection.ranking import ANY_NODE_TYPE_NAME, Ranking, rows_for_node_type
-from hpctune.knowledge.selection.select import candidates, select
+from hpctune.knowledge.selection.select import candidates, select, select_front
 from hpctune.knowledge.storage.points_file import read_points
-from hpctune.spec.goal import Goal, check_goal
+from hpctune.spec.goal import Goal, Objectives, check_goal
 from hpctune.spec.schema import Comparison
 from hpctune.spec.values import is_number, is_textual
 
@@ -30,8 +30,8 @@ class Query:
 
     input: Mapping[str, str] = field(default_factory=dict)
     compare: Mapping[str, str] = field(default_factory=dict)
-    minimize: str | None = None
-    maximize: str | None = None
+    minimize: Objectives | None = None
+    maximize: Objectives | None = None
     subject_to: Sequence[str] | None = None
     confidence: float | None = None
     node_type: str | None = None
@@ -51,6 +51,7 @@ class Query:
 class Answer:
     winner: Winner
     far: list[FarFeature]
+    front: Callable[[], list["Answer"]]  # the trade-off between the goal's objectives
 
     def fields(self, kb: Path) -> dict[str, Any]:
         """As `best` prints it in JSON."""
@@ -89,7 +90,20 @@ def ask_points(points: Points, query: Query) -> Answer:
     ranking = Ranking(points, goal)
     among = candidates(ranking, query.node_type)
     winner = select(ranking, among, query.input, comparisons)
-    return Answer(winner, far_features(points, among, winner.choice.row, query.input))
+    far = far_features(points, among, winner.choice.row, query.input)
+
+    def front() -> list[Answer]:
+        if not goal.has_several:
+            _log.warning(
+                "the goal has one objective, so its front is one point; for a trade-off, name "
+                "several to minimize"
+            )
+        return [
+            Answer(each, far, front)
+            for each in select_front(ranking, among, query.input, comparisons)
+        ]
+
+    return Answer(winner, far, front)
 
 
 def _comparisons(points: Points, texts: Mapping[str, str]) -> Mapping[str, Comparison]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from hpctune.knowledge.points import Points
 from hpctune.knowledge.records import ANY_NODE_TYPE
+from hpctune.learning.pareto import pareto_front
 from hpctune.spec.goal import Goal, have_values, shortfall
 from hpctune.spec.search_space.columns import Indices, Mask, Numbers
 from hpctune.spec.search_space.expressions import Expression
@@ -57,8 +58,8 @@ class Ranking:
             )
             for text in goal.subject_to
         ]
-        cost = goal.sign * self._per_row(self._objective.numbers(self._columns))
-        self.cost: Numbers = np.where(np.isfinite(cost), cost, np.inf)
+        self.costs = [self._cost_of(Expression(text)) for text in goal.objectives]
+        self.cost = self.costs[0]
         self.has_objective = self._have_metrics(self._objective.names)
 
     @cached_property
@@ -95,20 +96,39 @@ class Ranking:
     def best(self, among: Mask) -> Choice | None:
         if not among.any():
             return None
-        rows = contenders = self.contenders(among)
+        rows = self._finalists(contenders := self.contenders(among))
+        rows = _least(rows, self.cost[rows] + self._luck(rows))
+        return self._choice(int(self.in_tie_order(rows)[0]), contenders)
+
+    def front(self, among: Mask) -> list[Choice]:
+        """The Pareto front, the best by the first objective first. Of equal points, one stays."""
+        if not (among := among & np.isfinite(self.costs).all(axis=0)).any():
+            return []
+        rows = self.in_tie_order(self._finalists(contenders := self.contenders(among)))
+        rows = rows[pareto_front(np.column_stack(self.costs)[rows])]
+        return [self._choice(row, contenders) for row in rows.tolist()]
+
+    def _finalists(self, rows: Indices) -> Indices:
+        """Those among which only the objectives decide."""
         for penalty in [self.last_resort > 1, *self._shortfalls, self.last_resort > 0]:
             rows = _least(rows, penalty[rows])
-        rows = _least(rows, self.cost[rows] + self._luck(rows))
-        row = int(self.in_tie_order(rows)[0])
+        return rows
+
+    def _choice(self, row: int, contenders: Indices) -> Choice:
         missed = zip(self.goal.subject_to, self._shortfalls, strict=True)
         relaxed = tuple(text for text, amounts in missed if amounts[row] > 0)
         return Choice(row, relaxed, bool(relaxed and self.meets_constraints[contenders].any()))
 
     def in_tie_order(self, rows: Indices) -> Indices:
-        """Trust a measurement, change nothing, and then trust what was measured most."""
+        """By the further objectives. Then trust a measurement, change nothing, and trust what was
+        measured most."""
         points = self.points
         keys = (-points.runs[rows], ~points.is_baseline[rows], ~points.measured[rows])
-        return rows[np.lexsort(keys)]
+        return rows[np.lexsort([*keys, *(cost[rows] for cost in self.costs[:0:-1])])]
+
+    def _cost_of(self, objective: Expression) -> Numbers:
+        cost = self.goal.sign * self._per_row(objective.numbers(self._columns))
+        return np.where(np.isfinite(cost), cost, np.inf)
 
     def _without_duplicates(self, rows: Indices) -> Indices:
         """A measured row stands for an imported twin, unless only that has the goal's metrics."""

@@ -13,6 +13,8 @@ from hpctune.spec.goal import Goal
 from hpctune.spec.schema import Comparison
 from hpctune.spec.search_space.columns import Mask
 
+_ALL_RESTRICTED = "the restrictions allow no measured configuration for this input"
+
 
 class NoWinner(BadInput):
     exit_status = 1
@@ -43,11 +45,36 @@ def select(
 
     `narrow` keeps those rows of that input which the job can run.
     """
-    points = ranking.points
+    choice = ranking.best(narrow(_rows_for(ranking.points, among, fields, comparisons)))
+    if not choice:
+        raise NoWinner(_ALL_RESTRICTED)
+    return Winner(ranking.points, ranking.goal, ranking, choice)
+
+
+def select_front(
+    ranking: Ranking,
+    among: Mask,
+    fields: Mapping[str, str] | None = None,
+    comparisons: Mapping[str, Comparison] | None = None,
+) -> list[Winner]:
+    """The Pareto front of the rows that `select` chooses from."""
+    choices = ranking.front(_rows_for(ranking.points, among, fields, comparisons))
+    if not choices:
+        listed = "', '".join(ranking.goal.objectives)
+        raise NoWinner(f"no operating point of this input has a value for each of '{listed}'")
+    return [Winner(ranking.points, ranking.goal, ranking, choice) for choice in choices]
+
+
+def _rows_for(
+    points: Points,
+    among: Mask,
+    fields: Mapping[str, str] | None,
+    comparisons: Mapping[str, Comparison] | None,
+) -> Mask:
     rows = among if fields is None else rows_for_input(points, among, fields, comparisons)
-    if not (rows.any() and (choice := ranking.best(narrow(rows)))):
-        raise NoWinner("the restrictions allow no measured configuration for this input")
-    return Winner(points, ranking.goal, ranking, choice)
+    if not rows.any():
+        raise NoWinner(_ALL_RESTRICTED)
+    return rows
 
 
 def find_winner(points: Points, goal: Goal) -> Winner | None:

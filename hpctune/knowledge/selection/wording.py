@@ -5,6 +5,7 @@ from hpctune.knowledge.selection.gain import Ratio, Winner
 from hpctune.knowledge.short_trials import CONFIDENCE as PROJECTION_CONFIDENCE
 from hpctune.learning.comparison import CONFIDENCE
 from hpctune.learning.progress.pace import UNSETTLED
+from hpctune.spec.goal import Goal
 from hpctune.spec.search_space.expressions import Expression
 from hpctune.spec.values import describe
 
@@ -14,6 +15,7 @@ _UNITS = {
     "time": ("s", 1),
     "cpu_time": ("s", 1),
     "max_rss": ("MiB", 2**20),
+    "joules": ("J", 1),
 }
 _IMPLAUSIBLE = (
     f"ran over {IMPLAUSIBLE_SPEED_UP} times as fast as the baseline and printed something else, so "
@@ -96,6 +98,18 @@ def origin_text(winner: Winner) -> str:
         outliers = sum(run.is_outlier for run in points.reruns[row])
         return text + f"; the objective's mean leaves out {outliers} outlier(s)" * bool(outliers)
     return "imported" if winner.is_imported else "one run"
+
+
+def goal_text(goal: Goal) -> str:
+    return f"{goal.direction} {', '.join(goal.objectives)}"
+
+
+def trade_off_text(winner: Winner) -> str:
+    """Empty for a goal with one objective."""
+    first, *others = winner.goal.objectives
+    if not others:
+        return ""
+    return f"chosen by {first} alone; `hpctune best --front` weighs it against {', '.join(others)}"
 
 
 def why_no_gain(winner: Winner) -> str:

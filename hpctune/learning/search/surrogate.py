@@ -47,13 +47,16 @@ class Surrogate:
         """The rows' scores, the score to beat, and each row's chance to be feasible."""
         points = self._encoding(rows)
         # Failures get no score, since the best often lies right beside them.
-        posterior, best = self._scores(ranked.without_failures(), rows, points, priors)
+        posterior, best = self.scores(ranked.without_failures(), rows, points, priors)
+        return posterior, best, self.chance(ranked, rows, points)
+
+    def chance(self, ranked: RankedResults, rows: Indices, points: Coordinates) -> Numbers:
         # Squared, since a failure teaches less than a missed constraint.
         chance = self._p_success(ranked, points) ** 2
         chance *= self._p_feasible(ranked, rows, points)
-        return posterior, best, np.where(chance < _MIN_CHANCE, chance * 1e-100, chance)
+        return np.where(chance < _MIN_CHANCE, chance * 1e-100, chance)
 
-    def _scores(
+    def scores(
         self,
         ranked: RankedResults,
         rows: Indices,

@@ -148,7 +148,7 @@ def read_recipe(file: CampaignFile, folder: Path) -> Recipe:
     taken = {*file.metrics, *file.knobs, *(name for fields in file.inputs for name in fields)}
     is_sampled = file.trial.confine is not None and "confine" in timed.names
     memory_metrics = tuple(name for name in (NODE_MEMORY, MEMORY_GROWTH) if name not in taken)
-    goal_names = set(re.findall(r"\w+", " ".join([file.goal.objective, *file.goal.subject_to])))
+    goal_names = set(re.findall(r"\w+", " ".join(file.goal.texts)))
     return Recipe(
         folder=folder,
         command=timed,
