@@ -19,7 +19,7 @@ from hpctune.learning.threads.models import ThreadModels, Validation
 from hpctune.spec.goal import Goal
 from hpctune.spec.schema import Aim, Comparison, Distance
 from hpctune.spec.search_space.space import SpaceDefinition
-from hpctune.spec.trial.resources import NodeResources
+from hpctune.spec.trial.resources import NodeResources, Size
 from hpctune.spec.trial.sizes import Sizing
 from hpctune.spec.values import Name, Value
 
@@ -131,6 +131,8 @@ class Observation(_Record, tag="observation", kw_only=True):
     stretch: Stretch | None = None  # with [progress]
     overhead: float | None = None  # seconds of building and preparing, before its command
     is_small: bool = False  # of a small input: it guides the search, and gives no operating point
+    at_least: dict[str, float] = {}  # the metrics at whose limit the run was ended
+    size: Size | None = None  # of its launch, if no campaign file declares that
 
     @property
     def elapsed(self) -> float:

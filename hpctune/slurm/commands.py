@@ -14,7 +14,7 @@ _FIELDS = (
 )
 _NOT_LISTED = re.compile(r"Invalid job id|Job step \S+ not found")
 # A user's defaults, such as a partition or another cluster, would hide jobs or show the wrong ones.
-_USERS_DEFAULTS = ("SQUEUE_", "SCONTROL_", "SLURM_CLUSTERS")
+_USERS_DEFAULTS = ("SQUEUE_", "SCONTROL_", "SINFO_", "SLURM_CLUSTERS")
 
 
 class Commands:

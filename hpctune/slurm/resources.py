@@ -116,11 +116,13 @@ def _holds_all(cpu_ids: list[str], gpus: int) -> bool:
     with suppress(Unanswered):
         listed = ask("sinfo", "--all", "--noheader", "--Node", nodes, "--format=%c %G").splitlines()
         rows = [line.partition(" ")[::2] for line in listed]
-        most_gpus = max(
-            (sum(int(n) for _, n in _GPUS.findall(gres)) for _, gres in rows), default=0
-        )
+        most_gpus = max((gpus_in(gres) for _, gres in rows), default=0)
         return held == {int(cpus) for cpus, _ in rows} and gpus in (0, most_gpus)
     return False
+
+
+def gpus_in(generic_resources: str) -> int:
+    return sum(int(count) for _, count in _GPUS.findall(generic_resources))
 
 
 def gpu_binding() -> str:

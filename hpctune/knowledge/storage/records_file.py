@@ -36,6 +36,8 @@ _MAY_BE_ABSENT = (
     "stretch",
     "overhead",
     "is_small",
+    "at_least",
+    "size",
 )
 
 

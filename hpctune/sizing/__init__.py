@@ -1,0 +1,1 @@
+"""What to ask Slurm for: how a program scales, and the time and memory that it needs."""
