@@ -1,0 +1,150 @@
+"""Advice in words, for the terminal and the report alike."""
+
+from collections.abc import Collection, Iterator, Sequence
+
+from hpctune.knowledge.selection.wording import cautions
+from hpctune.learning.sizing.scaling_law import LEAST_SIZES
+from hpctune.sizing.needs import Need
+from hpctune.sizing.request import MIB, JobRequest
+from hpctune.sizing.runs import Best
+from hpctune.sizing.scaling import Scaling, ScalingRow
+from hpctune.slurm.partitions import Partition
+from hpctune.slurm.time_limits import format_time
+from hpctune.spec.values import Input, describe
+
+_FEW_RUNS = 5
+
+
+def rounded(value: float, digits: int = 3) -> str:
+    value = float(f"{value:.{digits}g}")
+    return (
+        f"{value:,.0f}" if value >= 1000 else f"{value:.{digits}g}" if value < 100 else f"{value:g}"
+    )
+
+
+def duration(seconds: float) -> str:
+    unit, scale = _unit_for(seconds)
+    return f"{rounded(seconds / scale)} {unit}"
+
+
+def amount_of_memory(size: float) -> str:
+    return f"{rounded(size / 2**30)} GiB" if size >= 2**30 else f"{rounded(size / MIB)} MiB"
+
+
+def nodes_text(nodes: int) -> str:
+    return f"{nodes:,} node{'s' * (nodes != 1)}"
+
+
+def table_cells(scaling: Scaling) -> list[list[str]]:
+    """The header, and then the rows. A prediction has two digits."""
+    if not scaling.rows:
+        return []
+    unit, scale = _unit_for(min(row.time.mean for row in scaling.measured))
+    per_unit = " per unit" * scaling.is_per_unit
+    header = ["nodes", f"time{per_unit} ({unit})", "90% interval"]
+    header += ["scaled speed-up" if scaling.is_weak else "speed-up", "efficiency"]
+    cells = [[*header, f"node-hours{per_unit}", "from"]]
+    for row in scaling.rows:
+        digits = 3 if row.measured else 2
+        mean, low, high = (rounded(each / scale, digits) for each in vars(row.time).values())
+        shares = [rounded(row.speedup, digits), f"{row.efficiency:.0%}"]
+        cost = rounded(row.node_hours, digits)
+        cells.append([str(row.nodes), mean, f"{low} to {high}", *shares, cost, _source(row)])
+    settings = [describe(_varying(row, scaling)) for row in scaling.rows]
+    if any(settings):
+        cells = [[*row, text] for row, text in zip(cells, ["with", *settings], strict=True)]
+    return cells
+
+
+def needs_text(seconds: float | None, memory: float | None) -> str:
+    parts = [duration(seconds)] if seconds else []
+    parts += [f"{amount_of_memory(memory)} a node"] if memory else []
+    return f"99 runs in 100 stay under {' and '.join(parts)}" if parts else ""
+
+
+def table_notes(scaling: Scaling, fields: Input, wanted: Collection[int]) -> Iterator[str]:
+    count = len(scaling.measured)
+    if count == 1:
+        yield "one size tells nothing of how the program scales; `hpctune scale` measures that"
+    if 0 < count < LEAST_SIZES and (count > 1 or wanted):
+        yield f"other sizes are not predicted: that takes {LEAST_SIZES} measured sizes"
+    if scaling.is_weak:
+        yield "this is weak scaling: the work grows with the nodes, so the ideal time is constant"
+    if other := {name: value for name, value in scaling.input.items() if fields[name] != value}:
+        yield f"the table is for the nearest measured input, {describe(other)}"
+
+
+def needs_notes(time: Need, memory: Need, scaling: Scaling, process: float) -> Iterator[str]:
+    if scaling.is_per_unit and not time.amount:
+        yield "the job's time is unknown: its short trials had no total, which --total gives"
+    if not (memory.runs or memory.cut_off):
+        text = "node_memory was not measured, so nothing says how much memory the job needs"
+        yield text + f"; its largest process held {amount_of_memory(process)}" * bool(process)
+    remarks: dict[str, list[str]] = {}
+    for name, need in (("time", time), ("memory", memory)):
+        for remark in _remarks(need):
+            remarks.setdefault(remark, []).append(name)
+    yield from (f"{' and '.join(names)}: {remark}" for remark, names in remarks.items())
+    for name, need, amount in (("time", time, duration), ("memory", memory, amount_of_memory)):
+        if need.cut_off:
+            text = f"{need.cut_off} run(s) ran out of {name}, at up to {amount(need.at_least)}"
+            guess = "" if need.amount else ", so twice that is asked for, which is a guess"
+            yield f"{text}. What they needed is unknown{guess}"
+
+
+def node_type_notes(chosen: str, every: Sequence[str]) -> Iterator[str]:
+    if others := [name for name in every if name != chosen]:
+        yield f"this is for the node type '{chosen}'; --node-type also takes {', '.join(others)}"
+
+
+def point_warnings(best: Best) -> list[str]:
+    missed = [f"at this size {text}" for text in best.choice.misses()]
+    return missed + cautions(best.points, best.choice.row)
+
+
+def request_warnings(request: JobRequest, partition: Partition | None) -> list[str]:
+    warnings = [f"Slurm will not run this job: {request.refusal}"] * bool(request.refusal)
+    if partition and request.jobs > 1:
+        warnings.append(
+            f"the run needs a chain of {request.jobs} jobs, since the partition {partition.name} "
+            f"ends a job after {format_time(partition.max_seconds)}. The program must resume from "
+            f"checkpoints; submit it {request.jobs} times with --dependency=singleton"
+        )
+    if partition and request.memory_is_capped:
+        warnings.append(
+            f"--mem is the most that the partition {partition.name} gives, which leaves less than "
+            "the usual margin"
+        )
+    return warnings
+
+
+def _remarks(need: Need) -> Iterator[str]:
+    if need.is_too_far:
+        yield "unknown, since this input is far larger than the few that were measured"
+    if not need.amount:
+        return
+    if need.is_extrapolated:
+        yield "predicted for an input outside the measured ones"
+    if need.is_projected:
+        yield "projected from short trials, which miss whatever comes later in a run"
+    elif need.runs < _FEW_RUNS:
+        yield f"from only {need.runs} run(s), so the margin for slower or larger runs is assumed"
+
+
+def _source(row: ScalingRow) -> str:
+    noun = "short trial" if row.projected else "run"
+    return f"{row.runs} {noun}{'s' * (row.runs != 1)}" if row.measured else "predicted"
+
+
+def _varying(row: ScalingRow, scaling: Scaling) -> Input:
+    """Its knobs and fields that differ between the sizes."""
+    every = [other.input | other.knobs for other in scaling.measured]
+    return {
+        name: value
+        for name, value in (row.input | row.knobs).items()
+        if name != "nodes" and any(other.get(name) != value for other in every)
+    }
+
+
+def _unit_for(seconds: float) -> tuple[str, int]:
+    return ("s", 1) if seconds < 600 else ("min", 60) if seconds < 3 * 3600 else ("h", 3600)
