@@ -7,10 +7,12 @@ A message is its kind and its length, as two 32-bit numbers, and then texts that
     R  Remove this folder when I have ended, in whatever way. Only under `tune`.
     B  When the command starts, start this one too, with the guard's process id as a last word. It
        is nobody's child, and can write to the log. Only under `tune`.
+    A  If I fail or am stopped by a warning, ask another worker for the untuned command. It finds
+       the seconds so far in HPCTUNE_SPENT. Only under `tune`.
     E  Become this command. After S, in place of the command that has ended, with the same standard
        input. The guard refuses that if it has passed a signal on.
     S  Start this command beside me. The guard replies `PID ERRNO`, and when the command has ended
-       `STATUS SECONDS CPU_SECONDS PEAK_BYTES`.
+       `STATUS SECONDS CPU_SECONDS PEAK_BYTES`. Under `tune`, it may follow S as E does.
     C  Nobody reads this stream of the command any more.
     T  The command is being ended for its timeout.
     X  Print this, and exit with this status. After S, the command's status stands.
@@ -49,6 +51,9 @@ class Guard:
 
     def remove_later(self, folder: "str | os.PathLike[str]") -> None:
         self._send("R", [os.path.abspath(folder)])
+
+    def ask_again(self) -> None:
+        self._send("A", [])
 
     def start_beside(self, words: "Sequence[str]") -> None:
         self._send("B", _command([*words, ""], {}, "/"))

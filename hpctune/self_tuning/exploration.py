@@ -4,6 +4,7 @@ import logging
 import math
 import time
 from collections.abc import Iterator, Sequence
+from functools import cached_property
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -25,6 +26,7 @@ from hpctune.self_tuning.studies.store import publish
 from hpctune.self_tuning.studies.study import TOTAL, Study, is_generous, projected
 from hpctune.self_tuning.studies.verdict import Verdict, memory_constraint
 from hpctune.self_tuning.workload import Workload
+from hpctune.slurm.warning_signal import earliest_warning
 from hpctune.spec.values import is_number
 
 _LEAST_SECONDS = 1.0
@@ -82,6 +84,8 @@ class Exploration:
             return
         if state.guard:
             state.guard.go_live(self._allowed() + _HANG_SECONDS)
+            if self.workload.plan.own_limit:  # which must be shortened whatever happens
+                state.guard.ask_again()
         lease = self.knowledge.lease(self.workload.fields)
         try:
             self._await(lease)
@@ -164,7 +168,9 @@ class Exploration:
         seconds, allowed = self.projected(), self._allowed()
         text = f"only {wording.duration(allowed)} can be spared (--spend {self._spend.text}"
         text += f", a run of about {wording.duration(seconds)}" if seconds else ""
-        if math.isfinite(self._time_left):
+        if self._until_warning < self._time_left:
+            text += f", {wording.duration(self._until_warning)} until Slurm may send the --signal"
+        elif math.isfinite(self._time_left):
             text += f", {wording.duration(self._time_left)} until the time limit"
         return text + ", earlier lines' trials" * (allowed == self._ledger.seconds_left) + ")"
 
@@ -195,9 +201,15 @@ class Exploration:
         return next((study for study in self.studies if study.input | {TOTAL: 0} == own), None)
 
     def _allowed(self, trials: Sequence[Observation] = ()) -> float:
-        own_limit = self.workload.plan.own_limit
-        seconds = self._spend.allowed(self._time_left, self.projected(trials), own_limit)
-        return min(seconds, self._ledger.seconds_left)
+        """Only the program can act on Slurm's warning, so that is a time limit too."""
+        run = (self.projected(trials), self.workload.plan.own_limit)
+        limits = (self._time_left, self._until_warning)
+        return min(self._ledger.seconds_left, *(self._spend.allowed(s, *run) for s in limits))
+
+    @cached_property
+    def _until_warning(self) -> float:
+        has_limit = math.isfinite(self._time_left)
+        return max(self._time_left - earliest_warning(), 0) if has_limit else math.inf
 
     def _seconds_left(self) -> float:
         return max(self._allowed() - _ENDING_SECONDS - seconds_spent(), 0)

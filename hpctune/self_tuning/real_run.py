@@ -33,11 +33,11 @@ class Run:
 
 def run_supervised(
     run: Run,
-    fallback: Callable[[], Run],
+    fall_back: Callable[[], NoReturn],
     may_repeat: "Callable[[Ended], bool]",
-    on_success: "Callable[[Ended], None]",
+    record: "Callable[[Ended], None]",
 ) -> NoReturn:
-    """Ends as the run does. If it fails and `may_repeat`, the fallback takes its place."""
+    """Ends as the run does, unless that fails and `may_repeat`. A signalled run is not recorded."""
     from hpctune.production.foreground import ForegroundProcess
 
     process = ForegroundProcess((), None)
@@ -49,15 +49,17 @@ def run_supervised(
         )
     except CannotRun as error:
         _log.warning("%s; running untuned", error)
-        fallback().become()
+        fall_back()
+    is_repeated = False
     try:
         if run.input_copy:
             run.input_copy.unlink(missing_ok=True)
-        if ended.code and not process.was_signalled and may_repeat(ended):
-            _log.warning("the run %s before it had changed a file; running untuned", ended)
-            fallback().become()
-        if not (ended.code or process.was_signalled):
-            on_success(ended)
+        if not process.was_signalled:
+            is_repeated = bool(ended.code) and may_repeat(ended)
+            record(ended)
     except Exception as error:  # the work is done, and its status has to stand
         _log.warning("this run is not recorded: %s", error)
+    if is_repeated:
+        _log.warning("the run %s before it had changed a file; running untuned", ended)
+        fall_back()
     process.exit_like_command()

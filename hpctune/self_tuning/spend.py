@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from hpctune.errors import BadInput
+from hpctune.guard.channel import UNTUNED, state
 from hpctune.launch.job_cache import CachedValue
 from hpctune.slurm.allocation import current_job
 
@@ -16,6 +17,7 @@ LEAST_TRIALS = 7  # one rival, and three pairs that confirm it
 _WITHOUT_LENGTH = 60.0  # seconds, for a share of a job whose length nothing tells
 _AMOUNT = r"(\d+\.?\d*|\.\d+)"
 _UNITS = {"h": 3600, "min": 60, "m": 60, "s": 1}
+_SPENT_BEFORE = "HPCTUNE_SPENT"  # from the guard
 _FIT_FACTOR = 1.05  # a projection may be this much too short
 
 
@@ -78,6 +80,7 @@ class Ledger:
 
 
 def seconds_spent() -> float:
-    """Since this process began, so that Python's own start counts too."""
+    """Since this line began, so that Python's own start counts too, and a worker that failed."""
     ticks = int(Path("/proc/self/stat").read_bytes().rpartition(b")")[2].split()[19])
-    return time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
+    own = time.clock_gettime(time.CLOCK_BOOTTIME) - ticks / os.sysconf("SC_CLK_TCK")
+    return own + (float(os.environ[_SPENT_BEFORE]) if state.attempt == UNTUNED else 0)

@@ -2,11 +2,14 @@
 
 import logging
 import os
+import re
 from collections.abc import Sequence
+from fnmatch import fnmatchcase
 from pathlib import PurePath
 
 from hpctune.errors import HpctuneError
-from hpctune.guard.channel import TuningFailed, state
+from hpctune.guard.calling_shell import SHELLS
+from hpctune.guard.channel import UNTUNED, TuningFailed, state
 from hpctune.launch.catching import caught
 from hpctune.machine import inherited_environment
 from hpctune.self_tuning import concurrent
@@ -18,6 +21,7 @@ from hpctune.self_tuning.real_run import Run
 from hpctune.self_tuning.recipes.catalog import (
     GENERAL,
     RecipeFile,
+    catch_patterns,
     find_recipe,
     is_set_up_step,
     locate,
@@ -65,7 +69,8 @@ def _recognise(words: Sequence[str], options: Options) -> tuple[UserCommand, Rec
     caught.note_line()
     command = UserCommand.read(line, inherited_environment(), concurrent.is_in_background())
     for text in findings.warnings(command.job):
-        _log.warning("%s", text)
+        if state.attempt != UNTUNED:  # or the first worker has said it
+            _log.warning("%s", text)
     return command, recipe
 
 
@@ -74,11 +79,32 @@ def _recipe_for(program: str, arguments: Sequence[str], named: str | None) -> Re
         return locate(named)
     if recipe := find_recipe(program, arguments, named):
         return recipe
+    if inner := _inside_shell(program, arguments, named):
+        why = (
+            f"{inner} is inside `{program} -c`, where its recipe cannot reach it. Write it after "
+            'the launcher, if need be behind a script that ends in `exec "$@"`'
+        )
+        if caught.is_caught():
+            raise NoTrials(why)
+        _log.info("%s", why)
     if caught.is_caught():
         raise NoTrials
     if is_set_up_step(program, arguments):
         raise NoTrials(f"this line is not the run that the recipe for {program} tunes")
     return locate(GENERAL)
+
+
+def _inside_shell(program: str, arguments: Sequence[str], named: str | None) -> str | None:
+    """The program with a recipe in the text of `bash -c`."""
+    if program in SHELLS and len(arguments) > 1 and re.fullmatch(r"-\w*c", arguments[0]):
+        words = re.findall(r"""[^\s;&|()"']+""", arguments[1])
+        patterns = catch_patterns(named)  # so that the recipes are not read for each word
+        for at, name in enumerate(PurePath(word).name for word in words):
+            if any(fnmatchcase(name, glob) for glob, _ in patterns) and find_recipe(
+                name, words[at + 1 :], named
+            ):
+                return name
+    return None
 
 
 def _require_one_copy() -> None:

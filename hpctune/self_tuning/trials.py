@@ -8,7 +8,6 @@ from hpctune.campaign.loop.progress import Progress
 from hpctune.campaign.start import Request, coordinate
 from hpctune.execution.executors.local import LocalPool
 from hpctune.execution.executors.world import environment_for_trials
-from hpctune.execution.processes.gauge import SIGNALLED
 from hpctune.execution.processes.supervisor import GRACE_SECONDS
 from hpctune.execution.trial import Assignment
 from hpctune.exploration.revision import Revision
@@ -24,6 +23,7 @@ from hpctune.signals import WARNINGS
 from hpctune.slurm.allocation import allocated_nodes, current_job
 from hpctune.spec.campaign import Campaign
 
+_SIGNALLED = "signal-"  # with its number: a task's confining wrapper notes a warning so
 _AFTER_SECONDS = 0.4  # to publish, choose and start the real run
 
 
@@ -120,5 +120,5 @@ def _pass_on_warning(trials: Sequence[Observation], scratch: Path) -> None:
     """Without `B:`, sbatch's --signal goes only to the job's steps, and so to a trial."""
     for number in WARNINGS if state.guard and current_job() else ():
         has_died = any(trial.exit_status == 128 + number for trial in trials[-1:])
-        if has_died or exists(scratch / f"{SIGNALLED}{number:d}"):
+        if has_died or exists(scratch / f"{_SIGNALLED}{number:d}"):
             raise SystemExit(128 + number)  # the guard passes it on

@@ -5,6 +5,7 @@ import logging
 import tempfile
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
@@ -12,7 +13,7 @@ from hpctune.errors import HpctuneError
 from hpctune.execution.confinement.changes import FileState
 from hpctune.execution.processes.commands import Ended
 from hpctune.folder_access import write_file
-from hpctune.guard.channel import state
+from hpctune.guard.channel import UNTUNED, state
 from hpctune.knowledge.selection.gain import Winner
 from hpctune.knowledge.storage.paths import journal_folder, work_folder
 from hpctune.self_tuning import concurrent, wording
@@ -40,6 +41,7 @@ class Tuning:
     ) -> None:
         """Raises NoTrials."""
         self._words, self._options = words, options
+        self._doubted: Study | None = None  # whose winner has failed in a real run
         time_left = command.job.seconds_left + seconds_spent()
         for_trials(command.line)
         for launcher, script in command.invocations().launchers.items():
@@ -72,16 +74,17 @@ class Tuning:
 
     def carry_out(self) -> str:
         """Returns only if the options omit the real run."""
-        chosen = self._choose()
+        chosen = None if state.attempt == UNTUNED else self._choose()
         if isinstance(self._input, bytes):
             self._input_copy.close()
         if self._options.trials_only:
             if chosen and (copy := self._run_with(_knobs_of(chosen[1])).input_copy):
                 copy.unlink()
             return ""
+        findings.watch_real_run(self._exploration.workload.command.job)
         if chosen:
             self._run(*chosen)
-        self._run_untuned()
+        self._run_untuned(self._doubted)
 
     def _choose(self) -> tuple[Study, Winner] | None:
         exploration = self._exploration
@@ -111,52 +114,62 @@ class Tuning:
             return None
         winner = chosen[1]
         knobs = wording.changes(_knobs_of(winner), exploration.workload.plan.baseline)
+        if failure := exploration.knowledge.blamed_run(chosen[0], _knobs_of(winner)):
+            self._doubted = chosen[0]
+            _log.info("%s won%s, but a real run with it %s%s", knobs, source, failure.reason, then)
+            return None
         is_same_size = chosen[0] is exploration.own_study()
         gain = wording.gain_text(winner, exploration.projected() if is_same_size else None)
         _log.info("%s won%s: %s", knobs, source, gain)
         return chosen
 
     def _run(self, study: Study, winner: Winner) -> NoReturn:
-        work, knobs = self._exploration.workload, _knobs_of(winner)
-        seconds, ratio = self._exploration.projected(), winner.ratio()
+        knobs, seconds, ratio = _knobs_of(winner), self._exploration.projected(), winner.ratio()
         if seconds and ratio:
             seconds *= ratio.value if winner.goal.sign > 0 else 1 / ratio.value
+        run = self._run_with(knobs)
+        self._supervise(run, knobs, study, seconds, lambda: self._run_untuned(study))
 
-        def record(ended: Ended) -> None:
-            self._exploration.knowledge.record_run(study, knobs, work.fields, ended, self._words)
-
-        self._supervise(self._run_with(knobs), self._untuned, seconds, record)
-
-    def _run_untuned(self) -> NoReturn:
-        run = self._untuned()
-        if not run.input_copy:
-            findings.watch_real_run(self._exploration.workload.command.job)
+    def _run_untuned(self, study: Study | None) -> NoReturn:
+        """The user's own line, but for the program's own time limit. With a `study`, its end tells
+        whether the winner was to blame for a failure."""
+        plan, as_written = self._exploration.workload.plan, Run(self._words)
+        run = self._run_with(plan.baseline) if plan.own_limit else as_written
+        if not (run.input_copy or study):
             run.become()
-        self._supervise(run, lambda: Run(self._words), self._exploration.projected())
+        self._supervise(run, plan.baseline, study, self._exploration.projected(), as_written.become)
 
     def _supervise(
         self,
         run: Run,
-        fallback: Callable[[], Run],
+        knobs: Configuration,
+        study: Study | None,
         seconds: float | None,
-        on_success: Callable[[Ended], None] = lambda _: None,
+        fall_back: Callable[[], NoReturn],
     ) -> NoReturn:
-        job, kb = self._exploration.workload.command.job, self._exploration.knowledge.kb
-        own = [kb, journal_folder(kb), work_folder(kb)]
-        files = FileState(job.folder, job.arguments, self._exploration.knowledge.own_folder, own)
+        """`seconds` are those projected for the run."""
+        work, knowledge = self._exploration.workload, self._exploration.knowledge
+        job, is_tuned = work.command.job, knobs != work.plan.baseline
+        own = [knowledge.kb, journal_folder(knowledge.kb), work_folder(knowledge.kb)]
+        files = None
+        if (is_tuned or run.input_copy) and (state.guard or not job.stdin):  # which can rewind
+            files = FileState(job.folder, job.arguments, knowledge.own_folder, own)
 
+        def is_whole(ended: Ended) -> bool:
+            return bool(seconds and ended.seconds >= _WHOLE_RUN * seconds)
+
+        @cache
         def may_repeat(ended: Ended) -> bool:
-            is_whole = seconds and ended.seconds >= _WHOLE_RUN * seconds
-            can_rewind = state.guard or not job.stdin
-            return bool(can_rewind) and not is_whole and not files.has_changed()
+            return files is not None and not is_whole(ended) and not files.has_changed()
 
-        findings.watch_real_run(job)
-        run_supervised(run, fallback, may_repeat, on_success)
+        def record(ended: Ended) -> None:
+            is_own_status = is_tuned and 0 < ended.exit_status < 128 and is_whole(ended)
+            if study and not is_own_status:
+                knowledge.record_run(study, knobs, work.fields, ended, self._words)
+                if is_tuned and ended.code and not may_repeat(ended):
+                    _log.warning("the tuned run %s, so the next like job runs untuned", ended)
 
-    def _untuned(self) -> Run:
-        """The user's own line, but for the program's own time limit."""
-        plan = self._exploration.workload.plan
-        return self._run_with(plan.baseline) if plan.own_limit else Run(self._words)
+        run_supervised(run, fall_back, may_repeat, record)
 
     def _run_with(self, knobs: Configuration) -> Run:
         work = self._exploration.workload

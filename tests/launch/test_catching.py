@@ -81,6 +81,7 @@ LINES = {
     "unset LD_PRELOAD; PATH=/bin; PATH=$TOP/bin:$PATH; sh -c 'solver a'": "solver a",
     "suite prepare; srun suite prepare; other solver; suite -q rerun": "suite -q rerun",
     "trap 'solver last' EXIT; trap 'echo got' USR1; kill -USR1 $$": "solver last",
+    "srun sh -c 'other;\"solver\"'; srun sh -c other": 'srun sh -c other;"solver"',
     "PATH=/nowhere:$PATH; srun solver": "srun solver",
 }
 

@@ -5,7 +5,9 @@ import re
 import shutil
 import signal
 import subprocess
+import time
 import tomllib
+from pathlib import Path
 
 import pytest
 
@@ -63,10 +65,16 @@ def test_a_job_tunes_itself_and_like_jobs_use_that(job, tmp_path):
     job.folder.mkdir()
     like = ["stepper", "2000000", "--size", "1.2"]
     profiled = {"MODES": "all", "PYTHONPROFILEIMPORTTIME": "1"}
-    done = job("tune", "--", *like, "--exit", "3", status=3, env=profiled)
+    done = job("tune", "--", *like, env=profiled)
     assert not re.search(HEAVY_IMPORT, done.stderr)
     assert "mode=fast won in like jobs" in done.stderr and "projected" not in done.stderr
-    assert job.lines("runs.log") == ["2000000 --size 1.2 --exit 3 --mode fast |   "]
+    assert job.lines("runs.log") == ["2000000 --size 1.2 --mode fast |   "]
+
+    # A late failure is the winner's, until the untuned line has failed too.
+    for message in ("next like job runs untuned", "a real run with it exited with status 3"):
+        done = job("tune", "--", *like, "--exit", "3", status=3, env={"MODES": "all"})
+        assert message in done.stderr.splitlines()[-1]
+    assert ["--mode" in run for run in job.lines("runs.log")] == [True, True, False]
 
     broken = {"MODES": "all", "BREAK_IN_REAL_RUN": "1"}
     script = f"{HPCTUNE} tune -- stepper 2000000 --read <<END\nfrom a document\nEND"
@@ -74,7 +82,7 @@ def test_a_job_tunes_itself_and_like_jobs_use_that(job, tmp_path):
         ["bash", "-c", script], cwd=job.folder, env=os.environ | broken, capture_output=True
     )
     assert done.returncode == 0 and b"before it had changed a file" in done.stderr
-    assert job.lines("runs.log")[1:] == ["2000000 --read |   from a document"]
+    assert job.lines("runs.log")[3:] == ["2000000 --read |   from a document"]
 
     unlike = [["stepper", HOURS, "--size", "2"], ["env", "OMP_PROC_BIND=true", *like]]
     for words in [*unlike, like]:
@@ -90,6 +98,23 @@ def test_jobs_that_start_together_share_their_trials(job):
     messages = [process.communicate(timeout=120)[1] for process in started]
     assert sorted(job.lines("runs.log")) == [f"{HOURS} {task} --mode fast |   " for task in "abc"]
     assert sum("hpctune: tried" in text for text in messages) == 1
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGUSR1])
+def test_the_programs_own_limit_is_shortened_however_the_trials_end(job, number):
+    guard = job.start("tune", *GENEROUS, "--", "stepper", HOURS, "--hours", "100")
+    wait_until(lambda: running(job.kb), pause=0.1)
+    time.sleep(2)
+    (reaper,) = children_of(guard.pid)
+    os.kill(children_of(reaper)[0], number)
+    (warning,) = guard.communicate(timeout=60)[1].splitlines()
+    assert guard.returncode == 0 and "running untuned" in warning
+    (run,) = job.lines("runs.log")
+    assert 2 <= (100 - float(run.split()[2])) * 3600 < 90
+
+
+def children_of(pid):
+    return list(map(int, Path(f"/proc/{pid}/task/{pid}/children").read_text().split()))
 
 
 def test_a_program_with_no_recipe_gets_the_general_knobs(job, tmp_path):

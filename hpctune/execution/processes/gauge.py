@@ -13,7 +13,6 @@ import sys
 import time
 
 SUFFIX = ".memory"
-SIGNALLED = "signal-"  # with the number of a warning that a task got, beside FOLDER
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.25
 _OWN = (b"RssAnon:", b"HugetlbPages:", b"VmSwap:")
 
@@ -45,11 +44,6 @@ def _sample(pid: int) -> tuple[int, int] | None:
 
 
 def _follow(folder: str, pid: int, started: int) -> None:
-    def note(number: int, _: object) -> None:
-        open(os.path.join(os.path.dirname(folder), f"{SIGNALLED}{number}"), "w").close()
-
-    for number in (signal.SIGUSR1, signal.SIGUSR2):  # if Slurm tracks processes by cgroup
-        signal.signal(number, note)
     os.read(started, 1)  # until the command has replaced Python
     os.makedirs(folder, exist_ok=True)
     node = os.environ.get("SLURMD_NODENAME") or os.uname().nodename

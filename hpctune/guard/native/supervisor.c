@@ -53,7 +53,8 @@ static void take_message(struct run *run, struct message message) {
         run->timed_out = true;
     } else if (message.kind == REMOVE) {
         worker_note_scratch(run->worker, message.bytes);
-    } else if (message.kind == EXEC && !run->child && !run->was_signalled) {
+    } else if ((message.kind == EXEC || message.kind == START) && !run->child &&
+               !run->was_signalled) {
         run->replacement = message;
     } else {
         const char *cause = worker_end(run->worker, &message, LEARNING_FACTOR * run->seconds);

@@ -20,18 +20,26 @@
 /* launch/catching/native sets these for a line that it has caught. */
 #define CAUGHT "HPCTUNE_CAUGHT"
 #define CAUGHT_LOG "HPCTUNE_CAUGHT_LOG"
+#define SPENT "HPCTUNE_SPENT"
 #define START_SECONDS 3 /* for a program to set its handlers */
 
 static const int STOPS[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1, SIGUSR2};
 
 struct tune {
     const struct arguments *arguments;
+    int seconds; /* that a worker may take before its trials */
+    const char *caught; /* the value of CAUGHT, or NULL */
+    double began;
     struct worker worker;
+    bool asks_again, has_warned;
     int signals;
+    int warning; /* the signal that the command is still to get, or 0 */
     off_t input_offset;
     int spare_input; /* a copy of a pipe that the tuned run is reading, or -1 */
     struct command companion; /* without words if there is none */
 };
+
+static _Noreturn void serve(struct tune *tune, const char *attempt);
 
 static int watch_stops(void) {
     sigset_t stops;
@@ -81,18 +89,6 @@ static void start_companion(struct tune *tune) {
     tune->companion.words = NULL;
 }
 
-static _Noreturn void exec_as_written(const struct tune *tune) {
-    char **words = tune->arguments->words;
-    rewind_input(tune);
-    int error = command_exec(&(struct command){"", words, environ});
-    /* What only a shell knows: its keyword `time`, and assignments. */
-    while (error == ENOENT && words[1] && (!strcmp(*words, "time") || strchr(*words, '='))) {
-        if (strchr(*words, '=')) putenv(*words);
-        error = command_exec(&(struct command){"", ++words, environ});
-    }
-    command_fail(*words, error);
-}
-
 /* Slurm's warning of the time limit is meant for the program, which may write a checkpoint. */
 static void pass_on_later(int number) {
     pid_t guard = getpid();
@@ -103,8 +99,29 @@ static void pass_on_later(int number) {
     _exit(0);
 }
 
+static void prepare_start(struct tune *tune) {
+    start_companion(tune);
+    rewind_input(tune);
+    if (tune->warning) pass_on_later(tune->warning);
+    tune->warning = 0;
+}
+
+/* As it is written, unless only a worker can shorten the program's own time limit. */
+static _Noreturn void exec_untuned(struct tune *tune) {
+    if (tune->asks_again) serve(tune, "untuned");
+    char **words = tune->arguments->words;
+    prepare_start(tune);
+    int error = command_exec(&(struct command){"", words, environ});
+    /* What only a shell knows: its keyword `time`, and assignments. */
+    while (error == ENOENT && words[1] && (!strcmp(*words, "time") || strchr(*words, '='))) {
+        if (strchr(*words, '=')) putenv(*words);
+        error = command_exec(&(struct command){"", ++words, environ});
+    }
+    command_fail(*words, error);
+}
+
 /* Once the worker has ended. Returns if no signal has come. */
-static void obey_signal(const struct tune *tune) {
+static void obey_signal(struct tune *tune) {
     struct signalfd_siginfo received;
     int warning = 0;
     while (read(tune->signals, &received, sizeof received) == sizeof received) {
@@ -116,24 +133,28 @@ static void obey_signal(const struct tune *tune) {
     if (!warning) return;
     say("warning: %s has ended the trials; running untuned, and passing that signal on",
         warning == SIGUSR1 ? "SIGUSR1" : "SIGUSR2");
-    pass_on_later(warning);
-    exec_as_written(tune);
+    tune->warning = warning;
+    tune->has_warned = true;
+    exec_untuned(tune);
 }
 
-static _Noreturn void run_untuned(const struct tune *tune, const char *cause) {
+static _Noreturn void run_untuned(struct tune *tune, const char *cause) {
     const struct arguments *arguments = tune->arguments;
     if (arguments->omits_command || arguments->is_invalid || !*arguments->words) {
         say("error: %s", cause);
         _exit(1);
     }
-    say("warning: %s; running untuned", cause);
-    exec_as_written(tune);
+    if (tune->has_warned)
+        say("warning: %s; the program's own time limit is not shortened", cause);
+    else
+        say("warning: %s; running untuned", cause);
+    tune->has_warned = true;
+    exec_untuned(tune);
 }
 
 static _Noreturn void exec_as_told(struct tune *tune, const struct command *command) {
     static char cause[2048];
-    start_companion(tune);
-    rewind_input(tune);
+    prepare_start(tune);
     int error = command_exec(command);
     if (error != E2BIG && !strcmp(*tune->arguments->words, *command->words))
         command_fail(*command->words, error);
@@ -151,52 +172,79 @@ static struct message next_message(struct tune *tune, int seconds) {
     return (struct message){.kind = SILENT};
 }
 
-void guard_tune(const struct arguments *arguments, int seconds) {
-    bool is_caught = getenv(CAUGHT);
-    if (getenv(CAUGHT_LOG)) process_log_to(atoi(getenv(CAUGHT_LOG)));
-    process_borrow();
-    struct tune tune = {arguments, .signals = watch_stops(),
-                        .input_offset = lseek(STDIN_FILENO, 0, SEEK_CUR), .spare_input = -1};
-    struct worker *worker = &tune.worker;
-    bool has_worker = worker_start(worker, "tuned", arguments);
+static bool start_worker(struct tune *tune, const char *attempt) {
+    char spent[40];
+    snprintf(spent, sizeof spent, "%.3f", now() - tune->began);
+    if (tune->asks_again) setenv(SPENT, spent, 1);
+    if (tune->caught) setenv(CAUGHT, tune->caught, 1);
+    bool has_worker = worker_start(&tune->worker, attempt, tune->arguments);
+    unsetenv(SPENT);
     unsetenv(CAUGHT);
-    unsetenv(CAUGHT_LOG);
-    if (!has_worker) run_untuned(&tune, "hpctune has no process or file to spare for its Python");
+    tune->asks_again = false;
+    return has_worker;
+}
 
-    for (int limit = seconds;;) {
-        struct message message = next_message(&tune, limit);
+/* Returns the worker's next message, unless this process ends as the command does. */
+static struct message run_beside(struct tune *tune, struct message message) {
+    for (struct command command; message.kind == START && command_decode(&command, &message);) {
+        worker_show_held(&tune->worker);
+        prepare_start(tune);
+        close(tune->spare_input);
+        tune->spare_input = copy_of_input();
+        message = supervise(&command, message.pipes, &tune->worker, tune->seconds);
+        if (message.kind == ENDED) /* it could not be executed */
+            message = next_message(tune, tune->seconds);
+    }
+    return message;
+}
+
+static _Noreturn void serve(struct tune *tune, const char *attempt) {
+    struct worker *worker = &tune->worker;
+    if (!start_worker(tune, attempt))
+        run_untuned(tune, "hpctune has no process or file to spare for its Python");
+
+    for (int limit = tune->seconds;;) {
+        struct message message = run_beside(tune, next_message(tune, limit));
         struct command command;
         if (message.kind == REMOVE) {
             worker_note_scratch(worker, message.bytes);
             continue;
         }
-        if (message.kind == BESIDE && command_decode(&tune.companion, &message)) continue;
-        if (message.kind == LIVE) {
-            worker_show_held(worker);
-            limit = seconds ? atoi(message.bytes) : 0;
-            process_tell_limits(worker->socket);
+        if (message.kind == ASK_AGAIN) {
+            tune->asks_again = true;
             continue;
         }
-        if (message.kind == START && command_decode(&command, &message)) {
+        if (message.kind == BESIDE && command_decode(&tune->companion, &message)) continue;
+        if (message.kind == LIVE) {
             worker_show_held(worker);
-            start_companion(&tune);
-            tune.spare_input = copy_of_input();
-            message = supervise(&command, message.pipes, worker, seconds);
-            if (message.kind != EXEC) continue; /* it could not be executed */
+            limit = tune->seconds ? atoi(message.bytes) : 0;
+            process_tell_limits(worker->socket);
+            continue;
         }
         bool has_command = message.kind == EXEC && command_decode(&command, &message);
         if (has_command || message.kind == EXIT) worker_show_held(worker);
         const char *cause = worker_end(worker, &message, limit);
-        obey_signal(&tune);
-        if (has_command) exec_as_told(&tune, &command);
-        if (message.kind != EXIT) run_untuned(&tune, cause);
+        obey_signal(tune);
+        if (has_command) exec_as_told(tune, &command);
+        if (message.kind != EXIT) run_untuned(tune, cause);
         int status = atoi(message.bytes);
         /* Only the worker, or only a trial, has got Slurm's warning. */
         if (status == 128 + SIGUSR1 || status == 128 + SIGUSR2) raise(status - 128);
-        obey_signal(&tune);
+        obey_signal(tune);
         /* A script that does not mention hpctune must not fail by it, not even for bad usage. */
-        if (status > 128 || (status && is_caught)) run_untuned(&tune, "hpctune has stopped");
+        if (status > 128 || (status && (tune->caught || tune->has_warned)))
+            run_untuned(tune, "hpctune has stopped");
         size_t start = strlen(message.bytes) + 1;
         finish(status, message.bytes + start, message.size > start ? message.size - start : 0);
     }
+}
+
+void guard_tune(const struct arguments *arguments, int seconds) {
+    if (getenv(CAUGHT_LOG)) process_log_to(atoi(getenv(CAUGHT_LOG)));
+    unsetenv(CAUGHT_LOG);
+    process_borrow();
+    struct tune tune = {arguments, seconds, getenv(CAUGHT) ? strdup(getenv(CAUGHT)) : NULL, now(),
+                        .signals = watch_stops(), .input_offset = lseek(STDIN_FILENO, 0, SEEK_CUR),
+                        .spare_input = -1};
+    serve(&tune, "tuned");
 }

@@ -15,6 +15,7 @@ enum kind {
     CLOSE = 'C',
     REMOVE = 'R',
     BESIDE = 'B',
+    ASK_AGAIN = 'A',
     TIMED_OUT = 'T',
     EXIT = 'X',
     FAILED = 'F',

@@ -8,17 +8,20 @@ from functools import cached_property
 from pathlib import Path
 from shutil import rmtree
 
+from msgspec.structs import replace
+
 from hpctune.execution.processes.commands import Ended
 from hpctune.exploration.revision import Revision, digest
 from hpctune.folder_access import make_folder
 from hpctune.guard.channel import state
 from hpctune.knowledge.history import History
 from hpctune.knowledge.production_data.command_groups import command_digest
+from hpctune.knowledge.production_data.failure_attribution import without_external_failures
 from hpctune.knowledge.production_data.input_groups import InputGroups
 from hpctune.knowledge.records import Observation, Plan
 from hpctune.knowledge.storage.journal import JournalWriter
 from hpctune.knowledge.storage.paths import journal_folder, work_folder
-from hpctune.lease import Lease
+from hpctune.lease import EXPIRY_SECONDS, Lease
 from hpctune.machine import host_name, node_type
 from hpctune.self_tuning.command import UserCommand
 from hpctune.self_tuning.options import NoTrials
@@ -28,7 +31,7 @@ from hpctune.self_tuning.studies.study import LIKE_FACTOR, TOTAL, Study, like_st
 from hpctune.spec.campaign import Campaign
 from hpctune.spec.values import Configuration, Input, is_number
 
-_ABANDONED_SECONDS = 6 * 3600  # every trial touches its job's folder
+_OWNER = "owner"  # the lease in a job's scratch folder
 
 
 class Knowledge:
@@ -78,36 +81,50 @@ class Knowledge:
 
     @contextmanager
     def scratch(self) -> Iterator[Path]:
-        make_folder(folder := self.own_folder)
-        for other in folder.parent.glob("[0-9a-f]" * 32):  # of a job that was killed
+        folder = self.own_folder
+        for other in folder.parent.glob("[0-9a-f]" * 32):
             with suppress(OSError):
-                if time.time() - other.stat().st_mtime > _ABANDONED_SECONDS:
+                if _is_abandoned(other):
                     rmtree(other)
         if state.guard:
             state.guard.remove_later(folder)
+        (lease := Lease(folder / _OWNER)).acquire()
         try:
             yield folder
         finally:
+            lease.release()
             rmtree(folder, ignore_errors=True)
+
+    def blamed_run(self, study: Study, knobs: Configuration) -> Observation | None:
+        """A like job's real run that has failed with these knobs, unless later runs excuse that."""
+        summary, worked = study.plan.summary, [o for o in study.trials if o.status == "ok"]
+        runs = [
+            replace(o, input=study.input)
+            for o in History(self.records).unretracted()
+            if o.origin == "run" and o.revision == summary.revision and study.is_like(o.input)
+        ]
+        judged = without_external_failures([*worked, *runs], summary.baseline)
+        return next((o for o in reversed(judged) if o.has_failed and o.knobs == knobs), None)
 
     def record_run(
         self, study: Study, knobs: Configuration, fields: Input, ended: Ended, words: Sequence[str]
     ) -> None:
-        """Its command sets it apart from the trials, so it changes no operating point."""
+        """Its command sets it apart from the trials, so its time changes no operating point."""
         run = Observation(
             id=uuid.uuid4().hex,
             time=max(time.time(), *(record.time for record in study.records)),
             revision=study.plan.summary.revision,
             knobs=knobs,
             input=fields,
-            metrics={"time": ended.seconds},
-            status="ok",
+            metrics={} if ended.code else {"time": ended.seconds},
+            status="failed" if ended.code else "ok",
+            reason=str(ended) if ended.code else "",
             phase="exploit",
             origin="run",
             host=host_name(),
             node_type=node_type(),
             node_seconds=0.0,
-            exit_status=0,
+            exit_status=ended.exit_status,
             command=command_digest(words),
         )
         with closing(JournalWriter(journal_folder(self.kb))) as journal:
@@ -121,3 +138,10 @@ class Knowledge:
 
     def _digests_with(self, regex: str) -> dict[str, str]:
         return self._digests | {"progress": digest(regex)}
+
+
+def _is_abandoned(scratch: Path) -> bool:
+    """By a job that Slurm has killed at once."""
+    if any((scratch / _OWNER).glob("[0-9]*")):
+        return not Lease(scratch / _OWNER).holder()
+    return time.time() - scratch.stat().st_mtime > EXPIRY_SECONDS

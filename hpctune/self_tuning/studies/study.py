@@ -65,6 +65,9 @@ class Study:
             distances.append(abs(math.log(other / own)))
         return max(distances)
 
+    def is_like(self, fields: Input) -> bool:
+        return self.distance(fields) <= math.log(LIKE_FACTOR)
+
     def size_factor(self, fields: Input) -> float:
         """How much larger that input may be."""
         pairs = ((own, fields[name]) for name, own in self.input.items() if name != TOTAL)
@@ -119,7 +122,7 @@ def like_studies(records: Sequence[Record], revision: str, fields: Input) -> lis
     own = [record for record in History(records).campaign_records if _is_of(record, revision)]
     plans = {key_of(record.inputs[0]): record for record in own if isinstance(record, Plan)}
     studies = [Study(own, plan) for plan in plans.values()]
-    like = (study for study in studies if study.distance(fields) <= math.log(LIKE_FACTOR))
+    like = (study for study in studies if study.is_like(fields))
     return sorted(like, key=lambda study: study.distance(fields))
 
 

@@ -4,8 +4,10 @@
 
    A step takes 4 ms, or half of that in any mode but "slow", with two threads, or with the
    allocator's setting. Mode "greedy" takes a quarter, and leaks. Mode "broken" fails at once, and
-   so does any other while $BREAK_IN_REAL_RUN is set outside a trial. */
+   so does any other while $BREAK_IN_REAL_RUN is set outside a trial. With $SURVIVES, it prints a
+   line for SIGUSR1, and stops if it is the real run. */
 
+#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -14,10 +16,15 @@
 
 static const char *variable(const char *name) { return getenv(name) ? getenv(name) : ""; }
 
+static void warned(int number) {
+    if (write(1, "warned\n", 7) > 0 && !*variable("HPCTUNE_TUNING")) _exit(0);
+}
+
 int main(int count, char **words) {
     const char *mode = "slow";
     int steps = atoi(words[1]), status = 0, is_first = !atoi(variable("SLURM_PROCID"));
     char input[256] = "";
+    if (*variable("SURVIVES")) signal(SIGUSR1, warned);
     for (int at = 2; at < count; at++) {
         if (!strcmp(words[at], "--mode")) mode = words[++at];
         else if (!strcmp(words[at], "--exit")) status = atoi(words[++at]);

@@ -137,6 +137,13 @@ static pid_t start_command(int listener) {
     become_command();
 }
 
+// Slurm's warning of the time limit is meant for the real run, to which `tune` passes it on.
+static void note_warning(int number) {
+    Path note;
+    if (number == SIGUSR1 || number == SIGUSR2)
+        close(creat(print(note, "%s/signal-%d", settings.open[1], number), 0600));
+}
+
 // Returns the command's wait status.
 static int supervise(const sigset_t *blocked) {
     int signals = signalfd(-1, blocked, SFD_CLOEXEC), listener = open("/", O_PATH | O_CLOEXEC);
@@ -152,8 +159,10 @@ static int supervise(const sigset_t *blocked) {
         struct signalfd_siginfo received;
         if (!watched[0].revents || read(signals, &received, sizeof received) < 0) continue;
         // hpctune signals each process itself, and a launcher takes a second signal badly.
-        if (received.ssi_signo != SIGCHLD && is("task") && getenv("SLURM_STEP_ID"))
+        if (received.ssi_signo != SIGCHLD && is("task") && getenv("SLURM_STEP_ID")) {
+            note_warning((int)received.ssi_signo);
             kill(child, received.ssi_signo);
+        }
         int status;
         for (pid_t ended; (ended = waitpid(-1, &status, WNOHANG)) > 0;)
             if (ended == child) return status;

@@ -46,6 +46,19 @@ static bool has_recipe(const char *path, char *const *arguments) {
     return false;
 }
 
+/* As in `bash -c TEXT`. `tune` then says why that program is not tuned. */
+static bool has_recipe_in_text(char *const *words) {
+    if (!is_followed(words[0]) || !words[1] || fnmatch("-*c", words[1], 0) || !words[2]) return false;
+    char token[PATH_MAX];
+    for (const char *text = words[2]; *text; text += !!*text) {
+        int length = (int)strcspn(text, " \t\n;&|()\"'");
+        snprintf(token, sizeof token, "%.*s", length, text);
+        if (length && is_listed(token, PROGRAM)) return true;
+        text += length;
+    }
+    return false;
+}
+
 /* A file that is neither a binary nor names an interpreter is run by a shell. */
 static bool is_shell_script(const char *path) {
     char start[256] = "";
@@ -63,7 +76,7 @@ enum line line_kind(const char *path, char *const *words) {
     if (has_recipe(path, words + 1)) return TUNABLE;
     if (is_launcher(path)) {
         for (char *const *word = words + 1; *word; word++)
-            if (has_recipe(*word, word + 1)) return TUNABLE;
+            if (has_recipe(*word, word + 1) || has_recipe_in_text(word)) return TUNABLE;
         return OTHER;
     }
     if (!strcmp(name_of(path), "sbatch")) return SUBMISSION;
