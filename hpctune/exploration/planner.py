@@ -47,6 +47,7 @@ class Overrides:
     required: Sequence[Configuration] = ()  # ordered once, whatever is left of the budget
     suspects: Sequence[Configuration] = ()  # were running at a crash, and are ordered late
     goal_since: float = 0.0  # trials that confirmed for an earlier goal are outside the bound
+    pending: Sequence[Order] = ()  # were given out by an earlier planner, and have no result yet
 
 
 class Planner:
@@ -65,12 +66,14 @@ class Planner:
             known = dict(
                 compress(known.items(), space.allows([h[0].knobs for h in known.values()]))
             )
-        self._histories, self._avoided = known, overrides.avoided
+        pending = {key_of(order.knobs): order.knobs for order in overrides.pending}
+        self._histories, self._avoided = known, {*overrides.avoided, *pending}
         self._goal_since = overrides.goal_since
         self._settings, baseline = campaign.file.search, campaign.baseline
         self._repeats, self.confirms = self._settings.repeats or 1, self._settings.repeats != 1
         self._baseline_key = key_of(baseline) if baseline else None
-        self.running = self._confirming_trials = self._series = self._proposals = 0
+        self.running = len(overrides.pending)
+        self._confirming_trials = self._series = self._proposals = 0
         self._is_confirmed = self._was_told = False
         self.awaits_round = False  # of proposals, so that confirmation must not begin
         self.trials_allowed = math.inf  # with room for few, only the leader is confirmed
@@ -82,6 +85,7 @@ class Planner:
         self.first_trials = FirstTrials(any(map(has_worked, known.values())))
 
         tried = {key: history[0].knobs for key, history in known.items() if is_tried(history)}
+        tried |= pending
         self._before_search: deque[Configuration] = deque()
         if baseline and self._baseline_key not in tried:
             tried[key_of(baseline)] = baseline

@@ -47,7 +47,7 @@ class Cluster:
 
 
 @contextmanager
-def new_cluster(settings="", topology="", gpus=""):
+def new_cluster(settings="", topology="", gpus="", nodes=2):
     path = os.environ["PATH"] + ":/usr/sbin"
     missing = [
         p
@@ -61,6 +61,7 @@ def new_cluster(settings="", topology="", gpus=""):
     require(os.geteuid() == 0 and may_isolate, "the test cluster needs root, to make namespaces")
     with tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp") as folder:
         env = os.environ | {"MORE_SETTINGS": settings, "TOPOLOGY": topology, "GPU_TYPES": gpus}
+        env["NODES"] = str(nodes)
         try:
             subprocess.run([SCRIPT, folder, "up"], check=True, env=env)
             yield Cluster(folder)

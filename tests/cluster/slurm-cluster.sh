@@ -1,5 +1,5 @@
 #!/bin/bash
-# A real Slurm cluster of two nodes, n1 and n2, on this machine. Needs root.
+# A real Slurm cluster of the nodes n1, n2, ... on this machine. Needs root.
 #
 #   slurm-cluster.sh DIR up | down | run COMMAND...
 #   slurm-cluster.sh DIR signal-node NODE SIGNAL | start-node NODE
@@ -9,6 +9,7 @@
 #
 # Each node has two stand-in GPUs, and memory is allocated like CPUs. `up` reads:
 #   CLUSTER_FEATURES  any of "cgroups" (version 1; they confine cores and GPUs) and "accounting"
+#   NODES             how many; two by default
 #   TOPOLOGY          of a node. CPUs that this machine lacks are only counted, not bound
 #   GPU_TYPES         two names, if the GPUs are to have types
 #   MORE_SETTINGS     further lines for slurm.conf
@@ -16,7 +17,8 @@ set -eu
 dir=$1 action=$2
 shift 2
 export SLURM_CONF=$dir/slurm.conf PATH=$PATH:/usr/sbin
-nodes=(n1 n2)
+count=$(cat "$dir/nodes" 2>/dev/null || echo "${NODES:-2}")
+mapfile -t nodes < <(seq -f n%g "$count")
 controllers=(freezer devices cpuset)
 
 inside() { nsenter --target "$(cat "$dir/network.pid")" --net "$@"; }
@@ -97,7 +99,7 @@ PreemptType=preempt/partition_prio
 PreemptMode=CANCEL
 $(! has cgroups || echo PrologFlags=Contain)
 ${MORE_SETTINGS:-}
-NodeName=n[1-2] NodeHostname=localhost NodeAddr=127.0.0.1 Port=[17001-17002] ${TOPOLOGY:-Sockets=1 CoresPerSocket=2 ThreadsPerCore=1} RealMemory=4000 Gres=$gres
+NodeName=n[1-$count] NodeHostname=localhost NodeAddr=127.0.0.1 Port=[17001-$((17000 + count))] ${TOPOLOGY:-Sockets=1 CoresPerSocket=2 ThreadsPerCore=1} RealMemory=4000 Gres=$gres
 PartitionName=main Nodes=ALL Default=YES MaxTime=INFINITE State=UP GraceTime=60
 PartitionName=urgent Nodes=ALL MaxTime=INFINITE State=UP PriorityTier=2
 END
@@ -184,6 +186,7 @@ up)
   mkdir -p "$dir/state" "${nodes[@]/#/$dir/}"
   chmod 755 "$dir"
   echo "${CLUSTER_FEATURES:-}" >"$dir/features"
+  echo "$count" >"$dir/nodes"
   start_network
   write_configuration
   mungekey --create --force --keyfile "$dir/munge.key"
@@ -215,7 +218,7 @@ signal-node) signal_node "$@" ;;
 start-node) start_node "$1" ;;
 become-node) become_node "$1" ;;
 *)
-  sed -n '2,14s/^# \?//p' "$0" >&2
+  sed -n '2,15s/^# \?//p' "$0" >&2
   exit 2
   ;;
 esac

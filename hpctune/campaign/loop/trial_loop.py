@@ -18,6 +18,7 @@ from hpctune.campaign.loop.node_health import NodeHealth, probe_model
 from hpctune.campaign.loop.node_hours import NodeHours
 from hpctune.campaign.loop.outages import Outages
 from hpctune.campaign.loop.pacing import Paced
+from hpctune.campaign.loop.planners import known_studies, open_planners
 from hpctune.campaign.loop.progress import ProgressCounter, Watcher
 from hpctune.campaign.loop.recorder import Recorder
 from hpctune.errors import HpctuneError
@@ -31,18 +32,17 @@ from hpctune.execution.trial import (
     WorkersLost,
 )
 from hpctune.exploration.confirmation import TYPICAL_BLOCK, TYPICAL_RUNS
-from hpctune.exploration.cost.small_plan import on_small_input
 from hpctune.exploration.cost.wording import ended_early_text
 from hpctune.exploration.failures import to_retry
 from hpctune.exploration.orders import Order
 from hpctune.exploration.planner import Overrides, Planner
 from hpctune.exploration.strategy import strategy_for
-from hpctune.knowledge.points import StudyKey
+from hpctune.knowledge.points import Histories, StudyKey
 from hpctune.knowledge.records import EndedEarly, Observation, StopReason
 from hpctune.knowledge.storage.store import Store
 from hpctune.spec.campaign import Campaign
 from hpctune.spec.trial.resources import NodeResources
-from hpctune.spec.values import describe, key_of
+from hpctune.spec.values import Input, describe, key_of
 
 PUBLISH_SECONDS = 30.0
 _SYNC_SECONDS = 1.0
@@ -139,29 +139,24 @@ class Loop:
 
     def _open_planners(self, campaign: Campaign, earlier: list[Observation], retry: bool) -> None:
         """Each node type gets its `NodeHealth`, and a study for each input."""
-        summary = self._store.history.plan.summary
-        known = self._store.history.studies(for_campaign=True)
-        known |= self._store.history.small_studies(campaign.small_inputs)
-        workers, goal_since = self._executor.workers, self._store.history.goal_since()
+        history, workers = self._store.history, self._executor.workers
+        studies = known_studies(campaign, history)
+
+        def overrides(node_type: str, fields: Input, study: Histories) -> Overrides:
+            return Overrides(
+                required=to_retry(campaign, study, retry, self._crashes.blamed),
+                suspects=self._crashes.suspects(node_type, fields),
+                goal_since=history.goal_since(),
+            )
+
         for node_type in dict.fromkeys(worker.node_type for worker in workers):
             hosts = {at: w.host for at, w in enumerate(workers) if w.node_type == node_type}
             good = [o for o in reversed(earlier) if o.status == "ok" and o.node_type == node_type]
             on_one_node = probe_model(campaign, (o for o in good if len(o.nodes) <= 1))
             health = self._health[node_type] = NodeHealth(hosts, on_one_node)
-            turns = []
-            for at, fields in enumerate(campaign.all_inputs):
-                key = (node_type, key_of(fields))
-                search = partial(self._strategy.search_for, node_type, at)
-                study, space = known.get(key, {}), campaign.all_spaces[at]
-                overrides = Overrides(
-                    required=to_retry(campaign, study, retry, self._crashes.blamed),
-                    suspects=self._crashes.suspects(node_type, fields),
-                    goal_since=goal_since,
-                )
-                is_real = at < len(campaign.inputs)
-                plan = (campaign, summary) if is_real else on_small_input(campaign, summary, space)
-                self._planners[key] = Planner(*plan, space, fields, study, search, overrides)
-                turns += [self._planners[key]] * is_real
+            own = open_planners(campaign, history, studies, self._strategy, node_type, overrides)
+            self._planners |= own
+            turns = [planner for planner in own.values() if planner.input in campaign.inputs]
             outages, placement = Outages(probe_model(campaign, good)), self._hooks.placement
             small = partial(self._strategy.due_small, node_type)
             self._dispatchers[node_type] = Dispatcher(
