@@ -59,9 +59,8 @@ def on_nodes(project, monkeypatch, seconds, nodes, text=FIFTY):
             return {"time": seconds(x, self.node, next(numbers)) * noise.gauss(1, 0.01)}
 
     with monkeypatch.context() as patch:
-        patch.setattr(formula, "Formula", Nodes)
         patch.setattr("hpctune.campaign.loop.trial_loop.PUBLISH_SECONDS", math.inf)
-        history = formula.explore(project, text, None, nodes).history
+        history = formula.explore(project, text, None, nodes, kind=Nodes).history
     return find_winner(history.points(), history.plan.summary.goal), history.trials()
 
 
@@ -182,6 +181,7 @@ def test_a_block_of_larger_trials_keeps_its_nodes():
         ask=lambda *_: (x := next(knobs, None)) and Order({"x": x}, {}, "confirm"),
         rest_of_block=lambda: [Order({"x": 0}, {}, "confirm")],
         input={},
+        awaits_pace=False,
     )
     workers = [Worker(f"n{at}", "t") for at in range(5)]
     health = NodeHealth({at: worker.host for at, worker in enumerate(workers)}, None)
