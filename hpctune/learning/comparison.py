@@ -12,6 +12,8 @@ import numpy as np
 CONFIDENCE = 0.95
 # The test is repeated after each run, on mostly the same data, so correct as for six tests.
 _LOOKS = 6
+# Of the error allowed. They may add up to over 1, since the two tests mostly err together.
+_PAIRED_SHARE, _UNPAIRED_SHARE = 0.75, 0.5
 _MAX_LOG = 100.0  # of an interval's end, which must stay finite
 _MAX_LENT_FREEDOM = 8
 _ANGLES, _NORMAL_FREEDOM = 2**14, 1e4
@@ -72,19 +74,23 @@ def welch_interval(
         return None
     both = (cost, reference)
     is_ratio = cost.mean * reference.mean > 0 and all(each.may_keep_its_sign for each in both)
-    first, second = ((each.std / (each.mean if is_ratio else 1)) ** 2 / each.count for each in both)
-    share = first / (first + second) if first else 0.0
-    freedom = 1 / (share**2 / (cost.count - 1) + (1 - share) ** 2 / (reference.count - 1))
-    margin = _quantile(freedom, candidates) * math.sqrt(first + second)
+    variances = [(each.std / (each.mean if is_ratio else 1)) ** 2 / each.count for each in both]
+    freedom = _welch_freedom(variances, (cost.count, reference.count))
+    margin = _quantile(freedom, candidates) * math.sqrt(sum(variances))
     return _times(cost.mean, margin) if is_ratio else (cost.mean - margin, cost.mean + margin)
 
 
 def paired_interval(
-    pairs: Pairs, reference: float, candidates: int, others: Sequence[Pairs] = ()
+    pairs: Pairs,
+    reference: float,
+    candidates: int,
+    others: Sequence[Pairs] = (),
+    on_one_node: bool = False,
 ) -> tuple[float, float]:
     """For `advantage`, from two or more pairs of a cost and a reference, by a moderated t.
 
-    The pairs of `others` tell of the noise too. They add degrees of freedom, but never lower it.
+    The pairs of `others` tell of the noise too, and so, `on_one_node`, does each side's own spread.
+    They add degrees of freedom, but never lower the noise.
     """
     is_ratio = all(x * reference > 0 for each in (pairs, *others) for pair in each for x in pair)
     change, *rest = (
@@ -95,14 +101,30 @@ def paired_interval(
     pooled = sum((each.count - 1) * each.std**2 for each in rest) / max(lent, 1)
     lent = min(lent, _MAX_LENT_FREEDOM)
     candidates *= 2 if lent else 1  # the narrower of two intervals is taken
+    share = _PAIRED_SHARE if on_one_node else 1.0
+    # Each estimate of the noise: its degrees of freedom, its variance and its share of the error.
+    estimates: list[tuple[float, float, float]] = [
+        (own, change.std**2, share),
+        (own + lent, (own * change.std**2 + lent * pooled) / (own + lent), share),
+    ]
+    if on_one_node:
+        sides = np.log(np.abs(pairs)) if is_ratio else np.array(pairs)
+        variances = sides.var(axis=0, ddof=1).tolist()
+        freedom = _welch_freedom(variances, (change.count, change.count))
+        estimates.append((freedom, sum(variances), _UNPAIRED_SHARE))
     margin = min(
-        _quantile(own, candidates) * change.std,
-        _quantile(own + lent, candidates)
-        * max(change.std, math.sqrt((own * change.std**2 + lent * pooled) / (own + lent))),
+        _quantile(freedom, candidates, share) * max(change.std, math.sqrt(variance))
+        for freedom, variance, share in estimates
     ) / math.sqrt(change.count)
     if is_ratio:
         return _times(reference * math.exp(change.mean), margin)
     return reference + change.mean - margin, reference + change.mean + margin
+
+
+def _welch_freedom(variances: Sequence[float], counts: tuple[int, int]) -> float:
+    """Of the difference between two means with these variances."""
+    share = variances[0] / sum(variances) if variances[0] else 0.0
+    return 1 / (share**2 / (counts[0] - 1) + (1 - share) ** 2 / (counts[1] - 1))
 
 
 def _times(value: float, log_margin: float) -> tuple[float, float]:
@@ -110,9 +132,9 @@ def _times(value: float, log_margin: float) -> tuple[float, float]:
     return value / factor, value * factor
 
 
-def _quantile(freedom: float, candidates: int) -> float:
+def _quantile(freedom: float, candidates: int, share: float = 1.0) -> float:
     """Widened because the cost was picked as the best of several candidates."""
-    return student_t(freedom, (1 - CONFIDENCE) / (2 * _LOOKS * max(candidates, 1)))
+    return student_t(freedom, share * (1 - CONFIDENCE) / (2 * _LOOKS * max(candidates, 1)))
 
 
 @lru_cache(4096)

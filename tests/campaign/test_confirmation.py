@@ -108,6 +108,28 @@ def test_the_intervals_of_worked_cases():
     assert logs == pytest.approx([-1 - 1.0886 / 3**0.5, -1 + 1.0886 / 3**0.5], rel=1e-3)
 
 
+def share_confirmed(ratio, noises, count, on_one_node):
+    """Of comparisons with this many pairs, among three candidates."""
+    noise = random.Random(0)
+    confirmed = 0
+    for _ in range(300):
+        runs = [[noise.lognormvariate(0, std) for std in noises] for _ in range(count)]
+        pairs = [(ratio * cost, reference) for cost, reference in runs]
+        low, high = paired_interval(pairs, 1.0, 3, on_one_node=on_one_node)
+        confirmed += not low <= 1 <= high
+    return confirmed / 300
+
+
+def test_few_pairs_on_one_node_confirm_a_clear_gain_more_often():
+    by_pairs, on_one_node = (share_confirmed(1 / 1.5, (0.07, 0.07), 4, on) for on in (False, True))
+    assert by_pairs < 0.6 and on_one_node > 0.68
+
+
+@pytest.mark.parametrize("noises", [(0.07, 0.07), (0.1, 0.02), (0.1, 0)])
+def test_few_pairs_on_one_node_confirm_no_noise(noises):
+    assert share_confirmed(1, noises, 4, on_one_node=True) <= 0.01
+
+
 @pytest.mark.parametrize("nodes", [2, 8])
 def test_a_slow_node_makes_no_gain(project, monkeypatch, nodes):
     winner, trials = on_nodes(project, monkeypatch, lambda x, node, _: 60 + 12 * (not node), nodes)

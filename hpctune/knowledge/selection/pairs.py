@@ -18,7 +18,8 @@ def interval_from_runs(
     pairs, candidates = _pairs(own, other), len(rivals) + 1
     if len(pairs) >= max(min(len(own), len(other)) / 2, 2):
         others = [each for rival in rivals if (each := _pairs(rival, other))]
-        return paired_interval(pairs, reference, candidates, others)
+        on_one_node = len({run.host for run, _ in (*own, *other)}) == 1
+        return paired_interval(pairs, reference, candidates, others, on_one_node)
     # Production runs cannot choose their nodes. Those on one node then count as one sample.
     first, second = _by_node(own), _by_node(other)
     interval = welch_interval(first, second, candidates)
