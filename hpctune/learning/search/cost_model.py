@@ -12,8 +12,6 @@ from hpctune.learning.search.results import RankedResults
 from hpctune.spec.search_space.columns import Indices, Numbers
 from hpctune.spec.search_space.space import Space
 
-# Expected improvement is divided by this power of the cost. With 1, a dear optimum is found late.
-POWER = 1.0
 _LEAST_KNOWN = 5
 _LEAST_SPREAD = 0.1  # of the costs' logarithms
 _LEAST_SHARE = 1e-3  # of the dearest trial's cost, which is what a free trial counts as
@@ -28,7 +26,7 @@ class CostModel:
         self._space, self._measured = space, measured
 
     def log_penalty(self, ranked: RankedResults, rows: Indices) -> Numbers:
-        """To subtract from the logarithm of each row's expected improvement."""
+        """To subtract from the logarithm of each row's expected improvement: that of its cost."""
         measured = self._measured()
         costs = np.array([measured.get(row, np.nan) for row in map(tuple, ranked.rows.tolist())])
         is_known = np.isfinite(costs) & ~ranked.has_failed
@@ -41,7 +39,7 @@ class CostModel:
         known, values = self._encoding(ranked.rows[is_known]), (logs - logs.mean()) / logs.std()
         self._process.fit_hyperparameters(known, values, _STEPS)
         self._process.condition(known, values)
-        penalty: Numbers = POWER * logs.std() * self._process.mean(self._encoding(rows))
+        penalty: Numbers = logs.std() * self._process.mean(self._encoding(rows))
         return penalty
 
     @cached_property
