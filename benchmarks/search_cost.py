@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from hpctune.exploration.cost.stopping import stalled_for
+from hpctune.exploration.cost.stopping import find_stall
 from hpctune.knowledge.points import Histories
 from hpctune.knowledge.records import Observation, Summary
 from hpctune.learning.designs.space_filling import Row
@@ -56,7 +56,7 @@ def until_stopped(measured: Measured, rows: list[Row]) -> list[Row]:
             node_seconds=0,
         )
         histories[key_of(trial.knobs)] = [trial]
-        if stalled_for(summary, histories):
+        if find_stall(summary, histories):
             return rows[:count]
     return rows
 

@@ -17,7 +17,7 @@ from hpctune.exploration.confirmation import (
     most_trials,
     next_round,
 )
-from hpctune.exploration.cost.stopping import stalled_for
+from hpctune.exploration.cost.stopping import Stall, find_stall
 from hpctune.exploration.failures import FirstTrials
 from hpctune.exploration.orders import Order
 from hpctune.exploration.paces import Paces
@@ -77,7 +77,7 @@ class Planner:
         self._is_confirmed = self._was_told = False
         self.awaits_round = False  # of proposals, so that confirmation must not begin
         self.trials_allowed = math.inf  # with room for few, only the leader is confirmed
-        self.stalled_for = 0  # configurations, if `stop_early` has ended the search
+        self.stall: Stall | None = None  # if `stop_early` has ended the search
         may_prune = self._settings.prune and self._settings.aim == "best"
         recipe = campaign.recipe
         self.paces = Paces(summary, known, may_prune, recipe.metrics) if recipe.progress else None
@@ -215,11 +215,11 @@ class Planner:
 
     @property
     def _to_propose(self) -> int:
-        return 0 if self.stalled_for else self._unproposed
+        return 0 if self.stall else self._unproposed
 
     def _check_gains(self) -> None:
         may_stop = self._settings.stop_early and self._settings.aim == "best" and self._unproposed
-        self.stalled_for = stalled_for(self._summary, self._histories) if may_stop else 0
+        self.stall = find_stall(self._summary, self._histories) if may_stop else None
 
     def points(self) -> Points:
         return summarise(self._summary, self._histories.values())

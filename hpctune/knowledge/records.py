@@ -220,6 +220,8 @@ class EndedEarly(Struct, frozen=True, kw_only=True):
     node_type: str
     input: dict[Name, Value]
     stalled_for: int  # its last configurations, which gained too little together
+    node_seconds: float = 0.0  # that those took
+    node_seconds_saved: float | None = None  # by them, in each run of the job, if that is known
 
 
 class Stop(_Record, tag="stop", kw_only=True):

@@ -68,6 +68,23 @@ def test_a_search_that_gains_no_more_stops_and_confirms(project, capsys, workers
     assert "the search stopped early" in capsys.readouterr().out
 
 
+@pytest.mark.parametrize(
+    ("goal", "gain", "ending"),
+    [
+        ("time", 0, "2 node-hours and saved nothing, so more are unlikely to repay themselves"),
+        ("time", 2, "which that gain repays only after 3,735 runs of the job"),
+        ("time * 2", 2, "its last 15 configurations gained under 1%"),
+    ],
+)
+def test_an_early_stop_says_what_would_repay_the_last_trials(project, caplog, goal, gain, ending):
+    times = iter([1000, 500, *[500 - gain] * 15])
+    text = f"{SWEEP.replace('budget', 'stop_early = true, budget')}goal.minimize = '{goal}'"
+    with caplog.at_level(logging.INFO):
+        explore(project, text, lambda x: {"time": next(times)})
+
+    assert any(message.endswith(ending) for message in caplog.messages)
+
+
 def test_a_search_goes_on_without_stop_early(project):
     text = f"search = {{ budget = 24, stop_early = true, repeats = 1 }}{PLANE}"
     flat = {"error": 1.0, "time": 0.001}

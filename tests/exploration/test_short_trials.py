@@ -118,6 +118,18 @@ def test_limits_count_what_trials_really_take(project):
     )
 
 
+@pytest.mark.parametrize(("total", "stops"), [(20_000, True), (20_000_000, False)])
+def test_stop_early_goes_on_while_one_run_repays_a_small_gain(project, total, stops):
+    steps = iter([0.04, 0.02, *[0.0199] * 16])
+    text = f"""
+        knobs.x = {{ min = 1, max = 18 }}
+        search = {{ stop_early = true, repeats = 1, prune = false }}
+        progress = {{ regex = 'step (\\d+)', total = {total} }}
+    """
+    ran = explore(project, text, lambda x: Program(step=next(steps), total=total), kind=Programs)
+    assert len(ran.history.trials()) == 18 - stops
+
+
 def test_the_expected_cost_allows_for_the_long_first_trial(project):
     def function(speed):
         return TRENDING["slows"]

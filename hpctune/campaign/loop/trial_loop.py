@@ -197,9 +197,15 @@ class Loop:
 
     def _ended_early(self, study: StudyKey) -> EndedEarly | None:
         planner = self._planners[study]
-        if not planner.stalled_for or planner.input in self._small_inputs:
+        if not (stall := planner.stall) or planner.input in self._small_inputs:
             return None
-        return EndedEarly(node_type=study[0], input=planner.input, stalled_for=planner.stalled_for)
+        return EndedEarly(
+            node_type=study[0],
+            input=planner.input,
+            stalled_for=stall.count,
+            node_seconds=stall.node_seconds,
+            node_seconds_saved=stall.saved,
+        )
 
     def _work(self) -> StopReason:
         self._store.publish()
@@ -326,7 +332,7 @@ class Loop:
 
     def _take_in(self, observation: Observation, health: NodeHealth, since: float) -> None:
         planner = self._planner_of(observation)
-        had_stalled = planner.stalled_for
+        had_stalled = planner.stall
         planner.tell(observation)
         if not had_stalled and (
             ended := self._ended_early((observation.node_type, key_of(observation.input)))

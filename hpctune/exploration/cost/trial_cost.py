@@ -8,6 +8,7 @@ from hpctune.learning.designs.space_filling import Row
 from hpctune.spec.search_space.columns import constant_columns
 from hpctune.spec.search_space.expressions import Expression
 from hpctune.spec.search_space.space import Space
+from hpctune.spec.trial.metrics import NODE_HOURS
 from hpctune.spec.values import Key
 
 
@@ -37,6 +38,13 @@ class TrialCost:
         for key in study.keys() - self._rows.keys():  # all spaces of a campaign number alike
             self._rows[key] = space.row(dict(key))
         return {row: self.of_command(h[-1]) for key, h in study.items() if (row := self._rows[key])}
+
+
+def job_node_seconds(trial: Observation) -> float:
+    """Of a whole run, which may be projected."""
+    if NODE_HOURS in trial.metrics:
+        return 3600 * trial.metrics[NODE_HOURS]
+    return trial.metrics["time"] * _nodes(trial)
 
 
 def _nodes(trial: Observation) -> int:

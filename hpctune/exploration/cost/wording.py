@@ -1,5 +1,7 @@
 """How decisions about cost are told, in logs, the status and the report."""
 
+import math
+
 import numpy as np
 
 from hpctune.exploration.cost.stopping import LEAST_GAIN
@@ -25,10 +27,17 @@ def dropped_text(dropped: Dropped) -> str:
 
 def ended_early_text(ended: EndedEarly) -> str:
     where = f" for {describe(ended.input)}" if ended.input else ""
-    return (
+    text = (
         f"the search{where} stopped early, since its last {ended.stalled_for} configurations "
-        f"gained under {LEAST_GAIN:.0%}: more are unlikely to repay themselves"
+        f"gained under {LEAST_GAIN:.0%}"
     )
+    if (saved := ended.node_seconds_saved) is None:
+        return text
+    took = f"They took about {roughly(ended.node_seconds / 3600)} node-hours"
+    if not saved:
+        return f"{text}. {took} and saved nothing, so more are unlikely to repay themselves"
+    runs = math.ceil(ended.node_seconds / saved)
+    return f"{text}. {took}, which that gain repays only after {runs:,} runs of the job"
 
 
 def roughly(estimate: float) -> str:
