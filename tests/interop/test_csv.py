@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from hpctune.interop.measurements.csv_file import read_csv
 from hpctune.interop.measurements.export import write_observations_csv
 from hpctune.interop.measurements.names import Names
+from hpctune.interop.measurements.tables.reading import read_table
 from hpctune.spec.files.cells import to_cell
 
 from knowledge.builders import observation
@@ -179,5 +179,5 @@ def test_any_text_is_exported_as_no_formula_and_comes_back(values, reason):
     cells = {c for row in csv.reader(io.StringIO(exported.getvalue(), newline="")) for c in row}
     numbers = {str(value) for value in values if isinstance(value, int)}
     assert [cell for cell in cells - numbers if cell.lstrip().startswith(tuple("=+-@"))] == []
-    back = read_csv(exported.getvalue(), Names(None), {}).rows
+    back = read_table(exported.getvalue(), Names(None), {}).rows
     assert [(row.knobs["a"], row.input["f"]) for row in back] == [(v, v) for v in values]

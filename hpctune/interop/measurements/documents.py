@@ -22,6 +22,10 @@ _T = TypeVar("_T")
 
 
 def read_document(path: Path) -> str:
+    return text_of(read_unpacked(path))
+
+
+def read_unpacked(path: Path) -> bytes:
     content = read_bytes(path, MAX_IMPORT_BYTES)
     if content.startswith(_GZIP):
         try:
@@ -29,7 +33,7 @@ def read_document(path: Path) -> str:
                 content = read_stream(packed, MAX_IMPORT_BYTES, "unpacked, the file")
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise BadInput(f"the gzip file is damaged: {error}") from None
-    return text_of(content)
+    return content
 
 
 def parse_json(text: str) -> Any:

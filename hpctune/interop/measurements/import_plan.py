@@ -4,6 +4,8 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from hpctune.errors import BadInput, unknown
 from hpctune.interop.measurements.rows import Measurements, Row
 from hpctune.knowledge.records import IMPORTED, Observation, Plan, Summary
@@ -13,6 +15,8 @@ from hpctune.spec.search_space.space import SpaceDefinition
 from hpctune.spec.values import Input, Key, Value, is_number, is_textual, key_of
 
 _log = logging.getLogger(__name__)
+# Commands, builds and programs are left behind: they are files of another user.
+_CARRIED = ("baseline", "env", "sizing", "states", "reaction")
 
 
 @dataclass(frozen=True)
@@ -52,18 +56,20 @@ def widened_plan(
         configurations.setdefault(key, set()).add(tuple(map(row.knobs.__getitem__, knobs)))
     values = {knob: _distinct(row.knobs[knob] for row in rows) for knob in knobs}
 
+    settings = earlier or found.summary  # a colleague's knowledge base brings its own
     for key_name in (key_name for key_name in options.input_keys if key_name not in fields):
         raise unknown("input field", key_name, fields)
-    keys = {*options.input_keys, *(earlier.input_keys if earlier else ())}
+    keys = {*options.input_keys, *(settings.input_keys if settings else ())}
     keys |= {n for given in inputs.values() for n, value in given.items() if not is_number(value)}
     features = [n for n in fields if n not in keys]
     for feature in (feature for feature in options.comparisons if feature not in features):
         raise unknown("input feature", feature, features)
-    comparisons = {**(earlier.input_comparisons if earlier else {}), **options.comparisons}
+    comparisons = {**(settings.input_comparisons if settings else {}), **options.comparisons}
 
-    goal = options.goal or (earlier.goal if earlier else _first_goal(found))
+    goal = options.goal or (settings.goal if settings else _first_goal(found))
+    baseline = settings.baseline if settings else None
     textual = [knob for knob in knobs if is_textual(values[knob])]
-    check_goal(goal, [*metrics, *knobs], fields, textual, has_baseline=False)
+    check_goal(goal, [*metrics, *knobs], fields, textual, has_baseline=baseline is not None)
     summary = Summary(
         name=earlier.name if earlier else found.name or name,
         revision=IMPORTED,
@@ -74,8 +80,10 @@ def widened_plan(
         input_fields=fields,
         input_keys=tuple(n for n in fields if n in keys),
         input_comparisons={n: way for n, way in comparisons.items() if n in features},
-        input_distance=earlier.input_distance if earlier else found.distance,
+        input_distance=settings.input_distance if settings else found.distance,
     )
+    if settings:
+        summary = replace(summary, **{name: getattr(settings, name) for name in _CARRIED})
     return Plan(
         id="",
         time=0,
@@ -89,6 +97,8 @@ def widened_plan(
 
 def _first_goal(found: Measurements) -> Goal:
     objective = found.metrics[0]
+    if found.is_maximized:
+        return Goal(maximize=objective)
     if not found.names_goal and objective != "time":
         _log.warning(
             "the file does not say what is better, so the goal is to minimize %s; import it "

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from hpctune.errors import BadInput, HpctuneError, blame
 from hpctune.interop.measurements import matching
 from hpctune.interop.measurements.duplicates import new_rows
-from hpctune.interop.measurements.formats import read_measurements
+from hpctune.interop.measurements.formats import Reading, read_measurements
 from hpctune.interop.measurements.import_plan import PlanOptions, widened_plan
-from hpctune.interop.measurements.names import FIELD, Names
+from hpctune.interop.measurements.names import FIELD, Names, Roles
 from hpctune.interop.measurements.rows import Measurements, Row
 from hpctune.knowledge.history import History, has_unpublished, load_history
 from hpctune.knowledge.records import ANY_NODE_TYPE, IMPORTED, Observation, Plan, Stop, Summary
@@ -24,6 +24,8 @@ from hpctune.shared_storage import fresh
 from hpctune.spec.values import from_text
 
 _log = logging.getLogger(__name__)
+# Of an observation in another knowledge base. Its folders and its cost stay with its owner.
+_CARRIED = ("phase", "series", "workers", "exit_status", "timeout", "log", "nodes", "stretch")
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,8 @@ class ImportRequest:
     block: str | None = None
     fields: Mapping[str, str] = field(default_factory=dict)  # for every row
     options: PlanOptions = field(default_factory=PlanOptions)
+    roles: Roles = field(default_factory=Roles)
+    node_type: str | None = None  # of another knowledge base
 
 
 @dataclass(frozen=True)
@@ -51,6 +55,8 @@ def import_file(request: ImportRequest) -> Imported:
     is_new = not fresh(kb).exists() and not journal_sizes(journal_folder(kb.resolve()))
     if is_new and not kb.resolve().parent.is_dir():
         raise BadInput(f"the folder for the knowledge base {kb} does not exist")
+    if request.file.resolve() == kb.resolve():
+        raise BadInput(f"{kb} cannot be imported into itself")
     history = History() if is_new else load_history(kb)
     if (earlier := history.latest_plan) and not earlier.trials_compete:
         raise BadInput(f"the knowledge base holds {earlier.purpose}; import into another")
@@ -71,6 +77,8 @@ def import_file(request: ImportRequest) -> Imported:
             kb.stem,
         )
     outside = matching.warn_of_misfits(found, rows, campaign) if campaign and rows else 0
+    if found.summary and earlier and found.summary.goal != plan.summary.goal:
+        _log.warning("%s has another goal, and %s keeps its own", request.file, kb)
     if found.has_projections:
         _log.warning("the file's times are projected from short trials, and lose that mark here")
     if rows and all(row.status != "ok" for row in found.rows):
@@ -88,9 +96,10 @@ def import_file(request: ImportRequest) -> Imported:
 
 
 def _read(request: ImportRequest, earlier: Plan | None, campaign: Plan | None) -> Measurements:
-    names = Names(earlier.summary if earlier else None)
+    names = Names(earlier.summary if earlier else None, request.roles)
     domains = matching.declared_domains(campaign) if campaign else {}
-    found = read_measurements(request.file, request.form, request.block, names, domains)
+    reading = Reading(request.form, request.block, request.node_type)
+    found = read_measurements(request.file, reading, names, domains)
     if not found.rows and not earlier:
         raise BadInput("the file holds no measurement" + (" that counts" if found.skipped else ""))
     if not found.rows and earlier:
@@ -134,6 +143,8 @@ def _write(store: Store, plan: Plan | None, rows: Mapping[str, Row]) -> None:
             node_type=ANY_NODE_TYPE,
             node_seconds=0,
         )
+        if row.source:
+            observation = replace(observation, **{n: getattr(row.source, n) for n in _CARRIED})
         store.append(observation)
     if store.history.plan.summary.revision == IMPORTED:
         store.append(Stop(**store.stamp(), revision=IMPORTED, reason="finished", node_seconds=0))

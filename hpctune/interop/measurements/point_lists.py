@@ -70,7 +70,7 @@ def _read(form: str, content: object, block: str, names: Names) -> Measurements:
         }
 
     found = Measurements(form, [*knobs.values()], [*fields.values()], [*metrics.values()], [])
-    found.are_points = first.status is None
+    found.are_points, found.is_own = first.status is None, form == "json"
     for number, entry in enumerate(entries):
         found.has_projections |= entry.projected
         if not (entry.measured and entry.reliable):

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 
 from msgspec import Struct
 
-from hpctune.knowledge.records import Status
+from hpctune.knowledge.records import Observation, Status, Summary
+from hpctune.spec.files.numbers import printed_number
 from hpctune.spec.schema import Distance
-from hpctune.spec.trial.metrics import printed_number
 from hpctune.spec.values import Configuration, Input
 
-_NO_NUMBER = re.compile(r"|#?n/?a|null|none", re.IGNORECASE)
+ABSENT = ""  # the value of a knob that does not apply
+
+_NO_NUMBER = re.compile(r"|#?n/?a|null|none|-+", re.IGNORECASE)
 
 
 class Row(Struct, gc=False):
@@ -23,6 +25,7 @@ class Row(Struct, gc=False):
     status: Status = "ok"
     reason: str = ""
     host: str = ""
+    source: Observation | None = None  # in another knowledge base
 
 
 @dataclass
@@ -40,6 +43,9 @@ class Measurements:
     distance: Distance = "log"
     skipped: Counter[str] = field(default_factory=Counter)  # by why they are no measurements
     has_projections: bool = False
+    is_maximized: bool = False  # the first metric
+    is_own: bool = False  # written by hpctune, so its statuses are the whole truth
+    summary: Summary | None = None  # of another knowledge base
 
 
 def measured_number(text: str) -> float | None:
@@ -60,3 +66,21 @@ def cleaned(row: Row, is_said_ok: bool = False) -> Row:
     if row.std:
         row.std = {n: std for n, std in row.std.items() if n in row.metrics and math.isfinite(std)}
     return row
+
+
+def deviation(samples: list[float]) -> float:
+    mean = sum(samples) / len(samples)
+    return math.dist(samples, [mean] * len(samples)) / math.sqrt(len(samples) - 1)
+
+
+def skip_early_failures(found: Measurements) -> None:
+    """A tuner's trial may fail before it has asked for all its knobs. It has no configuration."""
+
+    def absent(row: Row) -> tuple[str, ...]:
+        return tuple(name for name, value in row.knobs.items() if value == ABSENT)
+
+    possible = {absent(row) for row in found.rows if row.status == "ok"} | {()}
+    whole = [row for row in found.rows if absent(row) in possible]
+    if len(whole) < len(found.rows):
+        found.skipped["incomplete"] += len(found.rows) - len(whole)
+        found.rows = whole

@@ -1,4 +1,4 @@
-"""A CSV table as people and spreadsheets save it."""
+"""A table as people, spreadsheets and tools save it: CSV, or with | between its cells."""
 
 import csv
 import io
@@ -6,13 +6,14 @@ import logging
 import re
 from collections.abc import Callable
 from functools import cached_property
+from itertools import islice, pairwise
 from typing import TypeVar
 
 from hpctune.errors import BadInput
 from hpctune.spec.files.cells import from_cell
 from hpctune.spec.files.limits import MAX_COLUMNS
 from hpctune.spec.search_space.knobs import Domain
-from hpctune.spec.values import NAME, Value, is_number
+from hpctune.spec.values import Value, is_number
 
 # The columns that hpctune's own exports end with.
 OBSERVATION_COLUMNS = ("status", "host", "node_type", "phase", "exit_status", "reason", "revision")
@@ -23,7 +24,9 @@ _HEADER_WITHIN = 30  # lines
 _PREFIX = r"[ \"]*(?:metric|feature) *:"
 _PREFIXED_HEADER = re.compile(rf"([,;\t]){_PREFIX}|^{_PREFIX}[^,;\t]*([,;\t])", re.IGNORECASE)
 # A header has no delimiter inside a name, while a row may have decimal commas.
-_PLAIN_HEADER = re.compile(rf'^[ "]*{NAME}[ "]*([,;\t])[ "]*[A-Za-z_]')
+_PLAIN_HEADER = re.compile(r'^[ ",;\t]*[A-Za-z_][\w:/\[\]]*[ "]*([,;\t])[ "]*[A-Za-z_]')
+_PIPED_HEADER = re.compile(r"[ |]*[A-Za-z_][^|,;\t]*\|.*")
+_RULE = re.compile(r"(?=.*(?:--|==))[\s|+:=-]*")
 _NO_VALUE = re.compile(r"|#.*|n/?a|nan|null|[-?]+|[\[(].*[\])]", re.IGNORECASE)  # or a unit
 _DECIMAL = re.compile(r"[+-]?[0-9]+([,.])[0-9]+([eE][+-]?[0-9]+)?")
 _MAYBE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]{0,2}([,. '\u00a0\u202f][0-9]{3})+([.,][0-9]+)?")
@@ -36,6 +39,7 @@ class Table:
     def __init__(self, text: str) -> None:
         self.delimiter, lines = _split(text)
         (self.header_line, self.header), *below = lines
+        self.is_ruled = self.delimiter == "|" and any(map(_RULE.fullmatch, _top(text)))
         if sum(map(bool, self.header)) > MAX_COLUMNS:
             raise BadInput(f"the columns are over the limit of {MAX_COLUMNS:,}")
         self.export_columns = _export_columns(self.header)
@@ -123,8 +127,10 @@ def _export_columns(header: list[str]) -> range:
 
 def _split(text: str) -> tuple[str, list[_Line]]:
     """The delimiter, and the lines that hold cells, from the header on."""
-    top = re.split(r"\r\n?|\n", text, maxsplit=_HEADER_WITHIN)[:_HEADER_WITHIN]
+    top = _top(text)
     prefixed = next(filter(None, map(_PREFIXED_HEADER.search, top)), None)
+    if not prefixed and (above := _piped_header(top)) is not None:
+        return "|", _split_piped(text, above)
     header = prefixed or next(filter(None, map(_PLAIN_HEADER.search, top[:9])), None)
     delimiter = header[header.lastindex or 1] if header else ","
     reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
@@ -141,3 +147,36 @@ def _split(text: str) -> tuple[str, list[_Line]]:
     widths = [sum(bool(cell.strip()) for cell in cells) for _, cells in lines[:9]]
     title = next((at for at, width in enumerate(widths) if width > 1), 0) if header else 0
     return delimiter, lines[title:]
+
+
+def _top(text: str) -> list[str]:
+    return re.split(r"\r\n?|\n", text, maxsplit=_HEADER_WITHIN)[:_HEADER_WITHIN]
+
+
+def _piped_header(top: list[str]) -> int | None:
+    """How many lines are above it. Below a title, a line of dashes or a prefix must mark it."""
+    written = [at for at, line in enumerate(top) if line.strip()]
+    for at in (at for at in written if _PIPED_HEADER.fullmatch(top[at])):
+        is_marked = _RULE.fullmatch("".join(top[at + 1 : at + 2])) or re.search(
+            rf"(^|\|){_PREFIX}", top[at], re.IGNORECASE
+        )
+        if is_marked or (at == written[0] and not re.search(r"[,;\t]", top[at])):
+            return at
+    return None
+
+
+def _split_piped(text: str, above: int) -> list[_Line]:
+    """As Slurm, JUBE and Markdown write it. They quote nothing."""
+    written = islice(enumerate(re.split(r"\r\n?|\n", text), 1), above, None)
+    lines = [
+        (number, [cell.strip() for cell in line.split("|")])
+        for number, line in written
+        if line.strip(" |\t") and not _RULE.fullmatch(line)
+    ]
+    header, kept = lines[0][1], []
+    for (number, cells), (_, following) in pairwise([*lines, (0, [])]):
+        if len(cells) > 1 or not cells[0].endswith(":"):
+            kept.append((number, cells))
+        elif following != header:
+            raise BadInput(f"line {number} starts another table; save each in a file of its own")
+    return kept

@@ -9,7 +9,7 @@ from msgspec import Struct, field
 from hpctune.errors import BadInput, blame, unknown
 from hpctune.interop.measurements.documents import as_number, as_value, check_same_names, shaped
 from hpctune.interop.measurements.names import KNOB, METRIC, Names
-from hpctune.interop.measurements.rows import Measurements, Row, cleaned
+from hpctune.interop.measurements.rows import Measurements, Row, cleaned, deviation
 from hpctune.knowledge.records import Status
 from hpctune.spec.values import from_text
 
@@ -128,18 +128,13 @@ def _measure(row: Row, result: _Result, metrics: dict[str, str], unit: str, wher
         if "time" in row.std:
             row.std["time"] /= per_second
         elif len(runtimes) > 1:
-            row.std["time"] = _deviation(runtimes) / _per_second(unit or time_unit)
+            row.std["time"] = deviation(runtimes) / _per_second(unit or time_unit)
 
 
 def _record(row: Row, name: str, samples: list[float]) -> None:
     row.metrics[name] = sum(samples) / len(samples) if samples else math.nan
     if len(samples) > 1:
-        row.std[name] = _deviation(samples)
-
-
-def _deviation(samples: list[float]) -> float:
-    mean = sum(samples) / len(samples)
-    return math.dist(samples, [mean] * len(samples)) / math.sqrt(len(samples) - 1)
+        row.std[name] = deviation(samples)
 
 
 def _per_second(unit: str) -> float:

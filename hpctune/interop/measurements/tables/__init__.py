@@ -1,0 +1,1 @@
+"""Measurements in tables: our own CSV, and those of other tools."""

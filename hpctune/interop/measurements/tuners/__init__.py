@@ -1,0 +1,1 @@
+"""The files that other tuners keep their results in."""
