@@ -14,7 +14,9 @@ from support import ROOT
 STORED = ROOT / "tests/knowledge"
 
 
-@pytest.mark.parametrize("name", ["format1/app", "format2/app", "format2/launch", "format2/runs"])
+@pytest.mark.parametrize(
+    "name", ["format1/app", "format2/trials", "format2/launch", "format2/runs"]
+)
 def test_it_brings_its_winner_goal_and_sizes(user, name):
     theirs = shutil.copy(STORED / f"{name}.h5", "theirs.h5")
     report = user.json("import", theirs, "--kb", "app.h5")
@@ -22,7 +24,8 @@ def test_it_brings_its_winner_goal_and_sizes(user, name):
     mine, other = (load_history(user.folder / kb).points().summary for kb in ("app.h5", theirs))
     for setting in ("goal", "sizing", "env", "baseline", "input_keys", "metrics"):
         assert getattr(mine, setting) == getattr(other, setting)
-    assert user.best()["knobs"] == user.json("best", theirs)["knobs"]
+    job = [f"--input={field}={value}" for field, value in user.observations("input")[0][0].items()]
+    assert user.best(*job)["knobs"] == user.json("best", theirs, *job)["knobs"]
     assert user.json("import", theirs, "--kb", "app.h5")["added"] == 0
     assert not (user.folder / "theirs.h5.journal").exists()
 

@@ -25,7 +25,18 @@ from hpctune.spec.values import from_text
 
 _log = logging.getLogger(__name__)
 # Of an observation in another knowledge base. Its folders and its cost stay with its owner.
-_CARRIED = ("phase", "series", "workers", "exit_status", "timeout", "log", "nodes", "stretch")
+_CARRIED = (
+    "phase",
+    "series",
+    "workers",
+    "exit_status",
+    "timeout",
+    "log",
+    "nodes",
+    "stretch",
+    "at_least",
+    "size",
+)
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,8 @@ def read_knowledge_base(path: Path, node_type: str | None, names: Names) -> Meas
     if names.roles.metrics:
         raise BadInput("a knowledge base's metrics keep their names, since its goal uses them")
     history = load_history(path)
-    summary = history.points().summary  # of the revision that serves its owner's jobs
+    points = history.points()
+    summary = points.summary  # of the revision that serves its owner's jobs
     plan = next(
         r for r in reversed(history.records) if isinstance(r, Plan) and r.summary == summary
     )
@@ -41,6 +42,8 @@ def read_knowledge_base(path: Path, node_type: str | None, names: Names) -> Meas
     ids = {o.id for o in counting}
     if aside := sum(o.id not in ids for o in history.all_observations()):
         found.skipped["set aside"] = aside
+    if predicted := int((~points.measured).sum()):
+        found.skipped["predicted"] = predicted
     return found
 
 
