@@ -51,13 +51,33 @@ def test_trials_leave_the_time_that_the_run_needs(user):
     assert len(user.lines("runs.log")) == 4
 
 
-def test_scancel_leaves_no_trial_and_starts_no_run(user):
-    env = prepared(user)
-    user.write(SCRIPT % ("24:00:00", "", f"srun bin/stepper {HOURS}"), "job.sh")
+def in_trials(user, line, env, options=""):
+    """Submits a job, and returns its id once a trial is running."""
+    user.write(SCRIPT % ("24:00:00", options, line), "job.sh")
     job = user.shell("sbatch", "--parsable", "--output=job.out", "job.sh", env=env).stdout.strip()
     user.cluster.wait_until(lambda: running(user.kb))
+    return job
+
+
+def test_scancel_leaves_no_trial_and_starts_no_run(user):
+    env, line = prepared(user), f"srun bin/stepper {HOURS}"
+    job = in_trials(user, line, env)
     user.cluster("scancel", job)
     assert user.cluster.wait_for(job) == "CANCELLED"
+    assert not running(user.kb) and not user.lines("runs.log")
+    assert not any(trial.has_failed for trial in trials_in(user.kb))
+    print("LEFT", list(user.kb.parent.glob("*.work/jobs/*/*")))
+    # Slurm may kill the job before it has removed its scratch folder.
+    user.job(SCRIPT % ("24:00:00", "--spend 5s", line), env=env)
+    assert not list(user.kb.parent.glob("*.work/jobs/*"))
+
+
+def test_the_time_limit_leaves_no_trial_and_blames_no_configuration(user):
+    """Its limit is lowered while the first trial waits for a line that never comes."""
+    line = f"srun bin/stepper {HOURS}"
+    job = in_trials(user, line, prepared(user), "--progress never")
+    user.cluster("scontrol", "update", f"job={job}", "EndTime=now+1")
+    assert user.cluster.wait_for(job) == "TIMEOUT"
     assert not running(user.kb) and not user.lines("runs.log")
     assert not any(trial.has_failed for trial in trials_in(user.kb))
 
@@ -68,12 +88,35 @@ def test_tasks_of_a_launcher_run_no_trials(user):
     assert "must come before the launcher" in message and len(user.lines("runs.log")) == 4
 
 
-def test_a_warning_that_a_trial_gets_reaches_the_real_run(user):
-    env = prepared(user, REAL_STEPS="15000")
-    user.write(SCRIPT % ("24:00:00", "", f"srun -N1 -n1 bin/stepper {HOURS}"), "job.sh")
-    job = user.shell("sbatch", "--parsable", "--output=job.out", "job.sh", env=env).stdout.strip()
-    user.cluster.wait_until(lambda: running(user.kb))
+@pytest.mark.parametrize("survives", [False, True])
+def test_a_warning_that_a_trial_gets_reaches_the_real_run(user, survives):
+    env = prepared(user, REAL_STEPS="15000", **{"SURVIVES": "1"} if survives else {})
+    job = in_trials(user, f"srun -N1 -n1 bin/stepper {HOURS}", env)
     user.cluster("scancel", "--signal=USR1", job)
-    assert user.cluster.wait_for(job) == "FAILED"  # the stand-in has no handler
+    assert user.cluster.wait_for(job) == ("COMPLETED" if survives else "FAILED")
     assert any("SIGUSR1 has ended the trials" in line for line in user.lines("job.out"))
-    assert len(user.lines("runs.log")) == 1
+    assert ("warned" in user.lines("job.out"), len(user.lines("runs.log"))) == (survives, 1)
+
+
+def test_no_trial_runs_when_the_scripts_warning_may_come(user):
+    script = SCRIPT % ("10 --signal=TERM@540", "--spend 2m", f"srun bin/stepper {HOURS}")
+    _, messages = user.job(script, env=prepared(user))
+    assert "until Slurm may send the --signal" in messages[-1] and not user.kb.exists()
+
+
+def test_tasks_keep_their_gpus_and_a_program_inside_a_shell_is_named(user):
+    script = f"""
+        #!/bin/bash
+        #SBATCH --nodes=2 --ntasks-per-node=2 --gpus-per-task=1 --time=24:00:00
+        srun ./select bin/stepper {HOURS}
+        srun --gres=none -n1 -N1 bash -c 'export A=b; bin/stepper 5'
+    """
+    select = '#!/bin/sh\necho "$SLURM_PROCID $CUDA_VISIBLE_DEVICES" >> gpus\nexec "$@"\n'
+    user.write(select, "select", executable=True)
+    env = prepared(user)
+    user.job(script, env=env)
+    untuned = sorted(user.lines("gpus"))
+    _, messages = user.job(script, via=("hpctune", "sbatch", "--tune", "--"), env=env)
+    assert sorted(user.lines("gpus")[4:]) == untuned and len(set(untuned)) == 4
+    assert sum("--mode fast" in run for run in user.lines("runs.log")) == 4
+    assert "stepper is inside `bash -c`" in messages[-1]
