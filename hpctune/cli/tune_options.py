@@ -1,5 +1,7 @@
 """The TUNE options of `tune` and `sbatch --tune`."""
 
+import math
+
 import click
 
 from hpctune.cli.options import PATH, WORD, together
@@ -12,6 +14,12 @@ def _checked_spend(_: click.Context, __: click.Parameter, text: str | None) -> s
         return text if text is None else Spend.parse(text).text
     except BadInput as error:
         raise click.BadParameter(str(error)) from None
+
+
+def _checked_total(_: click.Context, __: click.Parameter, total: float | None) -> float | None:
+    if total is not None and math.isnan(total):  # which is outside no range
+        raise click.BadParameter("nan is not a number")
+    return total
 
 
 tune_kb_option = click.option(
@@ -38,6 +46,7 @@ tune_options = together(
         click.option(
             "--total",
             type=click.FloatRange(0, 1e300, min_open=True),
+            callback=_checked_total,
             metavar="N",
             help="The work of the whole run, in the units of the progress line.",
         ),

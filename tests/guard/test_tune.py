@@ -88,11 +88,12 @@ def test_without_python(project):
         assert not project(option, "--", "echo", "ran", status=1).stdout
 
 
-def test_bad_usage_ends_the_job_unless_the_line_was_caught(project):
+def test_bad_usage_is_an_error_unless_it_would_end_a_job(project):
     tune(project, "guard.exit(2)")
     assert not project("echo", "ran", status=2).stdout
     done = project("sh", "-c", "echo ran $HPCTUNE_CAUGHT", env={"HPCTUNE_CAUGHT": "marker"})
     assert done.stdout == "ran\n"
+    assert project("echo", "ran", env={"SLURM_JOB_ID": "7"}).stdout == "ran\n"
 
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGHUP, signal.SIGKILL])

@@ -198,6 +198,13 @@ static struct message run_beside(struct tune *tune, struct message message) {
     return message;
 }
 
+/* Even after bad usage: a job may have waited for days, or may not mention hpctune at all. */
+static bool must_run(const struct tune *tune) {
+    const struct arguments *arguments = tune->arguments;
+    bool has_command = *arguments->words && !arguments->omits_command && !arguments->is_invalid;
+    return tune->caught || tune->has_warned || (has_command && getenv("SLURM_JOB_ID"));
+}
+
 static _Noreturn void serve(struct tune *tune, const char *attempt) {
     struct worker *worker = &tune->worker;
     if (!start_worker(tune, attempt))
@@ -231,9 +238,7 @@ static _Noreturn void serve(struct tune *tune, const char *attempt) {
         /* Only the worker, or only a trial, has got Slurm's warning. */
         if (status == 128 + SIGUSR1 || status == 128 + SIGUSR2) raise(status - 128);
         obey_signal(tune);
-        /* A script that does not mention hpctune must not fail by it, not even for bad usage. */
-        if (status > 128 || (status && (tune->caught || tune->has_warned)))
-            run_untuned(tune, "hpctune has stopped");
+        if (status > 128 || (status && must_run(tune))) run_untuned(tune, "hpctune has stopped");
         size_t start = strlen(message.bytes) + 1;
         finish(status, message.bytes + start, message.size > start ? message.size - start : 0);
     }
