@@ -10,6 +10,7 @@ import pytest
 
 from support import require
 from threads.tools import some_models, store_models, trace_in
+from tune import stepping
 
 PROGRAM = Path(__file__).with_name("in_container.c")
 # Apptainer binds /tmp, where hpctune is installed for the tests.
@@ -175,3 +176,20 @@ def test_an_inner_command_overrules_the_outer(user):
     inner = ["hpctune", "run", "--policy", "off", "--", *APPTAINER, "--cleanenv", "plain"]
     seen = run_quietly(user, "--resize", "--", *inner, "report", "HPCTUNE_POLICY", "HPCTUNE_RESIZE")
     assert "HPCTUNE_POLICY=off HPCTUNE_RESIZE= " in seen
+
+
+@pytest.mark.parametrize("options", ["", "--cleanenv"])
+def test_a_job_tunes_a_program_in_a_container(user, options):
+    """Only a variable makes it faster, and each run appends to a file."""
+    (folder := user.folder / "bin").mkdir()
+    env = stepping.install(folder) | {"XDG_DATA_HOME": str(user.folder / "data"), "MODES": "none"}
+    env |= {f"APPTAINERENV_{name}": env[name] for name in ["REAL_STEPS"]}
+    script = f"""
+        #!/bin/bash
+        #SBATCH --nodes=2 --ntasks-per-node=2 --time=24:00:00
+        export OMP_NUM_THREADS=1
+        srun apptainer exec {options} plain bin/stepper {stepping.HOURS}
+    """
+    _, messages = user.job(script, via=("hpctune", "sbatch", "--tune", "--"), env=env)
+    assert any("layout=2x2 won" in line for line in messages), messages
+    assert [run.split()[-1] for run in user.lines("runs.log")] == ["2", "2"]
