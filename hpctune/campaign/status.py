@@ -1,5 +1,6 @@
 """How far a campaign has come, and its best configuration so far."""
 
+import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from msgspec.structs import asdict, replace
 
 from hpctune.exploration.cost.wording import dropped_text
 from hpctune.knowledge.history import History, load_history, winner_under
+from hpctune.knowledge.job_kinds import job_kinds
 from hpctune.knowledge.points import summarise
 from hpctune.knowledge.predictions import with_predictions
 from hpctune.knowledge.records import (
@@ -61,6 +63,7 @@ class Status:
     trials_compete: bool = True
     stop: Stop | None = None  # how the latest run ended
     small_inputs: Sequence[SmallInputStatus] = ()  # their trials are among `trials`
+    other_kinds: "Sequence[Status]" = ()  # of job, in the knowledge base of `tune`
 
     @property
     def dropped(self) -> Sequence[Dropped]:
@@ -90,6 +93,8 @@ class Status:
                 }
                 for small in self.small_inputs
             ],
+            "job_kind": self.summary.job_kind or None,
+            "other_job_kinds": [other.fields() for other in self.other_kinds],
             "models": [model_fields(record) for record in self.models],
             "results": [
                 {
@@ -124,7 +129,8 @@ def model_fields(record: Models) -> dict[str, Any]:
 
 def read_status(kb: Path) -> Status:
     running = Lease(lease_folder(kb.resolve())).holder()
-    return status_of(load_history(kb), kb, running)
+    latest, *others = (status_of(each, kb, running) for each in job_kinds(load_history(kb)))
+    return dataclasses.replace(latest, other_kinds=others)
 
 
 def status_of(history: History, kb: Path, running: Owner | None) -> Status:

@@ -72,6 +72,13 @@ def together(options: Collection[Callable[[Any], Any]]) -> Callable[[_Command], 
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 input_option = pairs_option("--input", "fields", "A field of the input. May be repeated.")
+job_kind_option = click.option(
+    "--job-kind",
+    type=click.IntRange(1),
+    default=1,
+    metavar="N",
+    help="Of the programs and allocations that `tune` has tried.  [default: 1, the latest]",
+)
 kb_option = click.option("--kb", type=PATH, help="The knowledge base.  [default: NAME.h5]")
 retry_option = click.option("--retry-failed", is_flag=True, help="Try failed configurations again.")
 all_nodes_option = click.option(

@@ -48,6 +48,7 @@ def plan_of(campaign: Campaign, revision: Revision, kb: Path) -> Plan:
         states=campaign.file.states,
         reaction=campaign.file.learn.reaction,
         programs=revision.programs,
+        job_kind=revision.job_kind,
     )
     return Plan(
         id="",

@@ -77,6 +77,7 @@ class Revision:
         self.digests |= further_digests
         self.id = digest(self.digests)
         self.programs: tuple[Program, ...] = ()  # `exploration.programs` adds them, also to the id
+        self.job_kind = ""  # `tune` describes its own
         self.program_watch = SourceWatch({})  # for this node only: another may have its own build
 
     def check(self) -> None:

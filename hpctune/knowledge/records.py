@@ -58,6 +58,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     states: dict[Name, Goal] = {}
     reaction: int = 8  # steps
     programs: tuple[Program, ...] = ()
+    job_kind: str = ""  # under `tune`: the program and its allocation, for people to read
 
     def passed_on_by(self, placeholders: set[str]) -> set[str]:
         """The names themselves, and the knobs that {build_dir} stands for."""

@@ -12,6 +12,7 @@ import jinja2
 from hpctune.errors import BadInput, HpctuneError
 from hpctune.exploration.cost.wording import notes
 from hpctune.knowledge.history import History, load_history
+from hpctune.knowledge.job_kinds import job_kind, shown_kind
 from hpctune.knowledge.storage.experts import standing_experts
 from hpctune.knowledge.storage.verdicts import standing_verdicts
 from hpctune.report import charts, threads, traces
@@ -42,9 +43,11 @@ class Page:
         fields: Mapping[str, str] | None = None,
         node_type: str | None = None,
         trace: Path | None = None,
+        kind: int = 1,
     ) -> None:
         self._lines = traces.read(trace) if trace else []
-        self._history = load_history(kb) if kb else History()
+        whole = load_history(kb) if kb else History()
+        self._history, self._shown_kind = job_kind(whole, kind), shown_kind(whole, kind)
         self._kb, plan = kb and kb.absolute(), self._history.latest_plan
         self._name = plan.summary.name if plan else (kb or trace or Path()).absolute().stem
         self._results: ReportData | None = None
@@ -124,6 +127,8 @@ class Page:
             if (stop := history.stop()) and stop.allowance is not None:
                 ending = "has spent the time that it was allowed"
             yield Text(f"The campaign {ending}, so this is its state so far.", "caution")
+        if self._shown_kind:
+            yield Text(f"T{self._shown_kind[1:]}.", "note")
         for note in notes(history.stop() if history.latest_plan else None):
             yield Text(f"{note[0].upper()}{note[1:]}.", "note")
 

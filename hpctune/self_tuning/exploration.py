@@ -86,6 +86,7 @@ class Exploration:
             state.guard.go_live(self._allowed() + _HANG_SECONDS)
             if self.workload.plan.own_limit:  # which must be shortened whatever happens
                 state.guard.ask_again()
+        self.knowledge.require_writable()
         lease = self.knowledge.lease(self.workload.fields)
         try:
             self._await(lease)

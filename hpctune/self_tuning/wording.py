@@ -8,6 +8,7 @@ from hpctune.knowledge.selection.gain import Winner
 from hpctune.knowledge.selection.wording import gain_figures
 from hpctune.learning.comparison import CONFIDENCE
 from hpctune.self_tuning.launch_line.parts import LaunchLine, words_of
+from hpctune.self_tuning.misuse.messages import counted
 from hpctune.spec.trial.metrics import NODE_MEMORY
 from hpctune.spec.values import Configuration, describe, key_of
 
@@ -18,10 +19,6 @@ def duration(seconds: float) -> str:
     if seconds < 120:
         return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
     return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.1f} h"
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def changes(configuration: Configuration, baseline: Configuration) -> str:

@@ -171,7 +171,7 @@ def test_a_signal_ends_the_trials_and_the_job(job):
         ([], ["--read"], "a trial of the untuned line failed: the command exited with status 9"),
         (["--recipe", "missing"], [], "unknown recipe 'missing'"),
         (["--progress", "("], [], "bad regex"),
-        (["--kb", "/proc/none/kb.h5"], [], "/proc/none"),
+        (["--kb", "/proc/none/kb.h5"], [], "/proc/none/kb.h5, which this node cannot"),
     ],
 )
 def test_a_failure_ends_in_the_untuned_run(job, options, words, message):

@@ -1,12 +1,17 @@
 """When a study's winner is applied, and what trials tell of memory."""
 
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 from scipy.stats import t as students_t
 
+from hpctune.campaign.status import status_of
 from hpctune.execution.node_memory import memory_metrics
+from hpctune.knowledge.history import History
+from hpctune.knowledge.job_kinds import job_kinds, shown_kind
 from hpctune.knowledge.records import Observation, Plan, Stop, Summary
 from hpctune.learning.comparison import student_t
 from hpctune.self_tuning.studies.study import like_studies
@@ -84,6 +89,34 @@ def test_each_job_runs_half_as_many_trials_unless_it_has_far_more_time():
     assert study.most_trials(100, has_winner=True) == 0
     assert study.most_trials(130, has_winner=False) == np.inf
     assert not like_studies(records, "r", like | {"atoms": 1600})
+
+
+def test_each_kind_of_job_keeps_its_inputs_and_its_winner():
+    def of_kind(records, revision, atoms):
+        fields = FIELDS | {"atoms": atoms}
+        summary = replace(SUMMARY, revision=revision, job_kind=f"app {revision}")
+        plan, *trials, stop = records
+        return [
+            replace(plan, summary=summary, inputs=(fields,)),
+            *(replace(trial, revision=revision, input=fields) for trial in trials),
+            replace(stop, revision=revision),
+        ]
+
+    slow, fast = [10] * 4, [5] * 4
+    records = of_kind(job(slow, fast), "small", 10) + of_kind(job(fast, slow, began=50), "big", 10)
+    history = History(records + of_kind(job(fast, slow, began=100), "small", 99))
+    found = [status_of(kind, Path("app.h5"), None) for kind in job_kinds(history)]
+    assert [
+        (status.summary.job_kind, study.input["atoms"], study.winner.fields(status.kb)["knobs"])
+        for status in found
+        for study in status.studies
+    ] == [
+        ("app small", 99, {"mode": "given"}),
+        ("app small", 10, {"mode": "other"}),
+        ("app big", 10, {"mode": "given"}),
+    ]
+    assert shown_kind(history, 2).startswith("this is job kind 2 of 2: app big.")
+    assert not shown_kind(History(job(slow, fast)), 1)
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,14 @@ from typing import Any
 
 import click
 
-from hpctune.cli.options import PATH, input_option, json_option, objective_option, pairs_option
+from hpctune.cli.options import (
+    PATH,
+    input_option,
+    job_kind_option,
+    json_option,
+    objective_option,
+    pairs_option,
+)
 from hpctune.cli.output.front import print_front
 from hpctune.cli.output.printing import print_json, print_rows
 from hpctune.cli.output.winner import winner_rows
@@ -36,6 +43,7 @@ _log = logging.getLogger(__name__)
     help="Standard deviations by which constraints must hold.",
 )
 @click.option("--node-type", metavar="TYPE", help="Consider only this node type, and imports.")
+@job_kind_option
 @click.option("--sbatch", is_flag=True, help="Print the winner's resource options instead.")
 @json_option
 def command(
@@ -75,6 +83,8 @@ def command(
     if sbatch and "sbatch" not in result:
         if points.summary.sizing:
             raise HpctuneError(f"{describe(result['knobs'])} has no whole, positive sizes")
+        if points.summary.job_kind:
+            raise BadInput(f"{kb} is that of `hpctune tune`; ask `hpctune advise --sbatch`")
         raise BadInput(
             f"{kb}: the campaign declares no sizes, such as tasks or cpus under [trial], and the "
             "winner did not run alone on a node of a Slurm job"

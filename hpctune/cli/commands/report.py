@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from hpctune.cli.options import PATH, input_option, json_option
+from hpctune.cli.options import PATH, input_option, job_kind_option, json_option
 from hpctune.cli.output.printing import print_json
 
 
@@ -15,6 +15,7 @@ from hpctune.cli.output.printing import print_json
 )
 @input_option
 @click.option("--node-type", metavar="TYPE", help="Show this node type in detail.")
+@job_kind_option
 @click.option("--trace", type=PATH, metavar="FOLDER", help="Add what HPCTUNE_TRACE wrote there.")
 @json_option
 def command(
@@ -22,6 +23,7 @@ def command(
     output: Path | None,
     fields: dict[str, str],
     node_type: str | None,
+    job_kind: int,
     trace: Path | None,
     as_json: bool,
 ) -> None:
@@ -44,7 +46,7 @@ def command(
     from hpctune.report.page import Page, check_output
 
     check_output(output)
-    page = Page(kb, fields, node_type, trace)
+    page = Page(kb, fields, node_type, trace, job_kind)
     if output == Path("-"):
         sys.stdout.buffer.write(page.html().encode())
         return

@@ -26,6 +26,13 @@ def print_status(status: Status, as_json: bool) -> None:
     if as_json:
         print_json(status.fields())
         return
+    for number, each in enumerate([status, *status.other_kinds], 1):
+        click.echo("\n" * (number > 1), nl=False)
+        _print_kind(each, number)
+
+
+def _print_kind(status: Status, number: int) -> None:
+    kind = status.summary.job_kind
     counts = ", ".join(f"{count:,} {name}" for name, count in status.trials.most_common())
     state = f"running as {status.owner}" if status.owner else _STATES[status.state]
     if not status.owner and status.stop and status.stop.allowance is not None:
@@ -36,6 +43,7 @@ def print_status(status: Status, as_json: bool) -> None:
     print_rows(
         [
             ("campaign", f"{status.summary.name} in {status.kb}: {state}"),
+            (f"job kind {number}", kind),
             ("trials", f"{counts or 'none yet'}; {status.node_hours:.3g} node-hours"),
             ("imported", f"{status.imported:,} of these" if status.imported else ""),
             *(

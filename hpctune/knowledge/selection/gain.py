@@ -135,7 +135,7 @@ class Winner:
         values = points.input[row] | points.configuration(row)
         if sizing and sizing.are_valid(constant_columns(values)).all():
             size = sizing.size(values, 0 if sizing.nodes else self._nodes(sizing))
-        elif resources and not sizing:
+        elif resources and not (sizing or points.summary.job_kind):  # whose line has its own tasks
             size = Size(nodes=1, cpus=0 if resources.is_whole else resources.cpus)
         else:
             return []

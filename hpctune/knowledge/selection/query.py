@@ -9,7 +9,8 @@ from typing import Any, cast, get_args
 import msgspec
 
 from hpctune.errors import BadInput, HpctuneError, unknown
-from hpctune.knowledge.history import has_unpublished
+from hpctune.knowledge.history import has_unpublished, load_history
+from hpctune.knowledge.job_kinds import job_kind, shown_kind
 from hpctune.knowledge.points import Points
 from hpctune.knowledge.records import ANY_NODE_TYPE
 from hpctune.knowledge.selection.gain import Winner
@@ -35,6 +36,7 @@ class Query:
     subject_to: Sequence[str] | None = None
     confidence: float | None = None
     node_type: str | None = None
+    job_kind: int = 1
 
     def goal(self, stored: Goal) -> Goal:
         """A new objective drops the stored constraints too."""
@@ -63,7 +65,12 @@ class Answer:
 
 def ask(kb: Path, query: Query) -> Answer:
     points = read_points(kb)
-    if has_unpublished(kb):
+    if points.summary.job_kind or query.job_kind > 1:
+        history = load_history(kb)
+        points = job_kind(history, query.job_kind).points()
+        if shown := shown_kind(history, query.job_kind):
+            _log.info("%s", shown)
+    elif has_unpublished(kb):
         _log.warning("the journal has newer results, which `hpctune campaign status` shows")
     if not len(points):
         raise HpctuneError(f"{kb} has no successful trial yet; see `hpctune campaign status`")

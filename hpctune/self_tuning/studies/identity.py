@@ -14,6 +14,7 @@ from hpctune.machine import node_type
 from hpctune.self_tuning.command import UserCommand
 from hpctune.self_tuning.launch_line.parts import CONTAINER
 from hpctune.self_tuning.launch_line.rewriting import for_trials
+from hpctune.self_tuning.misuse.messages import counted
 
 _AFFECTS_SPEED = re.compile(
     r"(OMP|GOMP|KMP|MKL|OPENBLAS|BLIS|MALLOC|UCX|MPICH|MPIR_CVAR|OMPI_MCA|I_MPI|GMX)_\w+"
@@ -61,6 +62,16 @@ def digests_of(command: UserCommand, programs: Sequence[Program], recipe: str) -
         "env": {name: value for name, value in job.env.items() if _AFFECTS_SPEED.fullmatch(name)},
     }
     return {name: digest(ascii(_sorted(content))) for name, content in parts.items()}
+
+
+def kind_of(command: UserCommand) -> str:
+    """What most often sets jobs apart, in words."""
+    job = command.job
+    scripts = [Path(word).name for word in command.invocations().programs if word != job.program]
+    node = counted(max(job.cores), "CPU") + f" and {counted(job.gpus, 'GPU')}" * bool(job.gpus)
+    text = " ".join(filter(None, [job.launcher, job.name, *scripts]))
+    text += f", {counted(job.tasks, 'task')} on {counted(job.nodes, 'node')} of {node}"
+    return text + f", OMP_NUM_THREADS={job.threads}" * bool(job.threads)
 
 
 def _sorted(content: object) -> object:

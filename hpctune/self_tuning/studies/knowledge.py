@@ -1,5 +1,6 @@
 """One job's view of its knowledge base."""
 
+import os
 import time
 import uuid
 from collections.abc import Callable, Iterator, Sequence
@@ -10,6 +11,7 @@ from shutil import rmtree
 
 from msgspec.structs import replace
 
+from hpctune.errors import HpctuneError
 from hpctune.execution.processes.commands import Ended
 from hpctune.exploration.revision import Revision, digest
 from hpctune.folder_access import make_folder
@@ -25,7 +27,7 @@ from hpctune.lease import EXPIRY_SECONDS, Lease
 from hpctune.machine import host_name, node_type
 from hpctune.self_tuning.command import UserCommand
 from hpctune.self_tuning.options import NoTrials
-from hpctune.self_tuning.studies.identity import digests_of, programs_of
+from hpctune.self_tuning.studies.identity import digests_of, kind_of, programs_of
 from hpctune.self_tuning.studies.store import StudyStore, publish, stored_records
 from hpctune.self_tuning.studies.study import LIKE_FACTOR, TOTAL, Study, like_studies
 from hpctune.spec.campaign import Campaign
@@ -47,6 +49,20 @@ class Knowledge:
             )
         self._programs = programs_of(command, [p for plan in plans for p in plan.summary.programs])
         self._digests = digests_of(command, self._programs, recipe)
+        self._job_kind = kind_of(command)
+
+    def require_writable(self) -> None:
+        """Many sites' compute nodes cannot write the home folder."""
+        try:
+            make_folder(self.own_folder.parent)
+            if os.access(self.own_folder.parent, os.W_OK):
+                return
+        except OSError:
+            pass
+        raise HpctuneError(
+            f"trials need to write beside the knowledge base {self.kb}, which this node cannot; "
+            "name one that all nodes can write with --kb, or a folder with XDG_DATA_HOME"
+        )
 
     def refresh(self) -> None:
         self.records = stored_records(self.kb)
@@ -58,7 +74,7 @@ class Knowledge:
         """Without the command's words, in which like jobs differ."""
         revision = Revision(campaign)
         revision.digests, revision.programs = self._digests_with(regex), self._programs
-        revision.id = digest(revision.digests)
+        revision.id, revision.job_kind = digest(revision.digests), self._job_kind
         return revision
 
     def lease(self, fields: Input) -> Lease:
