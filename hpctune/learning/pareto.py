@@ -15,7 +15,7 @@ def pareto_front(costs: Numbers) -> Indices:
     left = np.lexsort(costs.T[::-1])
     if costs.shape[1] == 2:  # in one pass, however long the front is
         least = np.minimum.accumulate(costs[left, 1])
-        return left[np.append(True, least[1:] < least[:-1])[: len(left)]]
+        return np.extract(np.append(True, least[1:] < least[:-1])[: len(left)], left)
     front = []
     while len(left):
         front.append(left[0])

@@ -7,7 +7,7 @@ from typing import Any
 
 from hpctune.errors import BadInput, HpctuneError, unknown
 from hpctune.knowledge.history import History
-from hpctune.sizing import wording
+from hpctune.sizing import EFFICIENCY, wording
 from hpctune.sizing.choice import Option, choose
 from hpctune.sizing.needs import Needs
 from hpctune.sizing.request import request_for
@@ -17,7 +17,6 @@ from hpctune.slurm.backend import Unanswered
 from hpctune.slurm.partitions import Partition, partition_limits
 from hpctune.spec.values import Configuration, Input, as_text, is_number
 
-EFFICIENCY = 0.7
 MAX_NODES = 1_000_000
 _PARTITION = "partition"  # the input field in which job history has it
 

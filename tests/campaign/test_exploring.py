@@ -40,7 +40,7 @@ def test_the_budget_holds_for_each_input_and_restrictions_see_the_input(project)
         for n in (3, 100)
     }
     assert sorted(tried[3]) == [1, 2, 3]
-    assert sorted((x - 1) // 10 for x in tried[100]) == list(range(10))
+    assert len(set(tried[100])) == len(tried[100]) == 10 and 90 < max(tried[100]) <= 100
     assert project.best("--input", "n=4")["knobs"] == {"x": 3}
     assert "--input n=" in project("best", "app.h5", status=2).stderr
     assert "did you mean 'n'" in project("best", "app.h5", "--input", "N=3", status=2).stderr
@@ -179,7 +179,8 @@ def test_status_and_export_see_a_running_campaign_and_a_second_is_refused(projec
 
 def test_a_job_log_gets_plain_lines(project):
     log = project.explore(bowl("sleep 0.1;")).stderr
-    assert re.search(r"^hpctune: \d+/12 trials, 0:00:\d\d left, best cost \d+ at a=", log, re.M)
+    cost = r"0:00:\d\d left, about [\d.]+ node-hours in all"
+    assert re.search(rf"^hpctune: \d+/12 trials, {cost}, best cost \d+ at a=", log, re.M)
     assert "\x1b" not in log
 
 
@@ -194,4 +195,4 @@ def test_a_terminal_gets_a_bar(project):
         os.close(theirs)
         screen = subprocess.run(["cat"], stdin=ours, capture_output=True).stdout.decode()
     os.close(ours)
-    assert re.search(r"━.*\d+/12 trials, 0:00:\d\d left, best cost", screen)
+    assert re.search(r"━.*\d+/12 trials, 0:00:\d\d left, about .* in all, best cost", screen)

@@ -50,10 +50,18 @@ def test_help_has_an_example_that_parses(name):
     assert any(f"{used} ".startswith(f"{name} ".lstrip()) for used in list(map(parse, lines)))
 
 
+def flags_of(option):
+    return [*option.opts, *option.secondary_opts]
+
+
+def public_options(command):
+    return [each for each in command.params if isinstance(each, click.Option) and not each.hidden]
+
+
 def test_every_option_is_explained():
     for name, command in COMMANDS.items():
-        for option in command.params:
-            assert not isinstance(option, click.Option) or option.help, (name, option.name)
+        for option in public_options(command):
+            assert option.help, (name, option.name)
 
 
 @pytest.mark.parametrize("name", LEAVES)
@@ -61,7 +69,7 @@ def test_the_reference_has_exactly_the_options_of(name):
     (row,) = re.findall(rf"^\| `hpctune {name}[ `].*", REFERENCE, re.MULTILINE)
     if " TUNING" in row:
         row += REFERENCE.partition("[`TUNING`]")[2].partition("\n\n")[0]
-    options = {flag for option in COMMANDS[name].params for flag in option.opts if flag[0] == "-"}
+    options = {flag for option in public_options(COMMANDS[name]) for flag in flags_of(option)}
     assert set(re.findall(r"`(--?[a-z][\w-]*)", row)) == options
 
 
@@ -106,7 +114,7 @@ def test_every_choice_suggests():
 
 def test_a_name_like_no_other_gets_the_list():
     message = invoke("xyzzy").stderr
-    assert "known: best, campaign," in message and "plugin" not in message
+    assert "known: advise, best, campaign," in message and "plugin" not in message
 
 
 def test_help_and_completion_import_only_what_they_need():

@@ -74,9 +74,8 @@ def test_no_color(no_color, has_colour, monkeypatch):
     with os.fdopen(terminal, "w") as stderr, monkeypatch.context() as patch:
         patch.setattr(sys, "stderr", stderr)
         watcher = open_watcher()
-        watcher.show(
-            SimpleNamespace(done=1, total=2, is_confirming=False, seconds_left=None, best=None)
-        )
+        unknown = dict.fromkeys(["seconds_left", "node_hours", "best"])
+        watcher.show(SimpleNamespace(done=1, total=2, small=0, is_confirming=False, **unknown))
         watcher.close()
     shown = b""
     while b"1/2 trials" not in shown:

@@ -138,8 +138,9 @@ def test_the_log_says_once_that_no_line_was_caught(run, shell, start, tmp_path):
 
 
 def test_nothing_is_caught_within_a_launcher_or_an_interpreter(run, project):
-    """Each task would run trials of its own."""
-    _, stderr, caught = run("srun sh -c ': && solver'; perl -e 'system(\"solver; true\")'")
+    """Each task would run trials of its own. `tune` gets the whole line, and declines it."""
+    assert run("srun sh -c ': && solver'")[2] == ["srun sh -c : && solver"]
+    _, stderr, caught = run("perl -e 'system(\"solver; true\")'")
     assert "no line was caught" in stderr and not caught
     _, stderr, caught = run('system("solver; true")', "/usr/bin/perl")
     assert "no line was caught" in stderr and not caught

@@ -6,11 +6,9 @@ from typing import Any
 import click
 
 from hpctune.cli.options import PATH, input_option, json_option
-from hpctune.cli.output.advice import print_advice, print_sbatch_lines
 from hpctune.cli.output.printing import print_json
 from hpctune.errors import blame
-from hpctune.knowledge.history import load_history
-from hpctune.sizing.advice import EFFICIENCY, Question, advise
+from hpctune.sizing import EFFICIENCY
 from hpctune.slurm.time_limits import parse_time
 
 _log = logging.getLogger(__name__)
@@ -67,6 +65,10 @@ def command(
     Example:
       hpctune advise solver.h5 --input n=512 --deadline 2h
     """
+    from hpctune.cli.output.advice import print_advice, print_sbatch_lines
+    from hpctune.knowledge.history import load_history
+    from hpctune.sizing.advice import Question, advise
+
     with blame("--deadline"):
         seconds = None if deadline is None else parse_time(deadline)
     question = Question(input=fields, deadline=seconds, **options)
