@@ -27,7 +27,7 @@ def test_each_example_is_listed_with_a_sentence():
     rows = dict(line.split(maxsplit=1) for line in listing.splitlines())
     campaigns = ROOT / "campaigns"
     names = {path.relative_to(campaigns).parts[0] for path in campaigns.rglob("*.toml")}
-    assert rows.keys() == {name.removesuffix(".toml") for name in names} | {"jobscripts"}
+    assert rows.keys() == {name.removesuffix(".toml") for name in names} | {"heat", "jobscripts"}
     assert rows["stencil"] == "An OpenMP solver with a build step."
     assert all(summary.endswith(".") for summary in rows.values())
     bare = init()

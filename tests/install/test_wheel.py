@@ -196,7 +196,7 @@ def test_the_tutorial_and_the_examples_run_from_a_read_only_installation(public)
 
     (package,) = prefix.glob("lib/*/site-packages/hpctune")
     assert modes_and_contents(package / "bundled/data") == bundled
-    assert len(list(package.rglob("libhpctune*.so"))) == 3
+    assert len(list(package.rglob("libhpctune*.so"))) == 5
     for steps in (
         follow_the_tutorial,
         tune_the_bundled_stencil,
