@@ -179,14 +179,14 @@ def test_cp2k_restarts_and_its_own_limit_is_shortened(user):
     said = job.run(
         """
 srun cp2k.psmp -i water.inp -o water.out
+cp water-1.restart first.restart
 cp water.inp more.inp
 printf '&EXT_RESTART\\n RESTART_FILE_NAME water-1.restart\\n&END\\n' >> more.inp
 srun cp2k.psmp -o water.out more.inp
-cp water-1.restart last.restart
 """,
         cpus=2,
     )
     assert "in like jobs" in said
     assert len(set(job.texts("water.inp"))) == 1
-    assert 2800 < int(re.search(r'WALLTIME +"?(\d+)', job.texts("last.restart")[1])[1]) <= 3000
+    assert 2800 < int(re.search(r'WALLTIME +"?(\d+)', job.texts("first.restart")[1])[1]) < 3000
     assert len(job.agree("water-1.ener", r"^ +\d+ +\S+ +\S+ +\S+ +(\S+)", 1e-6)) == 3
