@@ -22,6 +22,7 @@ from hpctune.shared_storage import exists
 from hpctune.signals import WARNINGS
 from hpctune.slurm.allocation import allocated_nodes, current_job
 from hpctune.spec.campaign import Campaign
+from hpctune.spec.trial.containers import forwarded
 
 _SIGNALLED = "signal-"  # with its number: a task's confining wrapper notes a warning so
 _AFTER_SECONDS = 0.4  # to publish, choose and start the real run
@@ -107,6 +108,7 @@ def run_trials(
 
 def trial_environment() -> dict[str, str]:
     env, job = environment_for_trials() | {IN_TRIAL: "1"}, current_job()
+    env |= forwarded({IN_TRIAL: "1"}, env)
     return env | {"SLURM_OVERLAP": "1"} if job and job.step else env
 
 

@@ -46,7 +46,8 @@ def images(apptainer):
         output_of("gcc", "-fopenmp", PROGRAM, "-o", files / "bin/report")
         output_of("gcc", "-fopenmp", "-static", PROGRAM, "-o", files / "bin/static")
         output_of("gcc", "-shared", "-xc", "/dev/null", "-o", files / "libimage.so")
-        copy_into(files, "/bin/sh")
+        for program in ("/bin/sh", "/usr/bin/env"):
+            copy_into(files, program)
         for library in re.findall(r"(/\S+) \(", output_of("ldd", files / "bin/report", "/bin/sh")):
             copy_into(files, library)
         (files / "etc").mkdir()
