@@ -14,7 +14,8 @@ from hpctune.knowledge.history import History
 from hpctune.knowledge.job_kinds import job_kinds, shown_kind
 from hpctune.knowledge.records import Observation, Plan, Stop, Summary
 from hpctune.learning.comparison import student_t
-from hpctune.self_tuning.studies.study import like_studies
+from hpctune.learning.progress.pace import Stretch
+from hpctune.self_tuning.studies.study import like_studies, projected
 from hpctune.self_tuning.studies.verdict import Verdict, memory_constraint
 from hpctune.spec.goal import Goal
 from hpctune.spec.search_space.space import SpaceDefinition
@@ -89,6 +90,13 @@ def test_each_job_runs_half_as_many_trials_unless_it_has_far_more_time():
     assert study.most_trials(100, has_winner=True) == 0
     assert study.most_trials(130, has_winner=False) == np.inf
     assert not like_studies(records, "r", like | {"atoms": 1600})
+
+
+def test_a_run_that_converges_is_as_long_as_its_trial():
+    trial = next(record for record in job([900] * 4, [5] * 4) if isinstance(record, Observation))
+    cut = replace(trial, metrics={"time": 900}, stretch=Stretch(start=0, end=1, elapsed=3))
+    assert projected([cut], FIELDS["total"]) == 900
+    assert projected([replace(cut, exit_status=0)], FIELDS["total"]) == 3
 
 
 def test_each_kind_of_job_keeps_its_inputs_and_its_winner():

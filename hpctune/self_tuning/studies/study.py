@@ -131,10 +131,12 @@ def projected(trials: Sequence[Observation], total: float | None) -> float | Non
     lengths = []
     for trial in trials:
         metrics, own = trial.metrics, trial.input.get(TOTAL)
+        has_ended = trial.exit_status == 0  # perhaps short of its total, as on converging
         if total and is_number(own) and "time" in metrics:
-            startup = min(metrics.get("startup", 0), metrics["time"])
-            lengths.append(startup + (metrics["time"] - startup) * total / own)
-        elif trial.exit_status == 0:  # it ran to its end
+            seconds = trial.elapsed if has_ended else metrics["time"]
+            startup = min(metrics.get("startup", 0), seconds)
+            lengths.append(startup + (seconds - startup) * total / own)
+        elif has_ended:
             lengths.append(trial.elapsed)
     return median(lengths) if lengths else None
 
