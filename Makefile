@@ -13,7 +13,7 @@ ALONE := $(patsubst %,tests/threads/test_%.py,adapting check corners programs tr
 	tests/cluster/test_examples.py
 # `make test` tries the plugin and the launchers on this machine's Slurm, and leaves the rest to
 # `make test-slurm`.
-ON_ANY_SLURM := $(patsubst %,tests/cluster/test_%.py,backends campaigns catching codes delivery plugin progress starting steps tune wrapper)
+ON_ANY_SLURM := $(patsubst %,tests/cluster/test_%.py,backends campaigns codes delivery plugin starting steps tune wrapper)
 ON_CURRENT_SLURM := $(filter-out $(ON_ANY_SLURM),$(wildcard tests/cluster/test_*.py))
 
 # The tests start hpctune a thousand times.
@@ -52,7 +52,7 @@ test-slurm:
 
 # That release has none of the scientific codes installed.
 test-cluster: $(VENV)/installed
-	$(BIN)/pytest -n 5 --dist worksteal $(filter-out $(ALONE) %/test_codes.py,$(wildcard tests/cluster/test_*.py))
+	$(BIN)/pytest -n 7 --dist worksteal $(filter-out $(ALONE) %/test_codes.py,$(wildcard tests/cluster/test_*.py))
 	$(BIN)/pytest $(filter tests/cluster/%,$(ALONE))
 
 lint: $(VENV)/installed
