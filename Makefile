@@ -20,7 +20,7 @@ ON_CURRENT_SLURM := $(filter-out $(ON_ANY_SLURM),$(wildcard tests/cluster/test_*
 unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo demo-campaign quick test test-slurm test-cluster lint benchmarks learning-benchmarks \
-	expert-benchmarks tune-benchmarks clean
+	replayed-benchmarks expert-benchmarks tune-benchmarks clean
 
 demo: $(VENV)/installed
 	mkdir -p $(DEMO)
@@ -87,9 +87,15 @@ learning-benchmarks: $(VENV)/installed
 	$(BIN)/python benchmarks/search_cost.py $(SPACES)
 	$(BIN)/python benchmarks/search.py $(SPACES) --keep build/peers
 
+# MEASUREMENTS is a folder of measurements at several sizes; docs/benchmarks.md credits them.
+replayed-benchmarks: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable '.[peers]'
+	set -e; for script in small_inputs; do \
+		$(BIN)/python benchmarks/$$script.py $(MEASUREMENTS); done
+
 # With the programs that benchmarks/jobs.py names.
 tune-benchmarks: $(VENV)/installed
-	set -e; for script in tune_gain tune_cost; do $(BIN)/python benchmarks/$$script.py; done
+	set -e; for script in tune_gain tune_cost tune_pme; do $(BIN)/python benchmarks/$$script.py; done
 
 # On a node of your own, with nothing else running.
 expert-benchmarks: $(VENV)/installed
