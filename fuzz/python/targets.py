@@ -4,10 +4,12 @@ It may raise HpctuneError. Anything else is a crash.
 """
 
 import io
+import math
 import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from itertools import islice, product
 from pathlib import Path
 from unittest.mock import patch
 
@@ -26,7 +28,7 @@ from hpctune.spec.search_space.expressions import Expression
 from hpctune.spec.search_space.knobs import Choices, LinearRange
 from hpctune.spec.search_space.listing import read_listing
 from hpctune.spec.trial.commands import parse_command
-from hpctune.spec.trial.metrics import Metric, Pattern, Unreadable
+from hpctune.spec.trial.metrics import Metric, Pattern, Unreadable, matched_number
 from hpctune.spec.trial.placeholders import Template
 
 _SBATCH_HELP = """
@@ -106,6 +108,12 @@ def metric(data: bytes) -> None:
         for reduce in ("first", "mean", "median", "sum"):
             with suppress(Unreadable):
                 Metric(regex=regex, reduce=reduce).read(data)
+    for regex, decimal in product(
+        (r"(\d+)", r"([\d.]+)s", r"m(.+)", r"([\d:,]+) "), (None, ".", ",")
+    ):
+        for match in islice(Pattern(regex=regex).matches(data), 20):
+            with suppress(Unreadable):
+                assert math.isfinite(matched_number(match, decimal, is_count=decimal is None))
     regex = _argument(data.partition(b"\n")[0])
     compiled, text = Pattern(regex=regex).compile(), b"a$ 1\n]$\n"
     assert compiled.findall(text) == re.findall(regex.encode(), text, re.MULTILINE)

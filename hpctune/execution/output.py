@@ -47,7 +47,7 @@ class TrialOutput:
 
     def check_expected(self) -> None:
         expect = self._recipe.expect
-        if expect and not any(map(expect.compile().search, self.contents(expect).values())):
+        if expect and not any(any(expect.matches(text)) for text in self.contents(expect).values()):
             raise Missing(f"expect: {no_match(expect)}")
 
     def read(self) -> dict[str, float]:

@@ -16,6 +16,7 @@ from hpctune.knowledge.programs import Program, changed_names
 from hpctune.knowledge.records import Plan
 from hpctune.spec.campaign import Campaign
 from hpctune.spec.decoding import at_key
+from hpctune.spec.trial.metrics import Metric
 
 _MOST_UNTRACKED_BYTES = 64 * 2**20
 
@@ -43,7 +44,7 @@ class Revision:
             "prepare": file.trial.prepare,
             "stdin": file.trial.stdin,
             "env": {variable: value.text for variable, value in recipe.env.items()},
-            "metrics": {n: [m.regex, m.file, m.skip, m.reduce] for n, m in recipe.metrics.items()},
+            "metrics": metrics_part(recipe.metrics),
             "expect": recipe.expect and [recipe.expect.regex, recipe.expect.file],
             "knob names": sorted(campaign.definition.knobs),
             "input fields": sorted(campaign.inputs[0]),
@@ -51,7 +52,7 @@ class Revision:
             "sizes": recipe.sizing and recipe.sizing.declared,
             "launcher": file.trial.launcher,
             "progress": (progress := file.progress)
-            and [progress.regex, progress.file, progress.total],
+            and [progress.regex, progress.file, progress.total, *(progress.decimal or ())],
         }
         self.digests = {part: digest(content) for part, content in parts.items() if content}
         for name, deck in recipe.decks.items():
@@ -97,6 +98,10 @@ class Revision:
         parts = {part for part, _ in set(self.digests.items()) ^ set(plan.digests.items())}
         names = changed_names(self.programs, plan.summary.programs)
         return sorted(parts) or [f"the program {name}" for name in names]
+
+
+def metrics_part(metrics: Mapping[str, Metric]) -> object:
+    return {n: [m.regex, m.file, m.skip, m.reduce, *(m.decimal or ())] for n, m in metrics.items()}
 
 
 def digest(content: object) -> str:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, TypeAlias
 
 from msgspec import Meta, Struct
 
+from hpctune.spec.files.numbers import DecimalMark
 from hpctune.spec.goal import Goal
 from hpctune.spec.search_space.knobs import Knob
 from hpctune.spec.trial.metrics import Metric, Pattern
@@ -104,6 +105,7 @@ class TrialTable(Struct, frozen=True, kw_only=True):
 class ProgressTable(Pattern, frozen=True, kw_only=True):
     total: int | float | str | None = None
     max_startup: _Positive | None = None
+    decimal: DecimalMark | None = None
 
 
 class SlurmTable(Struct, frozen=True, kw_only=True):

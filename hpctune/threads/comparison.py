@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from pathlib import Path
 
-from hpctune.spec.trial.metrics import printed_number
+from hpctune.spec.files.numbers import printed_number
 
 # Fortran writes 1.0D+03.
 _NUMBER = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eEdD][-+]?\d+)?)")

@@ -10,6 +10,7 @@ from hpctune.execution.progress.tails import Lines, Tail
 from hpctune.execution.progress.work import BadProgress, WorkCounter
 from hpctune.exploration.revision import Revision
 from hpctune.spec.campaign import load_campaign
+from hpctune.spec.trial.progress import Progress
 
 from progress.trials import STEP, none_left, run_trial, short_pace
 
@@ -82,14 +83,15 @@ def test_the_campaign_stops_after_one_trial_and_shows_the_lines(project, job):
     [
         ("regex = '^iteration'", "printed lines like 'step"),
         (f"{STEP}\nfile = 'log'", "log, which does not exist"),
-        ("regex = '^step.*?(1)'", "the work stayed at 1"),
+        ("regex = '^level (\\d+)'", "the work stayed at 1"),
         ("regex = 'energy (\\S+)'", "the work went backwards, from -"),
         ("regex = '^(step)'", "'step' is not a number"),
     ],
 )
 def test_a_regex_that_does_not_fit(project, job, monkeypatch, tables, message):
     monkeypatch.setattr(patience, "REPEATING_SECONDS", 0.5)
-    outcome = run_trial(project, f"{job} 5 0", tables)
+    levels = " | sed -u 's/^/level 1 /'" * ("level" in tables)
+    outcome = run_trial(project, f"{job} 5 0{levels}", tables)
     assert outcome.status == "invalid" and outcome.blames_progress
     assert message in outcome.reason
     assert "energy" in outcome.log
@@ -116,8 +118,9 @@ def test_no_match_by_the_end_or_by_the_timeout(project, job):
     assert outcome.blames_progress and "no line of the output matched" in outcome.reason
 
 
-def count(project, arrivals, has_ranks=False, regex=rb"(?m)^step (\d+)"):
-    counter, tail = WorkCounter(re.compile(regex), None, has_ranks), Tail(project.folder / "none")
+def count(project, arrivals, has_ranks=False, regex=r"^step (\d+)", **keys):
+    counter = WorkCounter(Progress(regex=regex, **keys), None, has_ranks)
+    tail = Tail(project.folder / "none")
     offset = 0
     for seconds, text in arrivals:
         counter.count(tail, Lines(seconds, offset, text.encode()))
@@ -140,5 +143,32 @@ def test_a_count_that_starts_again(project, has_ranks):
 
 def test_a_match_over_two_lines_that_arrive_apart(project):
     lines = [(n, text) for n in range(5) for text in ("Step Time\n", f" {10 * n} 0.1\n")]
-    assert count(project, lines, regex=rb"Step Time\s+(\d+)") == 40
-    assert count(project, lines, regex=rb"Step Time\s+\d+") == 5
+    assert count(project, lines, regex=r"Step Time\s+(\d+)") == 40
+    assert count(project, lines, regex=r"Step Time\s+\d+") == 5
+
+
+@pytest.mark.parametrize(
+    ("line", "keys", "work"),
+    [
+        ("step 1,250", {}, 1250),
+        ("step 1,250,000 of 2,000,000", {}, 1_250_000),
+        ("step 1.250", {"decimal": ","}, 1250),
+        ("step 1.5E+03", {}, 1500),
+        ("\033[2K\033[1mstep\033[0m \033[32m75\033[0m", {}, 75),
+        ("model time 1:00:30", {"regex": r"time (\d+)"}, 3630),
+    ],
+)
+def test_the_work_is_the_whole_number(project, line, keys, work):
+    assert count(project, [(0, "step 1\n"), (1, f"{line}\n")], **keys) == work
+
+
+def test_coloured_lines_are_counted_once_and_found_again(project):
+    path, colour = project.folder / "log", "\033[32m{}\033[0m\n".format
+    counter, tail = WorkCounter(Progress(regex=r"^step (\d+)$"), None, False), Tail(path)
+    units = WorkCounter(Progress(regex="^step"), None, False)
+    for steps in (3, 6):
+        path.write_text("".join(colour(f"step {n + 1}") for n in range(steps)))
+        for lines in tail.read(steps):
+            assert counter.count(tail, lines) and units.count(tail, lines)
+    assert counter.work == units.work == 6
+    assert counter.place_of(5).end == units.place_of(5).end == 5 * len(colour("step 1"))

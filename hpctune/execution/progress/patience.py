@@ -38,8 +38,8 @@ class Patience:
         if self._pace or self._counter.longest_gap:  # the regex is known to fit
             return
         has_matched = self._counter.work is not None
-        wanted = self._progress.compile().search if has_matched else bytes.strip
-        ends = [line for line in lines.text[-_END_BYTES:].splitlines() if wanted(line)]
+        ends = [line for line in lines.text[-_END_BYTES:].splitlines() if line.strip()]
+        ends = [line for line in ends if not has_matched or any(self._progress.matches(line))]
         for form, line in {_NUMBER_OR_SPACE.sub(b" ", line): line for line in ends}.items():
             if form in self._first_seen or len(self._first_seen) < _MOST_FORMS:
                 seconds = lines.seconds - self._first_seen.setdefault(form, lines.seconds)

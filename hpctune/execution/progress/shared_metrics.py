@@ -56,7 +56,7 @@ class SharedMetrics:
             else:
                 size = self._size_before(work, source) if wanted is None else len(content)
                 text = _whole_lines(content, size)
-                count = sum(1 for _ in metric.compile().finditer(text))
+                count = sum(1 for _ in metric.matches(text))
                 if count < (wanted or 0):
                     continue
                 count = wanted or count

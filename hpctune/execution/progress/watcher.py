@@ -75,7 +75,7 @@ class ProgressWatcher:
         self.watch = Watch(self._poll, self._has_terminal, before_end, terms.spent)
         has_ranks = bool(recipe.invocations.launchers or (launch and launch.size.tasks != 1))
         self.total = self._progress.total_for(values)
-        self.counter = WorkCounter(self._progress.compile(), self.total, has_ranks)
+        self.counter = WorkCounter(self._progress, self.total, has_ranks)
         self._is_whole = terms.is_whole
         self._rates = RateWatch(
             self.total, None if terms.is_whole else pace, may_end, terms.allowance

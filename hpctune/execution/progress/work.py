@@ -5,7 +5,9 @@ from bisect import bisect_left, bisect_right
 from typing import NamedTuple
 
 from hpctune.execution.progress.tails import Lines, Tail
+from hpctune.spec.files.decoration import searchable
 from hpctune.spec.trial.metrics import Unreadable, matched_number
+from hpctune.spec.trial.progress import Progress
 
 _END_BYTES, _CARRIED_BYTES = 512, 4096
 _OUT_OF_ORDER_SECONDS = 0.1  # by which the lines of threads may pass each other
@@ -35,8 +37,9 @@ class Place(NamedTuple):
 class WorkCounter:
     """The work is the highest number yet, since each rank may print every line."""
 
-    def __init__(self, regex: re.Pattern[bytes], total: float | None, has_ranks: bool) -> None:
-        self._regex, self._total, self._has_ranks = regex, total, has_ranks
+    def __init__(self, progress: Progress, total: float | None, has_ranks: bool) -> None:
+        self._regex, self._decimal = progress.compile(), progress.decimal
+        self._total, self._has_ranks = total, has_ranks
         self._carried: dict[Tail, Lines] = {}  # since its last match: one may span several lines
         self._advances: list[_Advance] = []
         self.highest_line = ""
@@ -60,7 +63,8 @@ class WorkCounter:
         carried = self._carried.get(tail)
         if carried and carried.offset + len(carried.text) == lines.offset:
             lines = Lines(lines.seconds, carried.offset, carried.text + lines.text)
-        matches = self._last_matches(lines.text)
+        text = bytes(searchable(lines.text, self._regex))
+        matches = self._last_matches(text)
         start = _line_end(lines.text, matches[-1]) if matches else 0
         if len(lines.text) - start > _CARRIED_BYTES:
             start = lines.text.index(b"\n", len(lines.text) - _CARRIED_BYTES) + 1
@@ -68,11 +72,11 @@ class WorkCounter:
         if not matches:
             return False
         if self._regex.groups:
-            numbers = [_work_in(match) for match in matches]
+            numbers = [self._work_in(match) for match in matches]
             work, last = max(numbers), numbers[-1]
             self._has_ranks |= len(set(numbers)) < len(numbers) or last == self.work
         else:
-            self._matches += len(self._regex.findall(lines.text))
+            self._matches += len(self._regex.findall(text))
             work = last = self._matches
         if has_grown := self.work is None or work > self.work:
             if self._advances:
@@ -80,8 +84,8 @@ class WorkCounter:
                 self.longest_gap = max(self.longest_gap, gap)
             else:
                 self._rewrites = tail.rewrites
-                first = next(self._regex.finditer(lines.text))
-                self.first_work = min(_work_in(first), work) if self._regex.groups else 1
+                first = next(self._regex.finditer(text))
+                self.first_work = min(self._work_in(first), work) if self._regex.groups else 1
             end = lines.offset + len(lines.text)
             self._advances.append(_Advance(work, lines.seconds, tail, lines.offset, end))
             self.highest_line = _line(matches[numbers.index(work) if self._regex.groups else -1])
@@ -123,26 +127,31 @@ class WorkCounter:
         for index in range(max(at - 1, 0), at + 1):
             _, _, tail, begin, end = self._advances[index]
             done = self._advances[index - 1].work if index else 0
-            for number, match in enumerate(self._regex.finditer(text := tail.text(begin, end)), 1):
-                reached = _work_in(match) if self._regex.groups else done + number
+            text = tail.text(begin, end)
+            for number, match in enumerate(self._regex.finditer(searchable(text, self._regex)), 1):
+                reached = self._work_in(match) if self._regex.groups else done + number
                 if reached <= work:
                     place = Place(tail, begin + _line_end(text, match), reached)
                 if reached >= work:
                     return place
         return place
 
-
-def _work_in(match: re.Match[bytes]) -> float:
-    try:
-        return matched_number(match)
-    except Unreadable as error:
-        raise BadProgress(
-            f"{error}, in {_line(match)!r}. The regex's group must be the work done so far"
-        ) from None
+    def _work_in(self, match: re.Match[bytes]) -> float:
+        try:
+            return matched_number(match, self._decimal, is_count=True)
+        except Unreadable as error:
+            raise BadProgress(
+                f"{error}, in {_line(match)!r}. The regex's group must be the work done so far"
+            ) from None
 
 
 def _line_end(text: bytes, match: re.Match[bytes]) -> int:
-    return text.find(b"\n", max(match.end() - 1, match.start())) + 1 or len(text)
+    """In `text`, of which the match's own string may be the undecorated copy."""
+    plain = match.string
+    end = plain.find(b"\n", max(match.end() - 1, match.start())) + 1 or len(plain)
+    if len(plain) == len(text):
+        return end
+    return sum(len(line) for line in text.splitlines(True)[: plain.count(b"\n", 0, end)])
 
 
 def _line(match: re.Match[bytes]) -> str:

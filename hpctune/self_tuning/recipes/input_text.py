@@ -9,8 +9,8 @@ from pathlib import Path
 from hpctune.errors import BadInput
 from hpctune.self_tuning.recipes.options import occurrences
 from hpctune.self_tuning.recipes.schema import Edit, InputTable
+from hpctune.spec.files.numbers import printed_number
 from hpctune.spec.search_space.expressions import Expression
-from hpctune.spec.trial.metrics import printed_number
 
 MAX_BYTES = 2**24
 _MAX_INCLUDES = 200

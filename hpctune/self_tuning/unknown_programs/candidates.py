@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import NamedTuple
 
-from hpctune.spec.trial.metrics import printed_number
+from hpctune.spec.files.numbers import printed_number
 
 _LEAST_ADVANCES = 3
 _BURST_SECONDS = 0.1
