@@ -1,53 +1,68 @@
-"""What all of a trial's tasks on a node held together, and how fast that was still growing."""
+"""What all of a trial's processes on a node held together, and how fast that was still growing."""
 
 import sys
 from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from hpctune.execution.processes import gauge
+from hpctune.execution.processes.memory import Series
 from hpctune.shared_storage import names_in
 from hpctune.spec.trial.metrics import MEMORY_GROWTH, NODE_MEMORY
 
+Numbers = NDArray[np.float64]
 _PARTS = 3  # of the trial's last two thirds. Memory grows if each has more than the one before
 _LEAST_STEP = 2**19  # bytes, below which buffers fill
 
 
 def gauge_words(folder: Path) -> tuple[str, ...]:
-    """To put before each task."""
+    """To put before each task of a launcher that `{launch}` does not start."""
     return (sys.executable, "-I", "-S", gauge.__file__, str(folder))
 
 
-def memory_metrics(folder: Path, steady: float) -> dict[str, float]:
+def gauged(folder: Path) -> list[Series]:
+    found = []
+    for name in (name for name in names_in(folder) if name.endswith(gauge.SUFFIX)):
+        lines = map(str.split, (folder / name).read_text().split("\n")[:-1])  # the last may be torn
+        samples = [(float(at), int(own), int(most), int(part)) for at, own, most, part in lines]
+        found.append((name.partition(" ")[0], samples))
+    return found
+
+
+def memory_metrics(series: Iterable[Series], steady: float = np.inf) -> dict[str, float]:
     """Of the fullest node, and of the one that grows fastest in the last `steady` seconds, which
-    follow the start-up. Nothing if no task was sampled."""
+    follow the start-up. Nothing if nothing was sampled."""
     by_node = defaultdict(list)
-    for name in names_in(folder):
-        if name.endswith(gauge.SUFFIX):
-            lines = (folder / name).read_text().split("\n")[:-1]  # the last may be torn
-            if lines:
-                samples = np.array([line.split() for line in lines], dtype=float)
-                by_node[name.partition(" ")[0]].append(samples)
-    courses = list(map(_together, by_node.values()))
-    if not courses:
+    for node, samples in series:
+        if samples:
+            by_node[node].append(np.array(samples, dtype=float))
+    if not (nodes := list(map(_together, by_node.values()))):
         return {}
     return {
-        NODE_MEMORY: max(float(held.max()) for _, held in courses),
-        MEMORY_GROWTH: max(_growth(*course, steady) for course in courses),
+        NODE_MEMORY: max(float(held.max()) for _, held in nodes),
+        MEMORY_GROWTH: max(_growth(*node, steady) for node in nodes),
     }
 
 
-def _together(tasks: list[NDArray[np.float64]]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
-    """The times of the longest task's samples, and the bytes then. Shared memory counts once."""
-    times = max(tasks, key=len)[:, 0]
-    own = sum(np.interp(times, task[:, 0], task[:, 1]) for task in tasks)
-    shared = np.max([np.interp(times, task[:, 0], task[:, 2]) for task in tasks], axis=0)
-    return times, 1024 * (own + shared)
+def _together(tasks: list[Numbers]) -> tuple[Numbers, Numbers]:
+    """The times of all samples, and the bytes then. A sample holds until its task's next."""
+    times = np.unique(np.concatenate([task[:, 0] for task in tasks]))
+    private, mapped, parts = np.zeros((3, len(times)))
+    for task in tasks:
+        latest = np.searchsorted(task[:, 0], times, side="right") - 1
+        private += np.append(task[:, 1], 0)[latest]
+        mapped = np.maximum(mapped, np.append(task[:, 2], 0)[latest])
+        # A task's part falls when another maps the same pages, at some time between two readings.
+        read = task[task[:, 3] >= 0]
+        before = np.append(read[:, 3], 0)[np.searchsorted(read[:, 0], times, side="right") - 1]
+        parts += np.minimum(before, np.append(read[:, 3], np.inf)[read[:, 0].searchsorted(times)])
+    return times, 1024 * (private + np.maximum(mapped, parts))
 
 
-def _growth(times: NDArray[np.float64], held: NDArray[np.float64], steady: float) -> float:
+def _growth(times: Numbers, held: Numbers, steady: float) -> float:
     """In bytes a second. A step, as at the end of the start-up, is no growth."""
     length = min((times[-1] - times[0]) * 2 / 3, steady) / _PARTS
     ends = times[-1] - length * np.arange(_PARTS, -1, -1)

@@ -2,11 +2,13 @@
 
 import math
 import os
+import resource
 import shutil
 import signal
 import tempfile
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,10 +16,12 @@ from hpctune.errors import BadInput, HpctuneError
 from hpctune.execution.builds import Builds
 from hpctune.execution.confinement.mechanisms import mechanisms_for
 from hpctune.execution.confinement.view import View
-from hpctune.execution.node_memory import gauge_words, memory_metrics
+from hpctune.execution.node_memory import gauge_words, gauged, memory_metrics
+from hpctune.execution.out_of_memory import NOTE_SUFFIX, kills_on_node, noting_memory
 from hpctune.execution.output import TrialOutput
 from hpctune.execution.own_jobs import OwnJobs, queueing_launchers, sign_of_queue
 from hpctune.execution.processes.commands import Ended, Processes, Watch, mapped
+from hpctune.execution.processes.memory import Series
 from hpctune.execution.progress.outcome import with_missing_progress, with_progress
 from hpctune.execution.progress.side_effects import RunAgain
 from hpctune.execution.progress.watcher import ProgressWatcher, Terms
@@ -26,7 +30,7 @@ from hpctune.execution.suspension import OWN_CLOCKS, is_disturbed
 from hpctune.execution.task_metrics import Launch
 from hpctune.execution.trial import Assignment, Outcome, Trial
 from hpctune.execution.trial_dir import populate, populate_view
-from hpctune.folder_access import create_file, make_folder
+from hpctune.folder_access import create_file, make_folder, write_file
 from hpctune.machine import host_name
 from hpctune.slurm.exporting import exporting
 from hpctune.spec.trial.commands import Command
@@ -36,6 +40,8 @@ from hpctune.spec.trial.metrics import NODE_HOURS, Unreadable
 from hpctune.spec.values import Value, knob_variables
 
 _FULL_BYTES = 4096
+_ERROR_BYTES = 2**16  # at the end of stderr, where Slurm says why it has killed a step
+_NEARLY = 0.9  # of the memory limit
 _READING = ("/bin/bash", "--norc", "-pc", 'exec "$@" <"$0"')
 
 # Runs the timed command, given its arguments, folder, environment and what follows its progress.
@@ -51,13 +57,15 @@ class TrialRunner:
         self._queueing = queueing_launchers(self._recipe, env)
         self._was_disturbed = False  # the latest trial, by a suspension
         self._view: View | None = None  # of a confined trial
+        self._gauged: Path | None = None  # the folder of its tasks' samples
         self.processes = Processes()
         self._builds = Builds(assignment, self.processes)
 
     def run(self, trial: Trial) -> Outcome:
         trial_dir = self.trial_dir(trial)
         launch = Launch(self._assignment, trial) if self._recipe.launches else self.own_jobs(trial)
-        keep = False
+        keep, note = False, self._assignment.trials / f"{trial.id}{NOTE_SUFFIX}"
+        self._watch_limit(note)
         try:
             outcome = self._attempt_undisturbed(trial, launch)
             if launch:
@@ -75,6 +83,8 @@ class TrialRunner:
             raise HpctuneError(f"cannot run a trial on {host_name()}: {error}") from None
         finally:
             self._close_view()
+            if not self.processes.on_sample and self._memory_limit(None):
+                note.unlink(missing_ok=True)
             if launch:
                 launch.clear()
             if trial_dir and not keep:
@@ -116,7 +126,9 @@ class TrialRunner:
             mechanisms, words = mechanisms_for(recipe.confinement), [recipe.command.text]
             self._view = view = View(recipe.confinement, mechanisms, self._assignment.trials, words)
             populate_view(view, recipe, values)
-            gauge = gauge_words(self._samples(trial)) if recipe.memory_metrics else ()
+            if "confine" in recipe.names and not launch:  # its tasks may run on other nodes
+                self._gauged = self._assignment.trials / f"{trial.id}.memory"
+            gauge = gauge_words(self._gauged) if self._gauged else ()
             folder, values["confine"] = view.folder, (*gauge, *view.task_words)
         elif "confine" in recipe.names:  # a real run
             values.setdefault("confine", ())
@@ -171,9 +183,7 @@ class TrialRunner:
                 return Outcome(status="ok")
             overhead = round(time.monotonic() - began, 2)
             outcome = self.measure(supervised, values, folder, env, launch, terms)
-            return replace(
-                outcome, overhead=overhead, metrics=outcome.metrics | self._memory(trial, outcome)
-            )
+            return replace(outcome, overhead=overhead)
         except RunAgain as first:
             terms = replace(terms, buffering=first.buffering, spent=terms.spent + first.seconds)
             return self._attempt_again(trial, launch, terms)
@@ -182,18 +192,34 @@ class TrialRunner:
         except BadInput as error:
             return Outcome(status="failed", reason=str(error))
         finally:
-            if self._recipe.memory_metrics:
-                shutil.rmtree(self._samples(trial), ignore_errors=True)
+            if self._gauged:
+                shutil.rmtree(self._gauged, ignore_errors=True)
+            self._gauged = None
 
-    def _samples(self, trial: Trial) -> Path:
-        return self._assignment.trials / f"{trial.id}.memory"
+    def _memory_limit(self, launch: Launch | None) -> float:
+        """Bytes a node, or 0."""
+        resources = self._assignment.resources
+        return 2.0**20 * ((launch and launch.size.memory) or (resources.memory if resources else 0))
 
-    def _memory(self, trial: Trial, outcome: Outcome) -> dict[str, float]:
-        if not self._recipe.memory_metrics:
-            return {}
+    def _watch_limit(self, note: Path) -> None:
+        """Slurm may kill this process along with the trial, and then only a note tells why."""
+        limit = self._memory_limit(None)
+        room = _NEARLY * limit - 1024 * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+
+        def look(held: int) -> None:
+            if held > max(room, limit / 2):
+                self.processes.on_sample = None
+                with suppress(OSError):
+                    make_folder(note.parent)
+                    write_file(note, b"%d" % limit)
+
+        self.processes.on_sample = look if limit else None
+
+    def _with_memory(self, outcome: Outcome, series: Sequence[Series]) -> Outcome:
         steady = outcome.stretch.elapsed - outcome.stretch.startup if outcome.stretch else math.inf
-        measured = memory_metrics(self._samples(trial), max(steady, 0))
-        return {name: measured[name] for name in self._recipe.memory_metrics if measured}
+        measured = memory_metrics((self._gauged and gauged(self._gauged)) or series, max(steady, 0))
+        own = {name: measured[name] for name in self._recipe.memory_metrics if measured}
+        return replace(outcome, metrics=outcome.metrics | own)
 
     def measure(
         self,
@@ -218,10 +244,26 @@ class TrialRunner:
         if self._recipe.progress:
             watcher = ProgressWatcher(self._recipe, output, values, launch, terms)
             env = watcher.environment(env)
+        kills = kills_on_node()
         whole = process(
             self._confined([*limits, *arguments]), folder, env, watcher.watch if watcher else None
         )
         ended = launch.of_tasks(whole) if launch else whole
+        outcome = self._classify(whole, ended, output, watcher, values, launch)
+        outcome = self._with_memory(outcome, ended.memory)
+        stderr = mapped(self.processes.stderr)[-_ERROR_BYTES:]
+        return noting_memory(outcome, stderr, self._memory_limit(launch), kills)
+
+    def _classify(
+        self,
+        whole: Ended,
+        ended: Ended,
+        output: TrialOutput,
+        watcher: ProgressWatcher | None,
+        values: Mapping[str, Value],
+        launch: Launch | None,
+    ) -> Outcome:
+        """`ended` has the tasks' part of the `whole` command in place of their launcher's."""
         metrics = {
             "time": ended.seconds,
             "cpu_time": ended.cpu_seconds,

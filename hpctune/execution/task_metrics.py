@@ -119,9 +119,10 @@ class Launch:
             ended = replace(ended, seconds=ended.seconds - ended.queued)
             self.missed_tasks = False
         if not seen or (ended.timed_out and not was_ended):
-            return ended
+            return replace(ended, memory=()) if records or ended.code else ended
         tasks = [task for record in seen for task in record.tasks]
-        lengths, cpu_times, peaks, _, suspensions = zip(*tasks, strict=True)
+        lengths, cpu_times, peaks, _, suspensions, memory = zip(*tasks, strict=True)
+        is_whole = all(memory) and ended.memory and not self.missed_tasks
         launching = _covered((r.began, r.ended) for r in seen)
         working = _covered((r.ended - max(t[0] for t in r.tasks), r.ended) for r in seen)
         rest = ended.cpu_seconds - sum(record.cpu_seconds for record in seen)
@@ -132,6 +133,7 @@ class Launch:
             cpu_seconds=max(rest, 0) + sum(cpu_times),
             peak_bytes=max(peaks),
             suspended=max(ended.suspended, *suspensions),
+            memory=(*ended.memory, *memory) if is_whole else (),
         )
 
     def take_records(self) -> list[_Record]:

@@ -63,6 +63,7 @@ class Outcome:
     overhead: float = 0.0  # seconds of building and preparing
     last_step: int = -1  # the highest Slurm step that its tasks ran in
     stretch: Stretch | None = None  # with [progress]
+    at_least: dict[str, float] = field(default_factory=dict)  # `node_memory`, if it ran out of that
     blames_progress: bool = False  # the campaign file's [progress] does not fit the program
 
     @property

@@ -13,7 +13,8 @@ from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import IO, NoReturn
 
-from hpctune.execution.processes.commands import Ended, Watch, size_of
+from hpctune.execution.processes.commands import Ended, Watch, memory_of, size_of
+from hpctune.execution.processes.memory import Sampler
 from hpctune.execution.processes.stopwatch import TICK_SECONDS, Stopwatch
 from hpctune.execution.processes.supervisor import GRACE_SECONDS, descendants, may_be_cancelled
 from hpctune.guard.channel import state
@@ -36,6 +37,7 @@ class ForegroundProcess:
         self.was_signalled = self.timed_out = False
         self._has_ended, self._code = threading.Event(), 0
         self._suspended, self._continued = 0.0, 0.0
+        self._sampler: Sampler | None = None
 
     def run(
         self,
@@ -64,7 +66,9 @@ class ForegroundProcess:
             is_recent = time.monotonic() - self._continued < GRACE_SECONDS
             self.was_signalled |= is_recent or not self._suspended
         seconds = max(seconds - self._suspended, 0)
-        return Ended(self._code, seconds, cpu_seconds, peak, self.timed_out, self._suspended)
+        memory = memory_of(self._sampler or Sampler(os.getpid()), peak)
+        used = (seconds, cpu_seconds, peak)
+        return Ended(self._code, *used, self.timed_out, self._suspended, memory=memory)
 
     def exit_like_command(self) -> NoReturn:
         self._child.exit_like(TIMED_OUT if self.timed_out else self._code)
@@ -99,9 +103,10 @@ class ForegroundProcess:
         self._child.pass_on(number)
 
     def _watch(self) -> None:
-        while not self._child.pid:
+        while not (pid := self._child.pid):
             if self._has_ended.wait(0.01):
                 return
+        sampler = self._sampler = Sampler(pid)
         stopwatch, limit = Stopwatch(), self._timeout or math.inf
         due = 0.0 if self._poll else math.inf
         while stopwatch.seconds < limit:
@@ -113,6 +118,7 @@ class ForegroundProcess:
             self._suspended = stopwatch.suspended
             if has_ended:
                 return
+            sampler.sample()
             if self._poll and stopwatch.seconds >= due:
                 due = stopwatch.seconds + (self._poll(stopwatch.seconds) or math.inf)
         if not (child := self._child.pid):

@@ -305,6 +305,7 @@ class LearningRun:
     ) -> Observation:
         for name in ("metrics", "status", "reason", "log", "exit_status", "build", "stretch"):
             more[name] = getattr(outcome, name)
+        more["at_least"] = outcome.at_least
         more["command"] = self._command
         seconds = outcome.elapsed + outcome.launching
         more |= order.fields(nodes * seconds) if order else {}

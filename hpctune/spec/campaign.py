@@ -15,7 +15,7 @@ from hpctune.spec.search_space.expressions import Expression
 from hpctune.spec.search_space.knobs import Domain, Knob, declared_value, domain_of
 from hpctune.spec.search_space.listing import Listing, read_listing
 from hpctune.spec.search_space.space import Space, SpaceDefinition
-from hpctune.spec.trial.metrics import BUILT_IN_METRICS, MONITORS, NODE_HOURS
+from hpctune.spec.trial.metrics import BUILT_IN_METRICS, MEMORY_GROWTH, MONITORS, NODE_HOURS, NODE_MEMORY
 from hpctune.spec.trial.progress import PROGRESS_METRICS, with_default_goals
 from hpctune.spec.trial.recipe import Recipe, check_recipe, read_recipe
 from hpctune.spec.trial.resources import Allocation
@@ -115,8 +115,11 @@ def campaign_of(
     recipe = read_recipe(file, path.parent)
     definition, domains = _definition(file, recipe, listing)
     inputs = _inputs(file)
+    taken = {*domains, *inputs[0], *recipe.metrics}
+    if not is_application:  # whose steps have monitors instead
+        wanted = [NODE_MEMORY, *[MEMORY_GROWTH] * (MEMORY_GROWTH in " ".join(file.goal.texts))]
+        recipe = replace(recipe, memory_metrics=tuple(m for m in wanted if m not in taken))
     if progress := recipe.progress:
-        taken = {*domains, *inputs[0], *recipe.metrics}
         # Sizes measure node-hours anyway, and a launcher's own nodes are not known.
         is_on_one_node = not (recipe.sizing or recipe.launches or recipe.invocations.launchers)
         names = [*PROGRESS_METRICS, *[NODE_HOURS] * (is_on_one_node and progress.total is not None)]

@@ -160,6 +160,7 @@ def memory_and_cpu_time_are_the_trials_own(executor):
     for outcome in on_all(executor, f'{sys.executable} -c "{work}"; echo value 1'):
         assert 100e6 < outcome.metrics["max_rss"] < 150e6
         assert outcome.metrics["cpu_time"] >= 0.29
+        assert 100e6 < outcome.metrics["node_memory"] < 130e6
 
 
 @scenario()

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from scipy.stats import t as students_t
 
 from hpctune.campaign.status import status_of
-from hpctune.execution.node_memory import memory_metrics
+from hpctune.execution.node_memory import gauged, memory_metrics
 from hpctune.knowledge.history import History
 from hpctune.knowledge.job_kinds import job_kinds, shown_kind
 from hpctune.knowledge.records import Observation, Plan, Stop, Summary
@@ -137,9 +137,9 @@ def test_each_kind_of_job_keeps_its_inputs_and_its_winner():
 )
 def test_a_nodes_tasks_count_together(tmp_path, own, steady, growth):
     for task in ("n1 7", "n1 8", "n2 7"):
-        lines = (f"{tenth / 10} {own(tenth / 10):.0f} 500\n" for tenth in range(91))
+        lines = (f"{tenth / 10} {own(tenth / 10):.0f} 500 -1\n" for tenth in range(91))
         (tmp_path / f"{task}.memory").write_text("".join(lines) + "9.1 99")
-    metrics = memory_metrics(tmp_path, steady)
+    metrics = memory_metrics(gauged(tmp_path), steady)
     assert metrics["node_memory"] == (2 * 90_000 + 500) * 1024
     assert metrics["memory_growth"] == pytest.approx(growth, rel=0.06)
 

@@ -3,7 +3,7 @@
 Such a trial leaves no record. So each start is noted in a file, from which an orderly stop
 removes it again. A trial that is noted there, and has no observation, was running at a crash. It is
 a suspect: it runs again beside fewer trials each time, and is to blame if it was running alone at
-its second crash, or a later one.
+its second crash, or a later one. One crash is enough if it had come close to the memory limit.
 """
 
 import os
@@ -15,7 +15,8 @@ from dataclasses import dataclass
 
 import msgspec
 
-from hpctune.execution.trial import Worker
+from hpctune.execution.out_of_memory import out_of_memory, take_notes
+from hpctune.execution.trial import Outcome, Worker
 from hpctune.exploration.orders import Order
 from hpctune.folder_access import create_file, write_file
 from hpctune.knowledge.records import Phase
@@ -53,14 +54,20 @@ class CrashLog:
         starts = [start for start in self._read() if start.revision == self._revision]
         self._store, self.last_run = store, starts[-1].run if starts else ""
         self._has_crashed = self._path.exists()
+        self._memory_limits = take_notes(store.trials) if self._has_crashed else {}
         self._suspects = _suspects(starts, {record.id for record in store.history.records})
         # Since the last orderly stop. Trying these again would start the crashes all over.
-        earlier = {o.id for o in store.history.all_observations() if o.reason == CRASHED}
+        earlier = {o.id for o in store.history.all_observations() if o.reason == CRASHED or o.at_least}
         self.blamed = {s.id for s in starts if s.id in earlier} | {s.id for s in self.culprits()}
 
     def culprits(self) -> list[Start]:
-        suspects = self._suspects.values()
-        return [s.latest for s in suspects if s.crashes > 1 and s.trials_at_once == 1]
+        alone = (suspect for suspect in self._suspects.values() if suspect.trials_at_once == 1)
+        return [s.latest for s in alone if s.crashes > 1 or s.latest.id in self._memory_limits]
+
+    def outcome_of(self, culprit: Start) -> Outcome:
+        outcome = Outcome(status="failed", reason=CRASHED)
+        limit = self._memory_limits.get(culprit.id)
+        return out_of_memory(outcome, limit) if limit else outcome
 
     def suspects(self, node_type: str, fields: Input) -> list[Configuration]:
         starts = (suspect.latest for suspect in self._suspects.values())

@@ -57,6 +57,7 @@ class Recorder:
             output_words=outcome.output_words,
             build=outcome.build,
             stretch=outcome.stretch,
+            at_least=outcome.at_least,
             trial_dir=kept,
             nodes=tuple(nodes),
             resources=self._resources,

@@ -11,7 +11,7 @@ from functools import partial
 from hpctune.campaign.jobs.job_limit import Durations
 from hpctune.campaign.loop.allowance import Allowance, Grant
 from hpctune.campaign.loop.budget import Budget
-from hpctune.campaign.loop.crashes import CRASHED, CrashLog, Start
+from hpctune.campaign.loop.crashes import CrashLog, Start
 from hpctune.campaign.loop.dispatch import Dispatcher
 from hpctune.campaign.loop.early_stop import EarlyStop
 from hpctune.campaign.loop.node_health import NodeHealth, probe_model
@@ -127,15 +127,16 @@ class Loop:
         ]
 
     def _record_culprit(self, start: Start) -> Observation:
+        outcome = self._crashes.outcome_of(start)
         _log.warning(
             "%s is recorded as failed, since %s. --retry-failed tries it again",
             describe(start.knobs | start.input),
-            CRASHED,
+            f"it {outcome.reason}" if outcome.at_least else outcome.reason,
         )
         order = Order(start.knobs, start.input, start.phase, start.series, id=start.id)
         self._crashes.note_end(order)
         worker = Worker(start.host, start.node_type)
-        return self._recorder.record(order, worker, Outcome(status="failed", reason=CRASHED))
+        return self._recorder.record(order, worker, outcome)
 
     def _open_planners(self, campaign: Campaign, earlier: list[Observation], retry: bool) -> None:
         """Each node type gets its `NodeHealth`, and a study for each input."""

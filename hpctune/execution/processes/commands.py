@@ -21,6 +21,7 @@ from typing import IO
 
 from hpctune.errors import HpctuneError
 from hpctune.execution.processes.ending import PROGRAM_GRACE_SECONDS, kill_programs
+from hpctune.execution.processes.memory import Sampler, Series
 from hpctune.execution.processes.stopwatch import TICK_SECONDS
 from hpctune.execution.processes.supervisor import (
     GRACE_SECONDS,
@@ -48,6 +49,7 @@ class Ended:
     suspended: float = 0.0  # seconds, which are not in `seconds`
     queued: float = 0.0  # seconds of `seconds` in Slurm's queue
     printed_too_much: bool = False
+    memory: tuple[Series, ...] = ()  # none if some of its processes could not be seen
 
     @property
     def exit_status(self) -> int:
@@ -98,6 +100,8 @@ class Processes:
         assert self._supervisor.stdin and self._supervisor.stdout
         self._requests, self._replies = self._supervisor.stdin, self._supervisor.stdout
         self.interrupted = False
+        self._sampler = Sampler(self._supervisor.pid, counts_root=False)
+        self.on_sample: Callable[[int], None] | None = None  # given the command's bytes
 
     def run(
         self,
@@ -120,6 +124,7 @@ class Processes:
             str(launches or ""),
         )
         os.pwrite(self._cutoff.fileno(), bytes(_CLOCK.size), _CUTOFF.size)
+        sampler = self._sampler = Sampler(self._supervisor.pid, counts_root=False)
         has_terminal = watch and watch.has_terminal
         with terminal_into(self.stdout) if has_terminal else nullcontext("") as terminal:
             with suppress(OSError, ValueError):  # there is then no reply either
@@ -127,6 +132,7 @@ class Processes:
                 self._requests.flush()
             ended_at = self._follow(watch, may_cut) if watch else None
             ended = self._take_reply()
+        ended = replace(ended, memory=memory_of(sampler, ended.peak_bytes))
         if ended_at is not None:
             self._write_cutoff(self._cut_at)
             ended = replace(ended, timed_out=True, seconds=ended_at + ended.queued)
@@ -154,7 +160,13 @@ class Processes:
     def _has_reply(self, seconds: float) -> bool:
         replies = select.poll()
         replies.register(self._replies, select.POLLIN)
-        return bool(replies.poll(1000 * seconds))
+        deadline = time.monotonic() + seconds
+        while not replies.poll(1000 * max(min(deadline, self._sampler.due) - time.monotonic(), 0)):
+            if (sample := self._sampler.sample()) and self.on_sample:
+                self.on_sample(1024 * (sample[1] + sample[2]))
+            if time.monotonic() >= deadline:
+                return False
+        return True
 
     def _follow(self, watch: Watch, may_cut: bool) -> float | None:
         """Returns the command's run time if it was ended here."""
@@ -232,6 +244,10 @@ class Processes:
         self._supervisor.wait()
         for file in (self._replies, self.stdout, self.stderr, self._cutoff):
             file.close()
+
+
+def memory_of(sampler: Sampler, peak_bytes: int) -> tuple[Series, ...]:
+    return () if sampler.has_missed_tasks else (sampler.series(peak_bytes),)
 
 
 def size_of(file: IO[bytes]) -> int:

@@ -12,47 +12,28 @@ import select
 import sys
 import time
 
+TYPE_CHECKING = False
+if __name__ == "__main__" and not TYPE_CHECKING:
+    sys.path.append(os.path.dirname(__file__))
+    from memory import Sampler, node_name
+else:
+    from hpctune.execution.processes.memory import Sampler, node_name
+
 SUFFIX = ".memory"
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.05, 0.25
-_OWN = (b"RssAnon:", b"HugetlbPages:", b"VmSwap:")
-
-
-def _family(pid: int) -> list[int]:
-    found = [pid]
-    for each in found:
-        try:
-            for thread in os.listdir(f"/proc/{each}/task"):
-                with open(f"/proc/{each}/task/{thread}/children", "rb") as children:
-                    found += map(int, children.read().split())
-        except OSError:
-            continue
-    return found
-
-
-def _sample(pid: int) -> tuple[int, int] | None:
-    """Its own KiB and those that it shares, with its descendants'. None once it has ended."""
-    own, shared = [], [0]
-    for each in _family(pid):
-        try:
-            with open(f"/proc/{each}/status", "rb") as status:
-                lines = status.readlines()
-        except OSError:
-            continue
-        own += [int(line.split()[1]) for line in lines if line.startswith(_OWN)]
-        shared += [int(line.split()[1]) for line in lines if line.startswith(b"RssShmem:")]
-    return (sum(own), max(shared)) if own else None
+_LONGEST_WAIT = 0.1  # to notice that the task has ended
 
 
 def _follow(folder: str, pid: int, started: int) -> None:
     os.read(started, 1)  # until the command has replaced Python
     os.makedirs(folder, exist_ok=True)
-    node = os.environ.get("SLURMD_NODENAME") or os.uname().nodename
-    path, pause = os.path.join(folder, f"{node} {pid}{SUFFIX}"), _FIRST_PAUSE
-    with open(path, "ab", buffering=0) as file:
-        while sample := _sample(pid):
-            file.write(b"%.3f %d %d\n" % (time.monotonic(), *sample))
-            select.select([], [], [], pause)
-            pause = min(1.1 * pause, _LONGEST_PAUSE)
+    sampler = Sampler(pid)
+    sampler.due = 0
+    with open(os.path.join(folder, f"{node_name()} {pid}{SUFFIX}"), "ab", buffering=0) as file:
+        while os.path.exists(f"/proc/{pid}/exe"):  # which a zombie lacks
+            if sample := sampler.sample():
+                file.write(b"%.3f %d %d %d\n" % sample)
+            select.select([], [], [], min(max(sampler.due - time.monotonic(), 0), _LONGEST_WAIT))
+        file.write(b"%.3f 0 0 0\n" % time.monotonic())
 
 
 def main(folder: str, command: list[str]) -> None:

@@ -24,9 +24,11 @@ if TYPE_CHECKING:
     from typing import NoReturn
 if __name__ == "__main__" and not TYPE_CHECKING:
     sys.path.append(os.path.dirname(__file__))
+    from memory import METER_NAME, Sampler, Series
     from sentinel import Sentinel
     from stopwatch import TICK_SECONDS, Stopwatch
 else:
+    from hpctune.execution.processes.memory import METER_NAME, Sampler, Series
     from hpctune.execution.processes.sentinel import Sentinel
     from hpctune.execution.processes.stopwatch import TICK_SECONDS, Stopwatch
 
@@ -39,10 +41,11 @@ _IF_IT_STARTS = '{ "${@:1:4}"; } </dev/null &>/dev/null || shift "$0"; exec "$@"
 _JOB_CONTROL = {signal.SIGTTIN, signal.SIGTTOU}
 # On SIGTSTP, the meter stays awake to see whether the command stops.
 _NOT_PASSED_ON = (signal.SIGCHLD, signal.SIGTSTP)
-_PR_SET_PDEATHSIG = 1
+_PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 
-# Seconds, CPU seconds, peak bytes, the Slurm step or -1, and seconds of suspension.
-Task = tuple[float, float, int, int, float]
+# Seconds, CPU seconds, peak bytes, the Slurm step or -1, seconds of suspension, and its memory,
+# unless some of its processes could not be seen.
+Task = tuple[float, float, int, int, float, Series | None]
 
 
 def launch_words(
@@ -110,12 +113,14 @@ def task(folder: str, command: list[str], is_short: bool = False) -> int:
     if os.environ.get("SLURM_PROCID", "0") == "0":
         _leave_queue(folder)
     step, is_recorded = os.environ.get("SLURM_STEP_ID", ""), False
+    sampler = Sampler(os.getpid(), counts_root=False)
 
     def record(stopwatch: Stopwatch, cpu_seconds: float, peak_bytes: int) -> None:
         nonlocal is_recorded
         if not is_recorded:
             used = (stopwatch.seconds, cpu_seconds, peak_bytes, int(step) if step.isdigit() else -1)
-            _write(os.path.join(folder, os.urandom(8).hex()), (*used, stopwatch.suspended))
+            memory = None if sampler.has_missed_tasks else sampler.series(peak_bytes)
+            _write(os.path.join(folder, os.urandom(8).hex()), (*used, stopwatch.suspended, memory))
         is_recorded = True
 
     def record_early(stopwatch: Stopwatch) -> None:
@@ -124,7 +129,7 @@ def task(folder: str, command: list[str], is_short: bool = False) -> int:
         supervisor.unlink_shared_memory(pids := supervisor.descendants(os.getpid()))
         record(stopwatch, *_used_so_far(pids))
 
-    status, usage, stopwatch = _run(command, record_early if is_short else None)
+    status, usage, stopwatch = _run(command, record_early if is_short else None, sampler)
     record(stopwatch, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
     return status
 
@@ -179,13 +184,16 @@ def _look_again(path: str) -> None:
 
 
 def _run(
-    command: list[str], record: "Callable[[Stopwatch], None] | None" = None
+    command: list[str],
+    record: "Callable[[Stopwatch], None] | None" = None,
+    sampler: Sampler | None = None,
 ) -> tuple[int, resource.struct_rusage, Stopwatch]:
     stopwatch = Stopwatch()
     with open("/proc/self/environ", "rb") as original:  # without the locale that Python adds
         env = dict(item.split(b"=", 1) for item in original.read().split(b"\0") if b"=" in item)
     prctl, awaited = ctypes.CDLL(None).prctl, signal.valid_signals() - _JOB_CONTROL
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, awaited)
+    prctl(_PR_SET_NAME, METER_NAME, 0, 0, 0)
     on_child = signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     if (child := os.fork()) == 0:
         try:
@@ -217,6 +225,8 @@ def _run(
             signal.setitimer(signal.ITIMER_REAL, 0)
             sentinel.end()
             return os.waitstatus_to_exitcode(status), usage, stopwatch
+        if sampler:
+            sampler.sample()
 
 
 def exit_like(code: int) -> "NoReturn":

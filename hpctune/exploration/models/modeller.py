@@ -19,7 +19,7 @@ from hpctune.learning.models.fitting import FOLDS, Fit
 from hpctune.learning.search.goal_evaluator import GoalEvaluator
 from hpctune.spec.schema import SearchTable
 from hpctune.spec.search_space.space import Space
-from hpctune.spec.trial.metrics import BUILT_IN_METRICS, MONITORS, NODE_HOURS
+from hpctune.spec.trial.metrics import BUILT_IN_METRICS, MONITORS, NODE_HOURS, NODE_MEMORY
 from hpctune.spec.trial.progress import PROGRESS_METRICS
 from hpctune.spec.values import Input, Key, key_of
 
@@ -129,7 +129,7 @@ class Modeller:
 def _deciding_metrics(history: History) -> list[str]:
     """Not those that nobody asked for: `max_rss` may be all noise, which no model explains."""
     summary = history.plan.summary
-    unasked = set() if summary.revision == IMPORTED else {*BUILT_IN_METRICS, NODE_HOURS}
+    unasked = set() if summary.revision == IMPORTED else {*BUILT_IN_METRICS, NODE_HOURS, NODE_MEMORY}
     if "step" in history.origins():
         unasked.update(MONITORS)
     if any(observation.stretch for observation in history.observations()):

@@ -15,7 +15,7 @@ from hpctune.spec.scripts.invocations import Invocations
 from hpctune.spec.trial.commands import Command, ShellCommand, Words, parse_command, parse_words
 from hpctune.spec.trial.confinement import check_tasks_are_confined, read_confinement
 from hpctune.spec.trial.launch_placeholder import LAUNCHER_NAMES
-from hpctune.spec.trial.metrics import BUILT_IN_METRICS, MEMORY_GROWTH, NODE_MEMORY, Metric, Pattern
+from hpctune.spec.trial.metrics import BUILT_IN_METRICS, Metric, Pattern
 from hpctune.spec.trial.placeholders import Template, check_placeholders
 from hpctune.spec.trial.progress import Progress
 from hpctune.spec.trial.sizes import SIZE_KEYS, Sizing, size_expression
@@ -55,7 +55,7 @@ class Recipe:
     keeps_output: bool = False  # what the command prints is then the trial's result
     progress: Progress | None = None
     progress_metrics: tuple[str, ...] = ()  # those whose names the file has not taken
-    memory_metrics: tuple[str, ...] = ()  # likewise, if the goal asks for one
+    memory_metrics: tuple[str, ...] = ()  # likewise
     stdin: Template | None = None
 
     @property
@@ -145,10 +145,6 @@ def read_recipe(file: CampaignFile, folder: Path) -> Recipe:
     timed = command("command", file.command)
     prepare = command("trial.prepare", file.trial.prepare) if file.trial.prepare else None
     is_launched = any(c and "launch" in c.names for c in (timed, prepare))
-    taken = {*file.metrics, *file.knobs, *(name for fields in file.inputs for name in fields)}
-    is_sampled = file.trial.confine is not None and "confine" in timed.names
-    memory_metrics = tuple(name for name in (NODE_MEMORY, MEMORY_GROWTH) if name not in taken)
-    goal_names = set(re.findall(r"\w+", " ".join(file.goal.texts)))
     return Recipe(
         folder=folder,
         command=timed,
@@ -169,7 +165,6 @@ def read_recipe(file: CampaignFile, folder: Path) -> Recipe:
         launcher=_launcher(file),
         confinement=read_confinement(file.trial, folder),
         progress=Progress.of(file.progress),
-        memory_metrics=memory_metrics * (is_sampled and not goal_names.isdisjoint(memory_metrics)),
         stdin=Template(file.trial.stdin) if file.trial.stdin else None,
     )
 
