@@ -11,7 +11,7 @@ from hpctune.shared_storage import names_in
 from hpctune.spec.trial.metrics import NODE_MEMORY
 
 OUT_OF_MEMORY = "ran out of memory"
-NOTE_SUFFIX = ".full"  # of a file, named for a trial, that says the limit which it has come close to
+NOTE_SUFFIX = ".full"  # after a trial's id. The file has the limit that it has come close to
 _POLLED = re.compile(rb"exceeded memory limit \(\d+ > (\d+)\), being killed")  # OverMemoryKill
 _OF_CGROUP = re.compile(rb"Detected \d+ oom[-_]kill event|srun: error: .*: Out Of Memory")
 

@@ -15,7 +15,13 @@ from hpctune.spec.search_space.expressions import Expression
 from hpctune.spec.search_space.knobs import Domain, Knob, declared_value, domain_of
 from hpctune.spec.search_space.listing import Listing, read_listing
 from hpctune.spec.search_space.space import Space, SpaceDefinition
-from hpctune.spec.trial.metrics import BUILT_IN_METRICS, MEMORY_GROWTH, MONITORS, NODE_HOURS, NODE_MEMORY
+from hpctune.spec.trial.metrics import (
+    BUILT_IN_METRICS,
+    MEMORY_GROWTH,
+    MONITORS,
+    NODE_HOURS,
+    NODE_MEMORY,
+)
 from hpctune.spec.trial.progress import PROGRESS_METRICS, with_default_goals
 from hpctune.spec.trial.recipe import Recipe, check_recipe, read_recipe
 from hpctune.spec.trial.resources import Allocation

@@ -9,10 +9,11 @@ from hpctune.execution import out_of_memory
 from hpctune.execution.node_memory import memory_metrics
 from hpctune.execution.processes import memory
 from hpctune.execution.trial import Outcome
+
 from support import mpi_flavour
 
 MIB = 2**20
-# hold HOW MIB PROCESSES [SECONDS]. The processes wait for each other, and then hold their memory for a while.
+# hold HOW MIB PROCESSES [SECONDS]. The processes wait for each other before they sleep.
 HOLD = r"""
 #include <fcntl.h>
 #include <stdlib.h>

@@ -57,7 +57,9 @@ class CrashLog:
         self._memory_limits = take_notes(store.trials) if self._has_crashed else {}
         self._suspects = _suspects(starts, {record.id for record in store.history.records})
         # Since the last orderly stop. Trying these again would start the crashes all over.
-        earlier = {o.id for o in store.history.all_observations() if o.reason == CRASHED or o.at_least}
+        earlier = {
+            o.id for o in store.history.all_observations() if o.reason == CRASHED or o.at_least
+        }
         self.blamed = {s.id for s in starts if s.id in earlier} | {s.id for s in self.culprits()}
 
     def culprits(self) -> list[Start]:

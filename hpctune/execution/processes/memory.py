@@ -25,7 +25,7 @@ Series = tuple[str, list[Sample]]  # with its node's name
 class Sampler:
     def __init__(self, root: int, counts_root: bool = True) -> None:
         self._root, self._counts_root = root, counts_root
-        self._began, self._began_on_boot_clock = time.monotonic(), _boot_clock()
+        self._began, self._boot_ticks = time.monotonic(), _boot_ticks()
         self.due = self._began + _LEAST_PAUSE
         self._samples: list[Sample] = []
         self._width = 0.0  # samples within so many seconds are kept as one
@@ -36,17 +36,24 @@ class Sampler:
         self._sruns: set[int] = set()  # whose tasks have been found
         self._daemons: set[int] = set()  # the parents of those tasks
         self._forked: set[int] = set()  # processes that have not replaced their program
-        self._has_seen_meter = self._has_seen_srun = self._has_left_node = False
+        self._has_seen_meter = self._has_seen_srun = self._is_incomplete = False
 
     @property
     def has_missed_tasks(self) -> bool:
-        """Whether processes may have run on other nodes."""
-        return self._has_left_node or (self._has_seen_srun and not self._daemons)
+        """Whether processes may have run unseen, as on other nodes."""
+        return self._is_incomplete or (self._has_seen_srun and not self._daemons)
 
     def sample(self) -> Sample | None:
         """If one is due, and any process is left."""
         if (now := time.monotonic()) < self.due:
             return None
+        try:
+            return self._sample(now)
+        except (OSError, ValueError, IndexError):  # a strange /proc must not fail a job
+            self._is_incomplete, self.due = True, float("inf")
+            return None
+
+    def _sample(self, now: float) -> Sample | None:
         began, processes = time.thread_time(), self._processes()
         cost = time.thread_time() - began
         usual = min(max((now - self._began) / 20, _LEAST_PAUSE), _LONGEST_PAUSE)
@@ -80,12 +87,12 @@ class Sampler:
         self._forked = set()
         found = self._family([self._root] if self._counts_root else _children(self._root))
         names = {pid: _name(status) for pid, status in found.items()}
-        self._has_left_node |= b"ssh" in names.values()
+        self._is_incomplete |= b"ssh" in names.values()
         if sruns := {pid for pid, name in names.items() if name == b"srun"} - self._sruns:
             job, self._has_seen_srun = _environment(min(sruns)), True
-            self._has_left_node |= job.get(b"SLURM_JOB_NUM_NODES", b"1") != b"1"
-            daemons = set() if self._has_left_node else _step_daemons(job, self._began_on_boot_clock)
-            if self._has_left_node or daemons - self._daemons:
+            self._is_incomplete |= job.get(b"SLURM_JOB_NUM_NODES", b"1") != b"1"
+            daemons = set() if self._is_incomplete else _step_daemons(job, self._boot_ticks)
+            if self._is_incomplete or daemons - self._daemons:
                 self._sruns |= sruns
                 self._daemons |= daemons
         return found | self._family([pid for each in self._daemons for pid in _children(each)])
@@ -174,7 +181,7 @@ def _step_daemons(job: dict[bytes, bytes], since: float) -> set[int]:
     return found
 
 
-def _boot_clock() -> float:
+def _boot_ticks() -> float:
     """In the ticks in which a process's start is given, and a little early."""
     return (time.clock_gettime(time.CLOCK_BOOTTIME) - _LEAST_PAUSE) * os.sysconf("SC_CLK_TCK")
 

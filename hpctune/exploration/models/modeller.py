@@ -129,7 +129,9 @@ class Modeller:
 def _deciding_metrics(history: History) -> list[str]:
     """Not those that nobody asked for: `max_rss` may be all noise, which no model explains."""
     summary = history.plan.summary
-    unasked = set() if summary.revision == IMPORTED else {*BUILT_IN_METRICS, NODE_HOURS, NODE_MEMORY}
+    unasked = (
+        set() if summary.revision == IMPORTED else {*BUILT_IN_METRICS, NODE_HOURS, NODE_MEMORY}
+    )
     if "step" in history.origins():
         unasked.update(MONITORS)
     if any(observation.stretch for observation in history.observations()):
