@@ -14,7 +14,8 @@ from hpctune.shared_storage import names_in
 from hpctune.spec.trial.metrics import MEMORY_GROWTH, NODE_MEMORY
 
 Numbers = NDArray[np.float64]
-_PARTS = 3  # of the trial's last two thirds. Memory grows if each has more than the one before
+_PARTS = 3  # of the last two thirds of the work. Memory grows if each has more than the one before
+_LEAST_REST = 0.25  # of a part. The program's ending may take that long
 _LEAST_STEP = 2**19  # bytes, below which buffers fill
 
 
@@ -63,9 +64,16 @@ def _together(tasks: list[Numbers]) -> tuple[Numbers, Numbers]:
 
 
 def _growth(times: Numbers, held: Numbers, steady: float) -> float:
-    """In bytes a second. A step, as at the end of the start-up, is no growth."""
-    length = min((times[-1] - times[0]) * 2 / 3, steady) / _PARTS
+    """In bytes a second. Neither a step nor a ramp that has ended is growth, since a job's
+    length would turn either into gigabytes."""
+    last = int(np.flatnonzero(held).max(initial=0))
+    times, peaks = times[: last + 1], np.maximum.accumulate(held[: last + 1])
+    length = min(times[-1] - times[0], steady) * 2 / 3 / _PARTS
     ends = times[-1] - length * np.arange(_PARTS, -1, -1)
-    peaks = np.maximum.accumulate(held)[np.searchsorted(times, ends, side="right") - 1]
-    step = float(np.diff(peaks).min())
-    return step / float(length) if step >= _LEAST_STEP else 0.0
+    step = float(np.diff(peaks[np.searchsorted(times, ends, side="right") - 1]).min())
+    if step < _LEAST_STEP:
+        return 0.0
+    has_risen = np.diff((peaks[-1] - peaks) // _LEAST_STEP, prepend=np.inf) < 0
+    rises = times[has_risen & (times > ends[0])]
+    has_ended = times[-1] - rises[-1] > max(2 * np.diff(rises).max(), _LEAST_REST * length)
+    return 0.0 if has_ended else step / float(length)

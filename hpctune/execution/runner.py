@@ -216,8 +216,10 @@ class TrialRunner:
         self.processes.on_sample = look if limit else None
 
     def _with_memory(self, outcome: Outcome, series: Sequence[Series]) -> Outcome:
-        steady = outcome.stretch.elapsed - outcome.stretch.startup if outcome.stretch else math.inf
-        measured = memory_metrics((self._gauged and gauged(self._gauged)) or series, max(steady, 0))
+        steady = 0 if self._recipe.progress else math.inf  # without a rate, all may be start-up
+        if (stretch := outcome.stretch) and not stretch.is_whole:
+            steady = max(stretch.elapsed - stretch.startup, 0)
+        measured = memory_metrics((self._gauged and gauged(self._gauged)) or series, steady)
         own = {name: measured[name] for name in self._recipe.memory_metrics if measured}
         return replace(outcome, metrics=outcome.metrics | own)
 

@@ -133,6 +133,9 @@ def test_each_kind_of_job_keeps_its_inputs_and_its_winner():
         (lambda second: 10_000 * second, 9, 2 * 10_000 * 1024),
         (lambda second: 90_000 * (second > 5), 9, 0),
         (lambda second: 10_000 * second, 0.1, 0),  # all of it was start-up
+        (lambda second: min(12_000 * second, 90_000), 9, 0),  # a ramp into the last third
+        (lambda second: 10_000 * (second + 0.9) // 10_000 * 10_000, 9, 2 * 10_000 * 1024),  # stairs
+        (lambda second: 1000 * second + 81_000 * (second > 4), 9, 2 * 1000 * 1024),
     ],
 )
 def test_a_nodes_tasks_count_together(tmp_path, own, steady, growth):
