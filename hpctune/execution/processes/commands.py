@@ -15,7 +15,7 @@ import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import IO
 
@@ -49,7 +49,8 @@ class Ended:
     suspended: float = 0.0  # seconds, which are not in `seconds`
     queued: float = 0.0  # seconds of `seconds` in Slurm's queue
     printed_too_much: bool = False
-    memory: tuple[Series, ...] = ()  # none if some of its processes could not be seen
+    # Empty if some of its processes could not be seen.
+    memory: tuple[Series, ...] = field(default=(), compare=False)
 
     @property
     def exit_status(self) -> int:
