@@ -57,7 +57,8 @@ class Sampler:
         began, processes = time.thread_time(), self._processes()
         cost = time.thread_time() - began
         usual = min(max((now - self._began) / 20, _LEAST_PAUSE), _LONGEST_PAUSE)
-        self.due = now + max(usual, _PAUSE_PER_COST * cost)
+        # One costly reading, such as the search for srun's tasks, must not blind a short trial.
+        self.due = now + max(usual, min(_PAUSE_PER_COST * cost, (now - self._began) / 4))
         if not processes:
             if self._samples:
                 self._keep((now, 0, 0, 0))
