@@ -117,13 +117,16 @@ class KnowledgeBase:
         input: Mapping[str, Value] | None = None,
         node_type: str | None = None,
         trace: StrPath | None = None,
+        metrics: str | Iterable[str] = (),
     ) -> Path:
         """Write the page of `hpctune report`, and return where it is."""
         from hpctune.report.page import Page, check_output  # matplotlib is slow to import
 
         path = path_of(output or f"{self.path.stem}.html")
         check_output(path)
-        Page(self.path, _texts(input), node_type, path_of(trace) if trace else None).write(path)
+        picked = [metrics] if isinstance(metrics, str) else list(map(str, metrics))
+        folder = path_of(trace) if trace else None
+        Page(self.path, _texts(input), node_type, folder, metrics=picked).write(path)
         return path
 
 

@@ -141,7 +141,8 @@ class Searches:
     def _known(self) -> dict[_Source, Histories]:
         """Also what does not count for this campaign: older code, and imports of other fields."""
         knobs, known = set(self._summary.knobs), dict[_Source, Histories]()
-        needed = self._summary.goal.objective_names() & set(self._summary.metrics)
+        sought = (name for each in self._summary.goal.each() for name in each.objective_names())
+        needed = set(sought) & set(self._summary.metrics)
         for o in self._history.unretracted():
             if o.knobs.keys() == knobs and o.origin == "campaign" and not o.is_small:
                 study = known.setdefault((o.revision, o.node_type, key_of(o.input)), {})

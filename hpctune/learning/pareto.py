@@ -4,7 +4,7 @@ import numpy as np
 
 from hpctune.spec.search_space.columns import Indices, Numbers
 
-_MAX_BOXES = 1000
+_MAX_BOXES = 300
 
 
 def pareto_front(costs: Numbers) -> Indices:

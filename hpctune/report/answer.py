@@ -13,6 +13,7 @@ from hpctune.knowledge.selection.wording import (
     doubts,
     gain_figures,
     gain_text,
+    goal_text,
     metric_name,
     number,
     origin_text,
@@ -164,7 +165,7 @@ def _metric(name: str, mean: float, std: float) -> str:
 
 
 def _goal(goal: Goal) -> str:
-    text = f"{'maximize' if goal.maximize else 'minimize'} {goal.objective}"
+    text = goal_text(goal)
     return f"{text}, subject to {' and '.join(goal.subject_to)}" if goal.subject_to else text
 
 

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -25,7 +25,7 @@ from hpctune.report.predictions import predictions
 from hpctune.report.progress import progress
 from hpctune.report.results import ReportData, ShownStudy
 from hpctune.report.surface import Surface
-from hpctune.report.tradeoffs import tradeoffs
+from hpctune.report.tradeoffs import check_metrics, tradeoffs
 
 # Control characters, and bytes of a path that are no text.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -44,6 +44,7 @@ class Page:
         node_type: str | None = None,
         trace: Path | None = None,
         kind: int = 1,
+        metrics: Sequence[str] = (),
     ) -> None:
         self._lines = traces.read(trace) if trace else []
         whole = load_history(kb) if kb else History()
@@ -57,6 +58,11 @@ class Page:
             self._study = self._results.study(fields or {}, node_type)
         elif fields or node_type:
             raise BadInput("--input and --node-type go with the knowledge base of a campaign")
+        self._metrics = list(dict.fromkeys(metrics))
+        if self._study:
+            check_metrics(self._study, self._metrics)
+        elif metrics:
+            raise BadInput("--metric needs a campaign's knowledge base with a successful trial")
         winner = self._study.winner if self._study else None
         self._answer = self._results and Headline(self._results, winner)
 
@@ -106,7 +112,7 @@ class Page:
             surface, objective = Surface.of(study), results.summary.goal.objective
             yield "progress", "Progress", progress(study)
             yield "knobs", "Which knobs matter", knobs(study, surface)
-            yield "trade-offs", "Trade-offs", tradeoffs(study)
+            yield "trade-offs", "Trade-offs", tradeoffs(study, self._metrics)
             validation = predictions(objective, surface, history.models())
             yield "predictions", "Predicted against measured", validation
             yield "inputs", "The best for each input", inputs(results, study)

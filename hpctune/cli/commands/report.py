@@ -16,6 +16,13 @@ from hpctune.cli.output.printing import print_json
 @input_option
 @click.option("--node-type", metavar="TYPE", help="Show this node type in detail.")
 @job_kind_option
+@click.option(
+    "--metric",
+    "metrics",
+    multiple=True,
+    metavar="EXPRESSION",
+    help="Draw the objective against this. Repeat it to draw the first against the rest.",
+)
 @click.option("--trace", type=PATH, metavar="FOLDER", help="Add what HPCTUNE_TRACE wrote there.")
 @json_option
 def command(
@@ -24,6 +31,7 @@ def command(
     fields: dict[str, str],
     node_type: str | None,
     job_kind: int,
+    metrics: tuple[str, ...],
     trace: Path | None,
     as_json: bool,
 ) -> None:
@@ -46,7 +54,7 @@ def command(
     from hpctune.report.page import Page, check_output
 
     check_output(output)
-    page = Page(kb, fields, node_type, trace, job_kind)
+    page = Page(kb, fields, node_type, trace, job_kind, metrics)
     if output == Path("-"):
         sys.stdout.buffer.write(page.html().encode())
         return

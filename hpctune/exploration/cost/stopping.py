@@ -11,6 +11,7 @@ from hpctune.exploration.cost.trial_cost import TrialCost, job_node_seconds
 from hpctune.knowledge.points import Histories, summarise
 from hpctune.knowledge.records import Summary
 from hpctune.knowledge.selection.ranking import Ranking
+from hpctune.learning.pareto import pareto_front
 from hpctune.spec.trial.metrics import NODE_HOURS
 
 LEAST_GAIN = 0.01
@@ -36,18 +37,23 @@ def find_stall(summary: Summary, histories: Histories) -> Stall | None:
     good = [o for o in trials if o.status == "ok"]
     points = summarise(summary, ([o] for o in good), adjusts=False)
     ranking = Ranking(points, summary.goal)
-    costs = np.where(ranking.meets_constraints & ~points.implausible, ranking.cost, np.inf)
-    if not np.isfinite(before := costs[:earlier].min()):
+    table = np.column_stack(ranking.costs)
+    has_costs = np.isfinite(table).all(axis=1)
+    counts = ranking.meets_constraints & ~points.implausible & has_costs
+    before, latest = table[:earlier][counts[:earlier]], table[earlier:][counts[earlier:]]
+    if not len(before):
         return None
+    before = before[pareto_front(before)]
     # For an objective with a large offset, such as a total energy, its range is the better measure.
-    scale = min(abs(before), np.ptp(ranking.cost[np.isfinite(ranking.cost)]))
-    if before - costs.min() > LEAST_GAIN * scale:
+    matched = before - LEAST_GAIN * np.minimum(abs(before), np.ptp(table[has_costs], axis=0))
+    if not all((matched <= each).all(axis=1).any() for each in latest):
         return None
 
     cost = TrialCost(None)
     spent = sum(cost.of_command(o) + cost.of_overhead(o) for o in trials[-patience:])
     if summary.goal.maximize or summary.goal.objectives not in (("time",), (NODE_HOURS,)):
         return Stall(patience, spent, None)
+    costs = np.where(counts, ranking.cost, np.inf)
     old, new = (job_node_seconds(good[each.argmin()]) for each in (costs[:earlier], costs))
     # With short trials, even a small gain can be repaid by the job's first run.
     return None if old - new > spent else Stall(patience, spent, max(old - new, 0.0))

@@ -32,14 +32,13 @@ def promising_rows(
 
 
 def _ranked(evaluator: GoalEvaluator, rows: Indices, means: Columns) -> Indices:
-    """Interleaves the best rows for the goal with the best at each level of a constrained metric.
-
-    So there is a good point for other limits too.
+    """Interleaves the best rows for the goal with the best at each level of a constrained metric
+    or a further objective. So there is a good point for other limits too.
     """
-    cost = np.nan_to_num(evaluator.cost(rows, means), nan=np.inf)
+    cost, *others = np.nan_to_num(evaluator.costs(rows, means), nan=np.inf).T
     turns = np.argsort(np.lexsort([cost, *reversed(evaluator.shortfalls(rows, means))])) * 1.0
-    for name in (name for name in evaluator.constrained_metrics if name in means):
-        turns = np.minimum(turns, _turns_by_level(cost, means[name]))
+    for values in [*others, *(means[n] for n in evaluator.constrained_metrics if n in means)]:
+        turns = np.minimum(turns, _turns_by_level(cost, values))
     return np.argsort(turns, kind="stable")
 
 

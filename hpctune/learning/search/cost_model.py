@@ -34,7 +34,8 @@ class CostModel:
             return np.zeros(len(rows))
         logs = np.log(np.maximum(costs, _LEAST_SHARE * costs.max()))
         # Where the goal is the cost, what is promising is cheap already.
-        if logs.std() < _LEAST_SPREAD or _rank_correlation(logs, ranked.cost[is_known]) > _ALIKE:
+        likeness = max(_rank_correlation(logs, each) for each in ranked.costs[is_known].T)
+        if logs.std() < _LEAST_SPREAD or likeness > _ALIKE:
             return np.zeros(len(rows))
         known, values = self._encoding(ranked.rows[is_known]), (logs - logs.mean()) / logs.std()
         self._process.fit_hyperparameters(known, values, _STEPS)

@@ -22,15 +22,15 @@ class GoalEvaluator:
         baseline: Callable[[], Mapping[str, Value]] = dict,
     ) -> None:
         self.goal, self.space, self._fields, self._baseline = goal, space, fields, baseline
-        self._objective = Expression(goal.objective)
+        self.objectives = [Expression(text) for text in goal.objectives]
         self._constraints = [Expression(text) for text in goal.subject_to]
-        self.metrics = self._metrics_in([self._objective, *self._constraints])
+        self.metrics = self._metrics_in([*self.objectives, *self._constraints])
         self.constrained_metrics = self._metrics_in(self._constraints)
 
-    def cost(self, rows: Indices, metrics: Columns) -> Numbers:
-        """Less is better."""
-        cost = self._objective.numbers(self._columns(self._objective, rows, metrics))
-        return np.broadcast_to(self.goal.sign * cost, len(rows))
+    def costs(self, rows: Indices, metrics: Columns) -> Numbers:
+        """A column for each objective. Less is better."""
+        costs = (each.numbers(self._columns(each, rows, metrics)) for each in self.objectives)
+        return self.goal.sign * np.column_stack([np.broadcast_to(c, len(rows)) for c in costs])
 
     def shortfalls(self, rows: Indices, metrics: Columns) -> list[Numbers]:
         """For each constraint. A metric may have a row of values for each of several draws."""

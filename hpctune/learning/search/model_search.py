@@ -8,12 +8,18 @@ import numpy as np
 
 from hpctune.learning.designs.space_filling import Row
 from hpctune.learning.models.gaussian_process import on_one_thread
-from hpctune.learning.search.acquisition import MAX_PENDING, Acquisition
+from hpctune.learning.search.acquisition import (
+    MAX_PENDING,
+    Acquisition,
+    Improvement,
+    ScoreImprovement,
+)
 from hpctune.learning.search.candidates import Candidates
 from hpctune.learning.search.cost_model import CostModel
 from hpctune.learning.search.interface import FIRST_TRIALS, DesignSearch, ListedSearch
-from hpctune.learning.search.results import RankedResults, Results
+from hpctune.learning.search.results import Results
 from hpctune.learning.search.surrogate import Surrogate
+from hpctune.learning.search.trade_off import TradeOffSurrogate
 from hpctune.learning.search.transfer_prior import TransferPrior
 from hpctune.spec.search_space.columns import Indices, keys_of
 
@@ -24,6 +30,7 @@ GAINS = (0.02, 0.08)
 _EARLY_TRIALS = 10  # among which a prior's leader is tried unseen
 _MAX_MODELLED = 250
 _CARRIED_OVER = 300
+_CENTRES = 3  # the results near which candidates are sampled
 _MAX_ACQUISITIONS = 4  # each takes megabytes, and a campaign may have hundreds of studies
 
 
@@ -45,7 +52,10 @@ class ModelSearch:
         costs: CostModel | None = None,
     ) -> None:
         self._results, self._space, self._seed = results, results.evaluator.space, seed
-        self._priors, self._candidate_count = priors, candidates
+        self._priors, self._goal_count = priors, len(results.evaluator.objectives)
+        # Each objective has a model, and together they may take no longer than one.
+        self._candidate_count = max(candidates // self._goal_count, 1)
+        self._max_modelled = int(_MAX_MODELLED / self._goal_count**0.5)
         self._generator = np.random.default_rng([seed, len(taken)])
         self._taken = set(taken)
         self._taken_keys = set(keys_of(self._as_array(list(taken))))
@@ -98,7 +108,7 @@ class ModelSearch:
             return None
         # In a long or wide campaign one more result changes little, and workers must not wait.
         known = self._results.count
-        patience = (max(0, known - _MAX_MODELLED) + len(self._running)) // 10
+        patience = (max(0, known - self._max_modelled) + len(self._running)) // 10
         if (
             not self._acquisition
             or self._acquisition.is_spent
@@ -129,18 +139,27 @@ class ModelSearch:
     def _new_acquisition(self, priors: Sequence[TransferPrior]) -> Acquisition:
         ranked = self._results.ranked()
         self._leads = [ranked.lead_of(gain) for gain in GAINS]
-        ranked = ranked.most_informative(_MAX_MODELLED)
+        # Until something meets the constraints, there is no front, and coming closer counts.
+        has_front = self._goal_count > 1 and ranked.is_feasible.any()
+        modelled = ranked.most_informative(self._max_modelled)
+        centres = modelled.rows[modelled.order[:_CENTRES]]
+        if has_front:
+            centres = ranked.rows[self._generator.permutation(ranked.front)[:_CENTRES]]
         pending = self._as_array(list(self._running)[-MAX_PENDING:])
-        rows = np.vstack([pending, self._fresh_candidates(ranked, priors)])
-        penalty = self._costs.log_penalty(ranked, rows) if self._costs else 0.0
-        acquisition = Acquisition(
-            rows, *self._surrogate.predict(ranked, rows, priors), len(pending), penalty
-        )
+        rows = np.vstack([pending, self._fresh_candidates(centres, priors)])
+        penalty = self._costs.log_penalty(modelled, rows) if self._costs else 0.0
+        improvement: Improvement
+        if has_front:
+            improvement, chance = self._trade_off.predict(modelled, rows, priors)
+        else:
+            posterior, best, chance = self._surrogate.predict(modelled, rows, priors)
+            improvement = ScoreImprovement(posterior, best)
+        acquisition = Acquisition(rows, improvement, chance, len(pending), penalty)
         self._promising = acquisition.most_promising(_CARRIED_OVER)
         return acquisition
 
-    def _fresh_candidates(self, ranked: RankedResults, priors: Sequence[TransferPrior]) -> Indices:
-        centres = np.vstack([ranked.rows[ranked.order[:3]], self._promising[:1]])
+    def _fresh_candidates(self, centres: Indices, priors: Sequence[TransferPrior]) -> Indices:
+        centres = np.vstack([centres, self._promising[:1]])
         parts = [self._promising, self._candidates.around(centres, self._candidate_count)]
         for leaders in (prior.leaders(_CARRIED_OVER) for prior in priors):
             parts.append(leaders[self._space.are_valid(leaders)])
@@ -160,6 +179,10 @@ class ModelSearch:
     @cached_property
     def _surrogate(self) -> Surrogate:
         return Surrogate(self._results.evaluator, self._generator)
+
+    @cached_property
+    def _trade_off(self) -> TradeOffSurrogate:
+        return TradeOffSurrogate(self._results.evaluator, self._generator)
 
     def _as_array(self, rows: Sequence[Row]) -> Indices:
         return np.array(rows, dtype=np.int64).reshape(-1, len(self._space.domains))

@@ -1,12 +1,14 @@
 """What the trials of one input have shown, and how that fares under a goal."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 from scipy.special import ndtri
 
 from hpctune.learning.designs.space_filling import Row
+from hpctune.learning.pareto import pareto_front
 from hpctune.learning.search.goal_evaluator import GoalEvaluator
 from hpctune.spec.search_space.columns import Indices, Mask, Numbers, numbered
 
@@ -17,16 +19,28 @@ _MAX_LEAD = 4.0
 class RankedResults:
     rows: Indices
     metrics: dict[str, Numbers]  # means
-    cost: Numbers
-    scores: Numbers  # ranks, spread like a standard normal sample; less is better
+    costs: Numbers  # a column for each objective
+    scores: Numbers  # ranks by one objective, spread like a standard normal sample; less is better
     has_failed: Mask
     is_complete: Mask  # neither failed nor cut short
     is_feasible: Mask
     nodes: Indices  # a number for the node that each was first tried on
 
     @property
+    def cost(self) -> Numbers:
+        """By the first objective."""
+        return self.costs[:, 0]
+
+    @cached_property
+    def front(self) -> Indices:
+        feasible = np.flatnonzero(self.is_feasible)
+        return feasible[pareto_front(self.costs[feasible])]
+
+    @property
     def order(self) -> Indices:
-        return np.lexsort([self.scores, ~self.is_feasible])
+        is_behind = np.ones(len(self.rows), dtype=bool)
+        is_behind[self.front] = self.costs.shape[1] == 1
+        return np.lexsort([self.scores, is_behind, ~self.is_feasible])
 
     def most_informative(self, count: int) -> "RankedResults":
         """The best, and an even sample of the rest, so that a model's cost has a limit."""
@@ -34,6 +48,9 @@ class RankedResults:
             return self
         rest = np.linspace(count // 2, len(self.rows) - 1, count - count // 2).astype(np.int64)
         return self._take(self.order[np.append(np.arange(count // 2), rest)])
+
+    def complete(self) -> "RankedResults":
+        return self._take(np.flatnonzero(self.is_complete))
 
     def without_failures(self) -> "RankedResults":
         """All of them, if all failed."""
@@ -53,7 +70,9 @@ class RankedResults:
 
     def _take(self, chosen: Indices) -> "RankedResults":
         metrics = {name: means[chosen] for name, means in self.metrics.items()}
-        columns = {name: c[chosen] for name, c in vars(self).items() if name != "metrics"}
+        columns = {
+            f.name: getattr(self, f.name)[chosen] for f in fields(self) if f.name != "metrics"
+        }
         return RankedResults(metrics=metrics, **columns)
 
 
@@ -79,7 +98,7 @@ class Results:
         self.observe(row, None, node)
         self._bounds[row] = [metrics.get(name, np.nan) for name in self.evaluator.metrics]
 
-    def ranked(self) -> RankedResults:
+    def ranked(self, objective: int = 0) -> RankedResults:
         rows, names = np.array(list(self._runs), dtype=np.int64), self.evaluator.metrics
         table = np.full((len(rows), len(names)), np.nan)
         has_run, is_bound = np.zeros((2, len(rows)), dtype=bool)
@@ -89,11 +108,9 @@ class Results:
             elif row in self._bounds:
                 table[at], is_bound[at] = self._bounds[row], True
         metrics = dict(zip(names, table.T, strict=True))
-        cost, shortfalls = (
-            self.evaluator.cost(rows, metrics),
-            self.evaluator.shortfalls(rows, metrics),
-        )
-        has_cost = (has_run | is_bound) & np.isfinite(cost)
+        costs = self.evaluator.costs(rows, metrics)
+        cost, shortfalls = costs[:, objective], self.evaluator.shortfalls(rows, metrics)
+        has_cost = (has_run | is_bound) & np.isfinite(costs).all(axis=1)
         is_complete = has_cost & has_run
         is_feasible = is_complete & (sum(shortfalls) == 0)
         # Until something meets the constraints, coming closer to them is what counts.
@@ -102,7 +119,7 @@ class Results:
         scores[has_cost] = _normal_scores(keys[has_cost], is_bound[has_cost])
         nodes = numbered(self._nodes.values())
         return RankedResults(
-            rows, metrics, cost, scores, ~has_cost, is_complete, is_feasible, nodes
+            rows, metrics, costs, scores, ~has_cost, is_complete, is_feasible, nodes
         )
 
 

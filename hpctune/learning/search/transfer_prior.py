@@ -21,8 +21,14 @@ class TransferPrior:
     `slope_std` is how far the other search may doubt the weight that it gives them.
     """
 
-    def __init__(self, results: Results, slope_std: float = 1.0) -> None:
+    def __init__(self, results: Results, slope_std: float = 1.0, objective: int = 0) -> None:
         self.results, self.slope_std, self._known = results, slope_std, 0
+        self._objective = objective
+
+    @cached_property
+    def by_objective(self) -> list["TransferPrior"]:
+        others = range(1, len(self.results.evaluator.objectives))
+        return [self, *(TransferPrior(self.results, self.slope_std, at) for at in others)]
 
     @property
     def is_ready(self) -> bool:
@@ -67,7 +73,7 @@ class TransferPrior:
     def _refresh(self) -> None:
         if self.results.count <= 1.1 * self._known:
             return
-        self._known, ranked = self.results.count, self.results.ranked()
+        self._known, ranked = self.results.count, self.results.ranked(self._objective)
         self._leaders = ranked.rows[ranked.order]
         modelled = ranked.most_informative(_MAX_MODELLED)
         points = self._encoding(modelled.rows)
