@@ -53,7 +53,7 @@ def partition_limits(name: str | None) -> Partition:
 
 
 def _node_kinds(name: str, row: dict[str, str]) -> tuple[NodeKind, ...]:
-    options = ("--all", "--noheader", "--exact", f"--partition={name}", "--format=%D %c %m %G")
+    options = ("--noheader", "--exact", f"--partition={name}", "--format=%D %c %m %G")
     kinds = []
     for count, cpus, memory, generic in re.findall(
         r"(?m)^(\d+) (\d+) (\d+) (.*)$", ask("sinfo", *options)
