@@ -12,6 +12,8 @@ from pathlib import Path
 
 from hpctune.campaign.doubts import warn_of_doubts
 from hpctune.campaign.jobs.job_limit import JobLimit
+from hpctune.campaign.jobs.job_list import read_job_list
+from hpctune.campaign.jobs.stopping import refuse_beside_trial_jobs
 from hpctune.campaign.loop.progress import Watcher
 from hpctune.campaign.loop.trial_loop import Loop, LoopHooks
 from hpctune.campaign.own_launchers import needs_whole_job
@@ -48,6 +50,7 @@ from hpctune.slurm.resources import job_resources
 from hpctune.spec.campaign import Campaign, load_campaign
 from hpctune.spec.trial.resources import Allocation, NodeResources
 
+HPCTUNE = (sys.executable, "-P", "-m", "hpctune")
 _log = logging.getLogger(__name__)
 
 
@@ -62,9 +65,9 @@ class Request:
         """The arguments of hpctune that make this request, but for --kb and --retry-failed."""
         return ["campaign", "run", str(self.file.absolute()), f"--workers={self.workers}"]
 
-    def command(self, kb: Path) -> list[str]:
-        """One that makes this request from any folder."""
-        hpctune = [sys.executable, "-P", "-m", "hpctune", *self.words()]
+    def command(self, kb: Path, words: Sequence[str] = ()) -> list[str]:
+        """One that makes this request from any folder. `words` stand in for its own."""
+        hpctune = [*HPCTUNE, *(words or self.words())]
         return [*hpctune, f"--kb={kb.absolute()}", *["--retry-failed"] * self.retry_failed]
 
     def load(self) -> Campaign:
@@ -74,6 +77,7 @@ class Request:
         return Revision(campaign)
 
     def store(self, kb: Path) -> Store:
+        refuse_beside_trial_jobs(kb)
         return Store(kb)
 
     def allowance(self, trials: Sequence[Observation]) -> float:
@@ -117,7 +121,9 @@ class Request:
         elif kb.exists():
             history = load_history(kb)
         warn_of_changes(history, campaign, revision, None)
-        if owner := Lease(lease_folder(kb.resolve())).holder():
+        owner = Lease(lease_folder(kb.resolve())).holder()
+        jobs = read_job_list(kb)
+        if owner and not (owner.job and owner.job.id in (*jobs.campaign_jobs, *jobs.trial_jobs)):
             _log.warning("a campaign is running on %s, and must end first: %s", kb, owner)
         return campaign, kb, revision, history
 

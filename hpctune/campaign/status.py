@@ -3,12 +3,14 @@
 import dataclasses
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from msgspec.structs import asdict, replace
 
+from hpctune.campaign.jobs.job_list import FINISHED, OUT_OF_NODE_HOURS, read_job_list
 from hpctune.exploration.cost.wording import dropped_text
 from hpctune.knowledge.history import History, load_history, winner_under
 from hpctune.knowledge.job_kinds import job_kinds
@@ -26,8 +28,13 @@ from hpctune.knowledge.records import (
 )
 from hpctune.knowledge.selection.gain import Winner
 from hpctune.knowledge.selection.ranking import node_type_name
-from hpctune.knowledge.storage.paths import lease_folder
+from hpctune.knowledge.storage.journal import journal_sizes
+from hpctune.knowledge.storage.paths import journal_folder, lease_folder
 from hpctune.lease import Lease, Owner
+from hpctune.shared_storage import exists
+from hpctune.slurm.backend import Unanswered
+from hpctune.slurm.queue import QueuedJob
+from hpctune.spec.goal import Goal
 from hpctune.spec.values import Input, Key, key_of
 
 
@@ -51,7 +58,7 @@ class SmallInputStatus:
 class Status:
     kb: Path
     summary: Summary
-    state: str  # "running", "production", or a StopReason
+    state: str  # "queued", "running", "production", or a StopReason
     owner: Owner | None
     trials: Counter[str]  # by status
     set_aside: int  # observations of other revisions, and retracted ones
@@ -64,6 +71,8 @@ class Status:
     stop: Stop | None = None  # how the latest run ended
     small_inputs: Sequence[SmallInputStatus] = ()  # their trials are among `trials`
     other_kinds: "Sequence[Status]" = ()  # of job, in the knowledge base of `tune`
+    jobs: Sequence[QueuedJob] = ()  # that were submitted for it, and have not ended
+    ending: str = ""  # why its trials no longer get jobs, where `state` does not say
 
     @property
     def dropped(self) -> Sequence[Dropped]:
@@ -77,6 +86,7 @@ class Status:
         return {
             "name": self.summary.name,
             "state": self.state,
+            "jobs": [job._asdict() for job in self.jobs],
             "observations": self.trials.total(),
             "statuses": dict(self.trials),
             "set_aside": self.set_aside,
@@ -129,8 +139,24 @@ def model_fields(record: Models) -> dict[str, Any]:
 
 def read_status(kb: Path) -> Status:
     running = Lease(lease_folder(kb.resolve())).holder()
-    latest, *others = (status_of(each, kb, running) for each in job_kinds(load_history(kb)))
-    return dataclasses.replace(latest, other_kinds=others)
+    listed, jobs = read_job_list(kb), list[QueuedJob]()
+    with suppress(Unanswered):
+        jobs = listed.in_slurm()
+    queue = listed.queue
+    ending = queue.ending if queue and queue.ending not in (FINISHED, OUT_OF_NODE_HOURS) else ""
+    has_records = exists(kb) or journal_sizes(journal_folder(kb.resolve()))
+    if has_records or not (jobs or ending):
+        status, *others = (status_of(each, kb, running) for each in job_kinds(load_history(kb)))
+        status = dataclasses.replace(status, other_kinds=others)
+        ending = ending if queue and status.stop and status.stop.id == queue.stop else ""
+    else:  # its first job has yet to start, or could not
+        summary = Summary(
+            name=listed.name, revision="", command="", knobs=(), metrics=(), goal=Goal()
+        )
+        status = Status(kb, summary, "failed", running, Counter(), 0, 0.0, [], [])
+    is_running = running or not all(job.is_pending for job in jobs)
+    state = "running" if is_running else "queued" if jobs else status.state
+    return dataclasses.replace(status, state=state, jobs=jobs, ending=ending)
 
 
 def status_of(history: History, kb: Path, running: Owner | None) -> Status:

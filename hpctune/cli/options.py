@@ -1,5 +1,6 @@
 """Options that several commands share."""
 
+import re
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
@@ -39,6 +40,13 @@ def _pairs(_: click.Context, __: click.Parameter, texts: Sequence[str]) -> dict[
             raise click.BadParameter(f"'{text}' is not NAME=VALUE")
         pairs[name] = value
     return pairs
+
+
+def node_counts(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[int]:
+    words = [word.strip() for text in texts for word in text.split(",")]
+    for word in (word for word in words if not re.fullmatch("[0-9]{1,9}", word)):
+        raise click.BadParameter(f"'{word}' is not a number of nodes; write them as in 16,32")
+    return list(map(int, words))
 
 
 def pairs_option(flag: str, name: str, help: str) -> Callable[[_Command], _Command]:
@@ -84,6 +92,7 @@ retry_option = click.option("--retry-failed", is_flag=True, help="Try failed con
 all_nodes_option = click.option(
     "--all-nodes", is_flag=True, help="In a Slurm job, start a rank on each node."
 )
+as_job_option = click.option("--as-job", is_flag=True, hidden=True)  # in a job that runs trials
 campaign_options = together(
     [
         click.argument("file", type=PATH),

@@ -12,7 +12,7 @@ from hpctune.exploration.orders import Order
 from hpctune.knowledge.records import Observation, Retraction, Stop, StopReason
 from hpctune.knowledge.storage.store import Store
 from hpctune.spec.campaign import Campaign
-from hpctune.spec.trial.resources import NodeResources
+from hpctune.spec.trial.resources import NodeResources, Size
 
 
 class Recorder:
@@ -30,7 +30,12 @@ class Recorder:
         self._resources = resources if max(self._workers_on.values()) == 1 else None
 
     def record(
-        self, order: Order, worker: Worker, outcome: Outcome, nodes: Iterable[str] = ()
+        self,
+        order: Order,
+        worker: Worker,
+        outcome: Outcome,
+        nodes: Iterable[str] = (),
+        size: Size | None = None,
     ) -> Observation:
         if self._campaign.is_function:
             self._admit_metrics(outcome)
@@ -60,6 +65,7 @@ class Recorder:
             at_least=outcome.at_least,
             trial_dir=kept,
             nodes=tuple(nodes),
+            size=size,
             resources=self._resources,
             overhead=outcome.overhead or None,
             is_small=order.input in self._campaign.small_inputs,

@@ -1,24 +1,16 @@
 import logging
-import re
 from pathlib import Path
 from typing import Any
 
 import click
 
-from hpctune.cli.options import PATH, input_option, json_option
+from hpctune.cli.options import PATH, input_option, json_option, node_counts
 from hpctune.cli.output.printing import print_json
 from hpctune.errors import blame
 from hpctune.sizing import EFFICIENCY
 from hpctune.slurm.time_limits import parse_time
 
 _log = logging.getLogger(__name__)
-
-
-def _sizes(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> list[int]:
-    words = [word.strip() for text in texts for word in text.split(",")]
-    for word in (word for word in words if not re.fullmatch("[0-9]{1,9}", word)):
-        raise click.BadParameter(f"'{word}' is not a number of nodes; write them as in 16,32")
-    return list(map(int, words))
 
 
 @click.command("advise")
@@ -37,7 +29,7 @@ def _sizes(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> lis
     help="Instead, the cheapest size that runs within this time, such as 2h or 1:30:00.",
 )
 @click.option(
-    "--nodes", multiple=True, metavar="N,N", callback=_sizes, help="Sizes to add to the table."
+    "--nodes", multiple=True, metavar="N,N", callback=node_counts, help="Sizes to add to the table."
 )
 @click.option("--partition", metavar="NAME", help="Whose limits count.  [default: as for sbatch]")
 @click.option("--node-type", metavar="TYPE", help="Consider only this node type, and imports.")

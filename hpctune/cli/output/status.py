@@ -10,9 +10,12 @@ from hpctune.exploration.cost.wording import notes
 from hpctune.exploration.failures import explain
 from hpctune.knowledge.records import ANY_NODE_TYPE
 from hpctune.knowledge.selection.ranking import node_type_name
+from hpctune.slurm.queue import QueuedJob
 from hpctune.spec.values import describe
 
 _STATES = {
+    "queued": "queued",
+    "running": "running",
     "finished": "finished",
     "production": "learned from production runs",
     "max_node_hours": "stopped at max_node_hours; raise it and run again to go on",
@@ -20,6 +23,12 @@ _STATES = {
     "interrupted": "interrupted; run it again to resume",
     "failed": "stopped by an error; run it again to resume",
 }
+
+
+def _job_text(job: QueuedJob) -> str:
+    why = f" ({job.reason})" if job.is_pending and job.reason != "None" else ""
+    state = "queued" if job.is_pending else job.state.lower()
+    return f"{job.id}, of {job.nodes} node(s), is {state}{why}"
 
 
 def print_status(status: Status, as_json: bool) -> None:
@@ -35,7 +44,7 @@ def _print_kind(status: Status, number: int) -> None:
     kind = status.summary.job_kind
     counts = ", ".join(f"{count:,} {name}" for name, count in status.trials.most_common())
     state = f"running as {status.owner}" if status.owner else _STATES[status.state]
-    if not status.owner and status.stop and status.stop.allowance is not None:
+    if not (status.owner or status.jobs) and status.stop and status.stop.allowance is not None:
         state = "stopped, since it had spent the time that it was allowed"
     aside = (
         f"{status.set_aside:,} observations of another command or build, a broken node or an outage"
@@ -44,6 +53,8 @@ def _print_kind(status: Status, number: int) -> None:
         [
             ("campaign", f"{status.summary.name} in {status.kb}: {state}"),
             (f"job kind {number}", kind),
+            *(("job", _job_text(job)) for job in status.jobs),
+            ("ended", status.ending),
             ("trials", f"{counts or 'none yet'}; {status.node_hours:.3g} node-hours"),
             ("imported", f"{status.imported:,} of these" if status.imported else ""),
             *(

@@ -7,6 +7,7 @@ _COMMANDS = {
     "run": "Explore here or over MPI ranks; resume if run again.",
     "submit": "Explore on the nodes of a Slurm job.",
     "status": "Show the progress and the best so far.",
+    "stop": "Cancel the Slurm jobs of a campaign or a scaling study.",
 }
 
 
