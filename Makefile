@@ -8,9 +8,9 @@ GUARD := hpctune/guard/native
 LINES := hpctune/execution/progress/native
 CATCH := hpctune/launch/catching/native
 DEMO := build/demo
-# These need idle CPUs: they watch how threads react to load, train on it, or run HPL.
+# These need idle CPUs: they watch how threads react to load, train on it, run HPL or time jobs.
 ALONE := $(patsubst %,tests/threads/test_%.py,adapting check corners programs training) \
-	tests/cluster/test_examples.py
+	tests/cluster/test_examples.py tests/cluster/test_scale.py
 # `make test` tries the plugin and the launchers on this machine's Slurm, and leaves the rest to
 # `make test-slurm`.
 ON_ANY_SLURM := $(patsubst %,tests/cluster/test_%.py,backends campaigns codes delivery plugin starting steps tune wrapper)
@@ -90,7 +90,7 @@ learning-benchmarks: $(VENV)/installed
 # MEASUREMENTS is a folder of measurements at several sizes; docs/benchmarks.md credits them.
 replayed-benchmarks: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable '.[peers]'
-	set -e; for script in small_inputs several_goals; do \
+	set -e; for script in small_inputs climbing several_goals; do \
 		$(BIN)/python benchmarks/$$script.py $(MEASUREMENTS); done
 
 # With the programs that benchmarks/jobs.py names.

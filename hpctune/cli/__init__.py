@@ -22,6 +22,7 @@ _COMMANDS = {
     "init": "Write a campaign file for a command or a bundled example.",
     "campaign": "Explore a program's knobs.",
     "best": "Select a configuration from a knowledge base.",
+    "scale": "Measure how a program scales in jobs of its own.",
     "advise": "Say what nodes and time and memory to ask Slurm for.",
     "run": "Run a command with the best configuration for its input.",
     "env": "Print the tuned environment as shell `export` lines.",

@@ -28,15 +28,8 @@ tune_kb_option = click.option(
     metavar="KB",
     help="The knowledge base.  [default: $XDG_DATA_HOME/hpctune/RECIPE.h5]",
 )
-# All but --kb, which `sbatch` has already. Each is None or False unless it is given.
-tune_options = together(
+program_options = together(
     [
-        click.option(
-            "--spend",
-            metavar="AMOUNT",
-            callback=_checked_spend,
-            help=f"For trials: a share of the run, or a time such as 90s.  [default: {DEFAULT}]",
-        ),
         click.option("--recipe", type=WORD, metavar="NAME-OR-FILE", help="Use this recipe."),
         click.option(
             "--progress",
@@ -50,6 +43,18 @@ tune_options = together(
             metavar="N",
             help="The work of the whole run, in the units of the progress line.",
         ),
+    ]
+)
+# All but --kb, which `sbatch` has already. Each is None or False unless it is given.
+tune_options = together(
+    [
+        click.option(
+            "--spend",
+            metavar="AMOUNT",
+            callback=_checked_spend,
+            help=f"For trials: a share of the run, or a time such as 90s.  [default: {DEFAULT}]",
+        ),
+        program_options,
         click.option("--dry-run", is_flag=True, help="Print the trials' campaign file, and stop."),
         click.option("--trials-only", is_flag=True, help="Stop before the real run."),
     ]

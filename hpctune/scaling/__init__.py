@@ -1,0 +1,1 @@
+"""The command `scale`: measures a program on more and more nodes, in jobs of their own."""
