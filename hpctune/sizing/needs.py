@@ -102,9 +102,7 @@ class Needs:
         for column, factor in zip(sizes.T, beyond.tolist(), strict=True):
             if factor > _FAR_FACTOR and len(set(column.tolist())) < _LEAST_INPUTS:
                 return Need(None, *facts, is_too_far=True)
-        # An input below all measured ones needs no more than the smallest of them.
-        wanted = np.maximum(wanted, sizes.min(axis=0))
-        bound, *at_own_inputs = upper_bound(sizes, used, np.r_[wanted, at_limits], metric).tolist()
+        bound, *at_own_inputs = upper_bound(sizes, used, np.r_[wanted, at_limits]).tolist()
         excess = np.r_[np.ones(len(used)), reached * _BEYOND_LIMIT / at_own_inputs]
         return Need(bound * max(float(np.quantile(excess, SHARE, method="higher")), 1), *facts)
 
