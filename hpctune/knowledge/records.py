@@ -27,6 +27,7 @@ FORMAT_VERSION = 2
 
 IMPORTED = "imported"  # the revision of observations that came from a file
 ANY_NODE_TYPE = ""  # and their node type
+JOB_NAME = "job_name"  # the input field of those that came from sacct
 
 Status: TypeAlias = Literal["ok", "failed", "invalid", "timeout", "pruned"]
 Phase: TypeAlias = Literal["explore", "confirm", "exploit", "stale"]  # "stale" is never stored

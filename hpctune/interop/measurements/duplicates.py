@@ -21,13 +21,20 @@ def new_rows(found: Measurements, history: History) -> dict[str, Row]:
     points = _point_contents(history) if found.are_points and history.latest_plan else set()
     seen: Counter[str] = Counter()
     rows = {}
+    ids = {observation.id for observation in history.all_observations()}
     for row in found.rows:
+        if row.identity:
+            rows |= {} if (id := _digest(row.identity)) in ids else {id: row}
+            continue
         content = _content(row)
         seen[content] += 1
         if seen[content] > held[content] and (content in held or content not in points):
-            digest = hashlib.blake2b(f"{content}{seen[content]}".encode(), digest_size=16)
-            rows[digest.hexdigest()] = row
+            rows[_digest(f"{content}{seen[content]}")] = row
     return rows
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
 
 def _point_contents(history: History) -> set[str]:

@@ -12,6 +12,8 @@ from hpctune.interop.measurements.names import Names
 from hpctune.interop.measurements.outcomes import fail_marked_rows
 from hpctune.interop.measurements.point_lists import read_export, read_margot
 from hpctune.interop.measurements.rows import Measurements, skip_early_failures
+from hpctune.interop.measurements.sacct.lines import is_sacct
+from hpctune.interop.measurements.sacct.reading import read_sacct
 from hpctune.interop.measurements.tables.dialects import DIALECTS
 from hpctune.interop.measurements.tables.reading import read_table
 from hpctune.interop.measurements.tuners.gptune import read_gptune
@@ -32,7 +34,7 @@ _JSON_READERS: dict[str, Callable[[object, Names], Measurements]] = {
     "hyperfine": read_hyperfine,
 }
 _TABLES = ("csv", *(dialect.name for dialect in DIALECTS))
-FORMATS = tuple(dict.fromkeys(("csv", "margot", *_JSON_READERS, *_TABLES, "hdf5")))
+FORMATS = tuple(dict.fromkeys(("csv", "margot", *_JSON_READERS, *_TABLES, "sacct", "hdf5")))
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 # JSON below a comment is refused as JSON, rather than as a table with an odd header.
@@ -82,6 +84,8 @@ def _read(
     if not form:
         refuse_unread(content)
     text = text_of(content)
+    if form == "sacct" or (not (form or names.roles.knobs) and is_sacct(text)):
+        return read_sacct(text, names)
     if form in _TABLES and form not in _JSON_READERS:
         return read_table(text, names, domains, form)
     if form in (None, *_TABLES) and not _JSON.match(text):

@@ -153,6 +153,7 @@ def _write(store: Store, plan: Plan | None, rows: Mapping[str, Row]) -> None:
             host=row.host,
             node_type=ANY_NODE_TYPE,
             node_seconds=0,
+            at_least=row.at_least,
         )
         if row.source:
             observation = replace(observation, **{n: getattr(row.source, n) for n in _CARRIED})

@@ -26,6 +26,8 @@ class Row(Struct, gc=False):
     reason: str = ""
     host: str = ""
     source: Observation | None = None  # in another knowledge base
+    identity: str = ""  # if the file names each run, so that equal results are no duplicates
+    at_least: dict[str, float] = {}  # the metrics at whose limit the run was ended
 
 
 @dataclass

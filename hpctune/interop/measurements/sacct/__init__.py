@@ -1,0 +1,1 @@
+"""Job history, as `sacct -P` prints it."""
