@@ -78,7 +78,7 @@ def _columns(pairs: list[tuple[float, float]]) -> tuple[Numbers, Numbers]:
 
 
 def calibrate(every: Sequence[Series]) -> Calibration:
-    """The prior with the least error, and the interval that leaves 5% out on each side."""
+    """The prior with the least error, and an interval of 92%, since other programs stray more."""
 
     def error(overhead: float) -> float:
         means = (posterior(*series.question, overhead)[0] for series in every)
@@ -89,7 +89,7 @@ def calibrate(every: Sequence[Series]) -> Calibration:
     for series in every:
         mean, std = posterior(*series.question, overhead)
         scores += ((np.log(series.truth) - mean) / std).tolist()
-    low, high = np.quantile(scores, [0.05, 0.95]).round(2).tolist()
+    low, high = np.quantile(scores, [0.04, 0.96]).round(2).tolist()
     return Calibration(overhead, low, high)
 
 

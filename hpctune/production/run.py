@@ -43,6 +43,7 @@ from hpctune.production.foreground import ForegroundProcess
 from hpctune.production.run_command import identify
 from hpctune.production.run_folders import own_folders, storage_error_in, uses_folders
 from hpctune.production.shared_store import PAUSE_PER_MERGE, SharedStore
+from hpctune.slurm.allocation import script_size
 from hpctune.spec.schema import NO_COMMAND
 from hpctune.spec.trial.commands import Words
 from hpctune.spec.trial.containers import forwarded
@@ -283,7 +284,8 @@ class LearningRun:
         if outcome.reason and outcome.status != "failed" and not process.timed_out:
             _log.warning("%s; recorded as %s", outcome.reason, outcome.status)
         nodes = max(launch.size.nodes, 1) if launch else 1
-        self.record(order, knobs, outcome, nodes, timeout=timeout, trial_dir=str(trial_dir or ""))
+        about = {"timeout": timeout, "trial_dir": str(trial_dir or ""), "size": script_size()}
+        self.record(order, knobs, outcome, nodes, **about)
 
     def _terms(self, order: Order | None) -> Terms:
         """A run that competes with a campaign's short trials is projected as they were."""

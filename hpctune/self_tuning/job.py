@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path, PurePath
 
+from hpctune.spec.trial.resources import Size
+
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
@@ -46,6 +48,12 @@ class Job:
     def tasks_per_node(self) -> int:
         """On the fullest node."""
         return math.ceil(self.tasks / self.nodes)
+
+    @property
+    def size(self) -> Size:
+        """Of a job that gives the line what it has here."""
+        cpus = self.cpus_per_task or max(max(self.cores) // self.tasks_per_node, 1)
+        return Size(self.tasks, cpus, self.nodes, self.gpus or None)
 
     @property
     def may_change_layout(self) -> bool:

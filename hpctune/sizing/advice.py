@@ -1,8 +1,8 @@
-"""Answers "what should I ask Slurm for?", for `hpctune advise` and for Python."""
+"""Answers from a knowledge base what to ask Slurm for."""
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from hpctune.errors import BadInput, HpctuneError, unknown
@@ -11,7 +11,7 @@ from hpctune.sizing import EFFICIENCY, wording
 from hpctune.sizing.choice import Option, choose
 from hpctune.sizing.needs import Needs
 from hpctune.sizing.request import request_for
-from hpctune.sizing.runs import NODES, Measured, Runs
+from hpctune.sizing.runs import NODES, Measured, Runs, is_job_history
 from hpctune.sizing.scaling import Scaling, growing_fields, scaling_of
 from hpctune.slurm.backend import Unanswered
 from hpctune.slurm.partitions import Partition, partition_limits
@@ -29,6 +29,7 @@ class Question:
     nodes: Sequence[int] = ()  # sizes to add to the table
     node_type: str | None = None
     partition: str | None = None
+    job_kind: int | None = None  # of `tune`; by default the latest with a successful trial
     weak: bool | None = None  # None to tell by the inputs
 
     def __post_init__(self) -> None:
@@ -69,10 +70,12 @@ class Advice:
 
 
 def advise(history: History, question: Question, asks_slurm: bool = True) -> Advice:
-    measured = Measured(history, question.node_type)
+    measured = Measured(history, question.node_type, question.job_kind)
     for name in sorted(question.input.keys() - set(measured.fields)):
         raise unknown("input field", name, measured.fields)
     kin, tabled, is_weak = _runs_for(measured, question)
+    if not is_weak:
+        question = replace(question, input=measured.completed(question.input))
     growing = growing_fields(tabled, in_step=False)
     given = {name: text for name, text in question.input.items() if name not in growing}
     best = measured.best_by_size(tabled, given)
@@ -90,10 +93,11 @@ def advise(history: History, question: Question, asks_slurm: bool = True) -> Adv
     notes = [
         *wording.table_notes(scaling, chosen.fields, question.nodes),
         *wording.needs_notes(chosen.time, chosen.memory, scaling, chosen.largest_process),
-        *wording.node_type_notes(measured.node_type, measured.node_types),
+        *wording.source_notes(measured, chosen.runs, kin, scaling),
         *filter(None, [unchecked]),
     ]
-    for each in (each for each in best if each.runs is chosen.runs):
+    is_history = is_job_history(chosen.runs.plan)  # its failures are seldom those of a size
+    for each in (each for each in best if each.runs is chosen.runs and not is_history):
         warnings += wording.point_warnings(each)
     return Advice(
         nodes=chosen.runs.size.nodes,
@@ -118,10 +122,11 @@ def _runs_for(measured: Measured, question: Question) -> tuple[list[Runs], list[
         texts = {name: as_text(fields[name]) for name in keys if name in fields}
         return [r for r in measured.runs if all(as_text(r.input[n]) == texts[n] for n in texts)]
 
-    kin = having(question.input)
+    given = measured.completed(question.input)
+    kin = having(given)
     if question.weak is not False and growing_fields(kin, in_step=not question.weak):
         return kin, kin, True
-    nearest = measured.nearest_input(question.input, measured.runs)
+    nearest = measured.nearest_input(given, measured.runs)
     kin = having(nearest)
     return kin, [runs for runs in kin if runs.input == nearest], bool(question.weak)
 

@@ -18,6 +18,7 @@ _BEYOND_LIMIT = 1.25  # what a run that was ended at its limit is taken to have 
 _WIDER = 2.326 / 1.645  # from the upper end of a 90% interval to the 99th percentile
 _FAR_FACTOR = 2  # beyond the measured inputs, which takes three sizes of input to predict
 _LEAST_INPUTS = 3
+_ERRATIC = 3  # the factor between runs of one input
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Need:
     is_projected: bool = False  # from short trials
     is_extrapolated: bool = False  # the job's input lies outside the measured ones
     is_too_far: bool = False  # and so far that nothing can be said
+    is_erratic: bool = False  # runs differ widely, and their inputs do not explain that
 
 
 class Needs:
@@ -104,7 +106,9 @@ class Needs:
                 return Need(None, *facts, is_too_far=True)
         bound, *at_own_inputs = upper_bound(sizes, used, np.r_[wanted, at_limits]).tolist()
         excess = np.r_[np.ones(len(used)), reached * _BEYOND_LIMIT / at_own_inputs]
-        return Need(bound * max(float(np.quantile(excess, SHARE, method="higher")), 1), *facts)
+        bound *= max(float(np.quantile(excess, SHARE, method="higher")), 1)
+        is_erratic = not np.ptp(sizes, axis=0).any() and used.max() > _ERRATIC * used.min()
+        return Need(bound, *facts, is_erratic=bool(is_erratic))
 
     def _sizes(self, inputs: Sequence[Input]) -> np.ndarray:
         """A feature that is not always positive is moved to between 1 and 2."""
@@ -128,7 +132,7 @@ def _is_alike(runs: Runs, chosen: Runs) -> bool:
     if runs.size.nodes != chosen.size.nodes or runs.plan is not chosen.plan:
         return False
     if runs.knobs == chosen.knobs:
-        return True
+        return runs.size == chosen.size or not (runs.size.tasks and chosen.size.tasks)
     differing = {name for name, value in runs.knobs.items() if chosen.knobs[name] != value}
     cpus = {each.size.tasks * each.size.cpus for each in (runs, chosen)}
     is_imported = runs.compared[0].revision == IMPORTED

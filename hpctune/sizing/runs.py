@@ -11,14 +11,16 @@ from msgspec import structs
 
 from hpctune.errors import BadInput, HpctuneError, unknown
 from hpctune.knowledge.history import History
+from hpctune.knowledge.job_kinds import job_kind, job_kinds
 from hpctune.knowledge.points import Points, summarise
-from hpctune.knowledge.records import ANY_NODE_TYPE, IMPORTED, Observation, Plan, Summary
+from hpctune.knowledge.records import ANY_NODE_TYPE, IMPORTED, JOB_NAME, Observation, Plan, Summary
 from hpctune.knowledge.selection.nearest_input import rows_for_input
 from hpctune.knowledge.selection.ranking import Choice, Ranking
+from hpctune.knowledge.selection.select import confirmed_winner
 from hpctune.spec.search_space.columns import constant_columns
 from hpctune.spec.trial.metrics import NODE_HOURS
 from hpctune.spec.trial.resources import Size
-from hpctune.spec.values import Configuration, Input, describe, is_number, key_of
+from hpctune.spec.values import Configuration, Input, as_text, describe, is_number, key_of
 
 NODES = "nodes"
 # What imported tables call the parts of a size.
@@ -69,11 +71,12 @@ class Best:
 class Measured:
     """The runs on one type of node."""
 
-    def __init__(self, history: History, node_type: str | None) -> None:
+    def __init__(self, history: History, node_type: str | None, kind: int | None = None) -> None:
+        """`kind` names one of the job kinds of `tune`, which stands for its program."""
         if not history.plan.trials_compete:
             raise BadInput(f"the knowledge base holds {history.plan.purpose}, and no job's runs")
-        plans = _plans(history)
-        self.summary = plans[0].summary
+        self._history, plans = history, _plans(history, kind)
+        self._plan, self.summary = plans[0], plans[0].summary
         every = [runs for plan in plans for runs in _runs_of(history, plan)]
         if not every:
             has_steps = "step" in history.origins()
@@ -83,12 +86,26 @@ class Measured:
         if node_type is not None and node_type not in types:
             raise unknown("node type", node_type, types)
         self.node_types = list(types)
+        if is_of_tune(self._plan):
+            node_type = node_type or every[0].node_type
         self.node_type = node_type or max(types, key=types.__getitem__, default=ANY_NODE_TYPE)
         self.runs = [runs for runs in every if runs.node_type in (self.node_type, ANY_NODE_TYPE)]
 
     @property
     def fields(self) -> tuple[str, ...]:
         return tuple(name for name in self.summary.input_fields if name != NODES)
+
+    @property
+    def job_kinds(self) -> tuple[list[int], int]:
+        """The numbers of those that are compared, and how many there are."""
+        kinds, own = job_kinds(self._history), {runs.plan.summary.revision for runs in self.runs}
+        numbered = enumerate((kind.plan.summary.revision for kind in kinds), 1)
+        return [number for number, revision in numbered if revision in own], len(kinds)
+
+    def completed(self, given: Mapping[str, str]) -> dict[str, str]:
+        """The fields of `tune` are a recipe's, so they default to those of the latest job."""
+        latest = self._plan.inputs[0] if is_of_tune(self._plan) else {}
+        return {name: as_text(value) for name, value in latest.items()} | dict(given)
 
     def nearest_input(self, given: Mapping[str, str], among: Sequence[Runs]) -> Input:
         """Of those that have had a success, if any with the same `input_keys` has."""
@@ -117,15 +134,16 @@ class Measured:
         best: dict[int, Best] = {}
         for plan in {runs.plan.id: runs.plan for runs in among}.values():
             worked = [runs for runs in among if runs.plan is plan and runs.has_worked]
-            for each in _Contest(plan.summary, worked).winners(given) if worked else ():
+            worked = _most_used(worked) if is_job_history(plan) else worked
+            for each in _Contest(plan, worked).winners(given) if worked else ():
                 held = best.setdefault(each.runs.size.nodes, each)
                 best[each.runs.size.nodes] = min(held, each, key=lambda one: one.cost)
         return [best[nodes] for nodes in sorted(best)]
 
 
 class _Contest:
-    def __init__(self, summary: Summary, worked: Sequence[Runs]) -> None:
-        self._summary, self._worked = summary, worked
+    def __init__(self, plan: Plan, worked: Sequence[Runs]) -> None:
+        self._summary, self._worked, self._is_of_tune = plan.summary, worked, is_of_tune(plan)
 
     @cached_property
     def _points(self) -> Points:
@@ -139,7 +157,12 @@ class _Contest:
         is_timed &= points.mean.get("time", 0) > 0
         for count in np.unique(nodes[is_timed]).tolist():
             rows = rows_for_input(points, is_timed & (nodes == count), given)
-            if choice := ranking.best(rows):
+            if self._is_of_tune:  # which runs the user's own line, unless another is confirmed
+                winner = confirmed_winner(ranking, rows)
+                choice = winner.choice if winner else ranking.best(rows & points.is_baseline)
+            else:
+                choice = ranking.best(rows)
+            if choice:
                 cost = float(ranking.cost[choice.row])
                 yield Best(self._worked[choice.row], points, choice, cost)
 
@@ -148,11 +171,26 @@ def is_of_tune(plan: Plan) -> bool:
     return "allocation" in plan.digests
 
 
-def _plans(history: History) -> list[Plan]:
-    """The latest first. `tune` has a revision for each allocation of one program."""
+def is_job_history(plan: Plan) -> bool:
+    return plan.summary.revision == IMPORTED and JOB_NAME in plan.summary.input_fields
+
+
+def _most_used(worked: Sequence[Runs]) -> list[Runs]:
+    """At each size. A name does not fix a job's work, so the fastest may have been a test."""
+
+    def use(runs: Runs) -> tuple[int, float]:
+        return sum(o.status == "ok" for o in runs.compared), runs.compared[-1].time
+
+    return list({runs.size.nodes: runs for runs in sorted(worked, key=use)}.values())
+
+
+def _plans(history: History, kind: int | None) -> list[Plan]:
+    """The chosen one first. `tune` has a revision for each allocation of one program."""
     plans = [record for record in reversed(history.records) if isinstance(record, Plan)]
     working = {o.revision for o in history.all_observations() if o.status == "ok"}
     latest = next((plan for plan in plans if plan.summary.revision in working), plans[0])
+    if kind and (chosen := job_kind(history, kind).plan).summary.job_kind:
+        latest = next(plan for plan in plans if plan.id == chosen.id)
     alike = {latest.summary.revision: latest}
     for plan in plans if is_of_tune(latest) else ():
         is_same = all(plan.digests.get(n) == latest.digests.get(n) for n in ("program", "progress"))

@@ -6,7 +6,7 @@ from hpctune.knowledge.selection.wording import cautions
 from hpctune.learning.sizing.scaling_law import LEAST_SIZES
 from hpctune.sizing.needs import Need
 from hpctune.sizing.request import MIB, JobRequest
-from hpctune.sizing.runs import Best
+from hpctune.sizing.runs import Best, Measured, Runs, is_job_history, is_of_tune
 from hpctune.sizing.scaling import Scaling, ScalingRow
 from hpctune.slurm.partitions import Partition
 from hpctune.slurm.time_limits import format_time
@@ -92,9 +92,34 @@ def needs_notes(time: Need, memory: Need, scaling: Scaling, process: float) -> I
             yield f"{text}. What they needed is unknown{guess}"
 
 
-def node_type_notes(chosen: str, every: Sequence[str]) -> Iterator[str]:
-    if others := [name for name in every if name != chosen]:
-        yield f"this is for the node type '{chosen}'; --node-type also takes {', '.join(others)}"
+def source_notes(
+    measured: Measured, chosen: Runs, kin: Sequence[Runs], scaling: Scaling
+) -> Iterator[str]:
+    """Which of the knowledge base's runs count, and what the job must do to be like them."""
+    if others := [name for name in measured.node_types if name != measured.node_type]:
+        text = f"this is for the node type '{measured.node_type}'"
+        yield f"{text}; --node-type also takes {', '.join(others)}"
+    shown = {row.nodes for row in scaling.measured} | {chosen.size.nodes}
+    if lacking := sorted({runs.size.nodes for runs in kin} - shown):
+        sizes = ", ".join(map(str, lacking))
+        yield f"runs on {sizes} node(s) are not in the table: they failed, or had other inputs"
+    kinds, count = measured.job_kinds
+    if len(kinds) < count:
+        text = f"this is from job kind {', '.join(map(str, kinds))} of {count}"
+        yield f"{text}; `hpctune campaign status` lists them, and --job-kind chooses another"
+    if is_job_history(chosen.plan):
+        yield from _history_notes(chosen, scaling)
+    elif is_of_tune(chosen.plan) and chosen.knobs != chosen.plan.summary.baseline:
+        yield "the time is that of the tuned run, so keep `hpctune tune` in the script"
+
+
+def _history_notes(chosen: Runs, scaling: Scaling) -> Iterator[str]:
+    if len(scaling.measured) > 1:
+        yield "the sizes compare only if all jobs of this name did the same work"
+    if failed := sum(o.status != "ok" and not o.at_least for o in chosen.actual):
+        yield f"{failed} job(s) failed or were cancelled, and do not count"
+    if chosen.size.tasks == chosen.size.nodes and chosen.size.cpus != 1:
+        yield "sacct knows only the tasks that srun starts; if your script asks for more, keep that"
 
 
 def point_warnings(best: Best) -> list[str]:
@@ -125,6 +150,8 @@ def _remarks(need: Need) -> Iterator[str]:
         return
     if need.is_extrapolated:
         yield "predicted for an input outside the measured ones"
+    if need.is_erratic:
+        yield "rough, since the runs differ too widely to have done the same work"
     if need.is_projected:
         yield "projected from short trials, which miss whatever comes later in a run"
     elif need.runs < _FEW_RUNS:

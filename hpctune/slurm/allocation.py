@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from hpctune.spec.trial.gpus import VISIBLE_DEVICES
 from hpctune.spec.trial.resources import Allocation, Size, mebibytes_per
@@ -89,6 +89,13 @@ def allocated_size() -> Size:
     nodes = allocated_nodes() if current_job() else 0
     cpus = _number("SRUN_CPUS_PER_TASK") or _number("SLURM_CPUS_PER_TASK")
     return Size(tasks=named_tasks() or nodes, cpus=cpus, nodes=nodes) if nodes else Size()
+
+
+def script_size() -> Size | None:
+    """What a line of a job's script may use. None outside a job, and in a step."""
+    if not (job := current_job()) or job.step:
+        return None
+    return replace(allocated_size(), gpus=gpus_on_node() or None)
 
 
 def node_variables(nodes: Mapping[str, int]) -> dict[str, str]:

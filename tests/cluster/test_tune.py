@@ -4,6 +4,9 @@ import shutil
 
 import pytest
 
+from hpctune.knowledge.history import load_history
+from hpctune.sizing.advice import Question, advise
+
 from support import require
 from tune.stepping import HOURS, install, running, trials_in
 
@@ -41,6 +44,9 @@ def test_ranks_become_threads_on_all_nodes(user, launcher, advice):
     runs = sorted(line.partition("| ")[2] for line in user.lines("runs.log"))
     assert runs == ["n1 2 from the script", "n2 2 "]
     assert {trial.status for trial in trials_in(user.kb)} == {"ok"}
+    options = advise(load_history(user.kb), Question(), asks_slurm=False).sbatch
+    assert options[:4] == ["--nodes=2", "--ntasks=4", "--ntasks-per-node=2", "--cpus-per-task=1"]
+    assert [option.partition("=")[0] for option in options[4:6]] == ["--time", "--mem"]
 
 
 def test_trials_leave_the_time_that_the_run_needs(user):

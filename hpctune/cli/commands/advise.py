@@ -34,6 +34,12 @@ _log = logging.getLogger(__name__)
 @click.option("--partition", metavar="NAME", help="Whose limits count.  [default: as for sbatch]")
 @click.option("--node-type", metavar="TYPE", help="Consider only this node type, and imports.")
 @click.option(
+    "--job-kind",
+    type=click.IntRange(1),
+    metavar="N",
+    help="Of `tune`: all allocations of this kind's program.  [default: the latest]",
+)
+@click.option(
     "--weak/--strong",
     default=None,
     help="Whether the work grows with the nodes.  [default: by the inputs]",

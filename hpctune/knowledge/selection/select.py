@@ -13,6 +13,7 @@ from hpctune.spec.goal import Goal
 from hpctune.spec.schema import Comparison
 from hpctune.spec.search_space.columns import Mask
 
+_LEAST_GAIN = 0.01
 _ALL_RESTRICTED = "the restrictions allow no measured configuration for this input"
 
 
@@ -49,6 +50,18 @@ def select(
     if not choice:
         raise NoWinner(_ALL_RESTRICTED)
     return Winner(ranking.points, ranking.goal, ranking, choice)
+
+
+def confirmed_winner(ranking: Ranking, among: Mask) -> Winner | None:
+    """One that is confirmed to beat the baseline, and meets every constraint."""
+    points = ranking.points
+    among = among & points.confirmed & ~points.implausible & (points.failures == 0)
+    if not (among & points.is_baseline).any():
+        return None
+    winner = select(ranking, among)
+    if winner.choice.relaxed or not (gain := winner.gain()) or gain.amount < _LEAST_GAIN:
+        return None
+    return None if gain.within_noise else winner
 
 
 def select_front(

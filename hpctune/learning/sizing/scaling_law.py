@@ -31,9 +31,9 @@ _SURPRISE = 0.2  # how far a program leaves its law over such a factor, with no 
 class Calibration:
     """What benchmarks/sizing.py fits to published series."""
 
-    overhead: float = -2.0  # the centre of its prior
-    low: float = -1.3  # the ends of the 90% interval, in standard deviations
-    high: float = 1.9
+    overhead: float = -1.5  # the centre of its prior
+    low: float = -1.5  # the ends of the 90% interval, in standard deviations
+    high: float = 2.01
 
 
 def predict_times(

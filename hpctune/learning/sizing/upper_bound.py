@@ -13,9 +13,11 @@ from hpctune.learning.sizing.noise import SPREAD_LOG_PRIOR, SPREADS, mixture_qua
 from hpctune.spec.search_space.columns import Numbers
 
 SHARE = 0.99
-_MODEL_SHARE, _MARGIN = 0.98, 0.03  # together they reach SHARE, however steady the runs were
+_MARGIN = 0.03  # however steady the runs were
+_LEAST_SCATTER = 0.05  # below the median, that counts in full
 _EXPONENT = 1.0  # a priori, with a standard deviation of 1
 _EXPONENT_DRIFT = 0.15  # by how much it may differ beyond the measured inputs
+_MOST_FACTOR = 4  # over the largest run, where runs have little in common
 _TAIL_RUNS = 5
 _TAIL_FACTOR, _TAIL_MARGIN = 1.2, 0.04
 
@@ -24,6 +26,7 @@ def upper_bound(sizes: Numbers, amounts: Numbers, wanted: Numbers) -> Numbers:
     """`sizes` has a row of positive features for each run, and `wanted` one for each answer."""
     middle = np.log(sizes).mean(axis=0)
     x, at, y = np.log(sizes) - middle, np.log(wanted) - middle, np.log(amounts)
+    y = _without_low_outliers(x, y)
     fit = _PowerLaw(x, y)
     # Fixed costs take over in small inputs, so those gain only part of what the law promises.
     below = np.maximum(x.min(axis=0) - at, 0) * (fit.exponents > 0)
@@ -32,17 +35,26 @@ def upper_bound(sizes: Numbers, amounts: Numbers, wanted: Numbers) -> Numbers:
     bounds = np.minimum(fit.quantile(at, beyond), fit.quantile(clamped, beyond)) + _MARGIN
     worst = np.quantile(y - fit.centre(x), SHARE, method="higher")
     bounds = np.maximum(bounds, fit.centre(at) + worst)
-    if len(y) >= 2 * _TAIL_RUNS:
-        rise = np.maximum(fit.centre(at) - fit.centre(x).max(), 0)
-        bounds = np.minimum(bounds, _tail_bound(y) + np.maximum(beyond, rise))
-    return np.exp(bounds)
+    rise = np.maximum(fit.centre(at) - fit.centre(x).max(), 0)
+    return np.exp(np.minimum(bounds, _tail_bound(y) + np.maximum(beyond, rise)))
+
+
+def _without_low_outliers(x: Numbers, y: Numbers) -> Numbers:
+    """A run that had nothing to do is no sign that another will take longer."""
+    residuals = y - _PowerLaw(x, y).centre(x)
+    median = np.median(residuals)
+    floor = median - max(residuals.max() - median, _LEAST_SCATTER)
+    raised: Numbers = y + np.maximum(floor - residuals, 0)
+    return raised
 
 
 def _tail_bound(y: Numbers) -> float:
     """Whatever the input. Amounts that crowd below a ceiling, as a heap's do, stay there."""
+    if len(y) < 2 * _TAIL_RUNS:
+        return float(y.max()) + math.log(_MOST_FACTOR)
     threshold, *tail = np.sort(y)[-_TAIL_RUNS - 1 :].tolist()
     excess = sum(tail) / _TAIL_RUNS - threshold
-    return float(tail[-1] + _TAIL_FACTOR * excess + _TAIL_MARGIN)
+    return float(tail[-1] + min(_TAIL_FACTOR * excess + _TAIL_MARGIN, math.log(_MOST_FACTOR)))
 
 
 class _PowerLaw:
@@ -68,4 +80,4 @@ class _PowerLaw:
         variance = self._variances @ (at @ self._axes).T ** 2 + (_EXPONENT_DRIFT * beyond) ** 2
         stds = np.sqrt(variance + SPREADS[:, None] ** 2 * (1 + 1 / self._runs))
         means = self._level + self._exponents @ at.T
-        return mixture_quantile(self._weights, means, stds, _MODEL_SHARE)
+        return mixture_quantile(self._weights, means, stds, SHARE)

@@ -49,7 +49,7 @@ class Knowledge:
             )
         self._programs = programs_of(command, [p for plan in plans for p in plan.summary.programs])
         self._digests = digests_of(command, self._programs, recipe)
-        self._job_kind = kind_of(command)
+        self._job_kind, self._size = kind_of(command), command.job.size
 
     def require_writable(self) -> None:
         """Many sites' compute nodes cannot write the home folder."""
@@ -87,7 +87,7 @@ class Knowledge:
     def store(self, lease: Lease, means: Callable[[], float]) -> StudyStore:
         real_runs = {r.id for r in self.records if isinstance(r, Observation) and r.command}
         records = (record for record in self.records if record.id not in real_runs)
-        return StudyStore(self.kb, lease, records, self.own_folder, means)
+        return StudyStore(self.kb, lease, records, self.own_folder, means, self._size)
 
     @cached_property
     def inputs_folder(self) -> Path:

@@ -16,6 +16,7 @@ from hpctune.knowledge.storage.paths import journal_folder
 from hpctune.knowledge.storage.store import Busy, Store
 from hpctune.lease import Lease
 from hpctune.shared_storage import exists
+from hpctune.spec.trial.resources import Size
 
 
 class StudyStore(Store):
@@ -28,13 +29,14 @@ class StudyStore(Store):
         records: Iterable[Record],
         scratch: Path,
         means: Callable[[], float],
+        size: Size,
     ) -> None:
         """`scratch` is this job's own folder, which does not outlast it. Later jobs compare their
         `means`, the seconds that they have for trials, with this one's."""
         super().__init__(kb, waits=False)
         self.trials, self.crash_log = scratch, scratch / self.crash_log.name
         self._lease, self._writer = lease, JournalWriter(self._journal)
-        self.history, self._means = History(records), means
+        self.history, self._means, self._size = History(records), means, size
 
     def __enter__(self) -> Self:
         return self
@@ -44,7 +46,7 @@ class StudyStore(Store):
 
     def append(self, record: Record) -> None:
         if isinstance(record, Observation):
-            record = replace(record, trial_dir="")
+            record = replace(record, trial_dir="", size=self._size)
         elif isinstance(record, Stop) and record.allowance is not None:
             record = replace(record, allowance=self._means())
         super().append(record)

@@ -9,12 +9,11 @@ from msgspec.structs import replace
 
 from hpctune.knowledge.selection.gain import Winner
 from hpctune.knowledge.selection.ranking import Ranking
-from hpctune.knowledge.selection.select import select
+from hpctune.knowledge.selection.select import confirmed_winner
 from hpctune.self_tuning.studies.study import Study
 from hpctune.spec.trial.metrics import MEMORY_GROWTH, NODE_MEMORY
 from hpctune.spec.values import Configuration
 
-_LEAST_GAIN = 0.01
 _UNBOUNDED_RUN = "86400"  # seconds, for a run whose length nothing tells
 _USABLE_MEMORY = 0.95  # of the limit
 
@@ -48,14 +47,7 @@ class Verdict:
     @cached_property
     def winner(self) -> Winner | None:
         """One that is confirmed to beat the baseline, and meets every constraint."""
-        points = self._points
-        among = self._rows & points.confirmed & ~points.implausible & (points.failures == 0)
-        if not (among & points.is_baseline).any():
-            return None
-        winner = select(self._ranking, among)
-        if winner.choice.relaxed or not (gain := winner.gain()) or gain.amount < _LEAST_GAIN:
-            return None
-        return None if gain.within_noise else winner
+        return confirmed_winner(self._ranking, self._rows)
 
     def ruled_out(self) -> tuple[Configuration, str] | None:
         """The fastest configuration, if it misses a constraint, and the first that it misses."""
