@@ -122,7 +122,7 @@ def rivals(every: Sequence[Series], extrap: Path | None) -> Iterator[tuple[str, 
         yield name, [model(*series.question) for series in every]
     if extrap:
         questions = json.dumps([[part.tolist() for part in s.question] for s in every])
-        command = [extrap, "-W", "ignore", Path(__file__).with_name("extrap_peer.py")]
+        command = [str(extrap), "-W", "ignore", str(Path(__file__).with_name("extrap_peer.py"))]
         answer = subprocess.check_output(command, input=questions, text=True)
         yield "Extra-P", list(map(np.array, json.loads(answer)))
 
@@ -153,7 +153,8 @@ def compare_times(
     apps = sorted(held_out)
     rows = [[title, "median error", *apps, "finds", "too many", "inside", "high/low"]]
     ours = {"hpctune, held out": held_out} if held_out else {}
-    for name, calibrations in (ours | {"hpctune, as shipped": {}}).items():
+    ours["hpctune, as shipped"] = {}
+    for name, calibrations in ours.items():
         results = [predict_times(*s.question, calibrations.get(s.app)) for s in every]
         truth = np.concatenate([series.truth for series in every])
         _, low, high = np.concatenate(results, axis=1)

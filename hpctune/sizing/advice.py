@@ -99,6 +99,8 @@ def advise(history: History, question: Question, asks_slurm: bool = True) -> Adv
     is_history = is_job_history(chosen.runs.plan)  # its failures are seldom those of a size
     for each in (each for each in best if each.runs is chosen.runs and not is_history):
         warnings += wording.point_warnings(each)
+    if (row := chosen.row) and row.projected and chosen.fields == row.input:
+        warnings += wording.early_end_warnings(chosen.time, row)
     return Advice(
         nodes=chosen.runs.size.nodes,
         sbatch=[*[f"--partition={named}"] * bool(named), *chosen.request.options()],

@@ -127,6 +127,16 @@ def point_warnings(best: Best) -> list[str]:
     return missed + cautions(best.points, best.choice.row)
 
 
+def early_end_warnings(time: Need, row: ScalingRow) -> list[str]:
+    """A program may converge, or stop at a limit of its own, before it has done its total."""
+    if not time.amount or time.amount >= row.time.low:
+        return []
+    return [
+        f"the time is that of real runs, which ended sooner than the {duration(row.time.mean)} "
+        "that trials project for the whole work"
+    ]
+
+
 def request_warnings(request: JobRequest, partition: Partition | None) -> list[str]:
     warnings = [f"Slurm will not run this job: {request.refusal}"] * bool(request.refusal)
     if partition and request.jobs > 1:

@@ -46,7 +46,7 @@ def test_ranks_become_threads_on_all_nodes(user, launcher, advice):
     assert {trial.status for trial in trials_in(user.kb)} == {"ok"}
     options = advise(load_history(user.kb), Question(), asks_slurm=False).sbatch
     assert options[:4] == ["--nodes=2", "--ntasks=4", "--ntasks-per-node=2", "--cpus-per-task=1"]
-    assert [option.partition("=")[0] for option in options[4:6]] == ["--time", "--mem"]
+    assert [option.partition("=")[0] for option in options[-2:]] == ["--time", "--mem"]
 
 
 def test_trials_leave_the_time_that_the_run_needs(user):

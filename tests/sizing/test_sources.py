@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from hpctune.knowledge.history import History, load_history
 from hpctune.knowledge.records import Observation, Plan
+from hpctune.learning.progress.pace import Stretch
 from hpctune.sizing.advice import Question, advise
 from hpctune.spec.trial.resources import Size
 
@@ -57,6 +58,18 @@ def test_the_time_follows_the_jobs_total():
         advice_from(tuned(1, 1, 1000), input=given) for given in ({}, {"total": "5000"})
     )
     assert longer.time_needed == pytest.approx(50 * usual.time_needed)
+
+
+def test_real_runs_replace_the_projection():
+    stretch = Stretch(start=1, end=5, rate=0.1, time_interval=(900, 1100))
+    trials = [
+        replace(r, stretch=stretch) if isinstance(r, Observation) else r for r in tuned(1, 1, 1000)
+    ]
+    projected = advice_from(trials)
+    assert projected.time_needed > 1100 and not projected.warnings
+    about = {"id": "real", "time": 999, "origin": "run", "phase": "exploit", "command": "app"}
+    real = advice_from([*trials, replace(trials[1], metrics={"time": 300}, stretch=None, **about)])
+    assert 300 < real.time_needed < 400 and "ended sooner than" in real.warnings[0]
 
 
 def test_the_input_is_by_default_that_of_the_latest_job():

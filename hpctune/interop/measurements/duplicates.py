@@ -20,7 +20,7 @@ def new_rows(found: Measurements, history: History) -> dict[str, Row]:
     held = Counter(map(_content, history.all_observations()))
     points = _point_contents(history) if found.are_points and history.latest_plan else set()
     seen: Counter[str] = Counter()
-    rows = {}
+    rows: dict[str, Row] = {}
     ids = {observation.id for observation in history.all_observations()}
     for row in found.rows:
         if row.identity:

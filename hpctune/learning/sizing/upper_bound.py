@@ -36,7 +36,9 @@ def upper_bound(sizes: Numbers, amounts: Numbers, wanted: Numbers) -> Numbers:
     worst = np.quantile(y - fit.centre(x), SHARE, method="higher")
     bounds = np.maximum(bounds, fit.centre(at) + worst)
     rise = np.maximum(fit.centre(at) - fit.centre(x).max(), 0)
-    return np.exp(np.minimum(bounds, _tail_bound(y) + np.maximum(beyond, rise)))
+    bounds = np.minimum(bounds, _tail_bound(y) + np.maximum(beyond, rise))
+    needed: Numbers = np.exp(bounds)
+    return needed
 
 
 def _without_low_outliers(x: Numbers, y: Numbers) -> Numbers:
