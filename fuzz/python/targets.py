@@ -30,6 +30,7 @@ from hpctune.spec.search_space.listing import read_listing
 from hpctune.spec.trial.commands import parse_command
 from hpctune.spec.trial.metrics import Metric, Pattern, Unreadable, matched_number
 from hpctune.spec.trial.placeholders import Template
+from hpctune.spec.value_doubts import value_doubts
 
 _SBATCH_HELP = """
   -N, --nodes=N
@@ -47,7 +48,7 @@ _SLURM_VARIABLES = (
 def campaign(data: bytes) -> None:
     if not re.search(rb"""["']/|\.\./""", data):  # it reads the files that it names
         _saved(b"size = {{n}}\n", "deck.in")
-        load_campaign(_saved(data))
+        list(value_doubts(load_campaign(_saved(data))))
 
 
 def expression(data: bytes) -> None:
@@ -59,8 +60,12 @@ def expression(data: bytes) -> None:
 
 def placeholders(data: bytes) -> None:
     deck = Template.from_bytes(data)
-    filled = deck.fill_bytes({name: f"{{{name}}}" for name in deck.names})
-    assert filled.translate(None, b"{}") == data.translate(None, b"{}")
+    if not deck.needed.intersection(name for name, _ in deck.formatted_slots):
+        filled = deck.fill_bytes({name: f"{{{name}}}" for name in deck.needed})
+        assert filled.translate(None, b"{}") == data.translate(None, b"{}")
+    for number in (-4, 1e-300, True, "1e999"):
+        with suppress(HpctuneError):
+            deck.fill_bytes(dict.fromkeys(deck.names, number))
     for shell in (True, False):
         with suppress(HpctuneError):
             command = parse_command(_argument(data), shell)

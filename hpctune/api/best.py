@@ -52,6 +52,7 @@ class Best:
     time_high: float | None = None
     node_hours_low: float | None = None
     node_hours_high: float | None = None
+    all_knobs: Configuration = field(default_factory=dict)  # also those that do not apply
     _words: str = field(repr=False, compare=False)
 
     def __str__(self) -> str:
@@ -70,5 +71,6 @@ def best_of(answer: Answer, kb: Path) -> Best:
     return Best(
         **with_std_apart(fields),
         gain=msgspec.convert(gain, Gain) if gain else None,
+        all_knobs=winner.points.configuration(winner.choice.row),
         _words="\n".join(filter(None, [*lines, *map(str, answer.far)])),
     )

@@ -98,7 +98,8 @@ class KnowledgeBase:
 
     def observations(self, *, set_aside: bool = False) -> list[Row]:
         """A row for each trial, as `pandas.DataFrame` takes it. Only a success has metrics."""
-        trials = load_history(self.path).with_steps(set_aside)
+        history = load_history(self.path)
+        trials = history.as_shown(history.with_steps(set_aside))
         return _flat(list(map(observation_row, trials)), _OF_A_TRIAL)
 
     def points(self) -> list[Row]:

@@ -10,6 +10,7 @@ from hpctune.campaign.lost_knobs import lost_knobs
 from hpctune.spec.campaign import Campaign
 from hpctune.spec.schema import ModelTable
 from hpctune.spec.trial.commands import Words, shell_syntax
+from hpctune.spec.value_doubts import value_doubts
 from hpctune.spec.values import describe, is_number, key_of
 
 _log = logging.getLogger(__name__)
@@ -25,6 +26,7 @@ def _doubts(campaign: Campaign) -> Iterator[str]:
     if not campaign.is_function and (unused := ", ".join(_unused_knobs(campaign))):
         yield f"no placeholder uses {unused}; the program must read HPCTUNE_KNOB_<name>"
     yield from lost_knobs(campaign)
+    yield from value_doubts(campaign)
     for launcher, where in recipe.invocations.launchers.items() if recipe.launches else ():
         yield (
             f"{where} runs {launcher} beside {{launch}}, so its tasks may wait for, or share nodes "

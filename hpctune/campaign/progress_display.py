@@ -92,7 +92,7 @@ def _described(progress: Progress) -> str:
     if best := progress.best:
         row, objective = best.choice.row, best.goal.objective
         value = quantity(objective, best.goal.sign * best.estimate(row).mean)
-        setting = describe(best.points.configuration(row) | best.points.input[row])
+        setting = describe(best.points.applying(row) | best.points.input[row])
         missing = " (misses a constraint)" if best.choice.relaxed else ""
         parts.append(
             f"best {metric_name(best.points, row, objective)} {value}{missing} at {setting}"

@@ -38,7 +38,7 @@ def answer_for(words: Sequence[str], **options: Any) -> tuple[list[str], dict[st
     if kept:
         kept.depends_on(kbs)
         logging.getLogger("hpctune").addHandler(said)
-    tuning = tuning_for(template.names, command=words, **options)
+    tuning = tuning_for(template, command=words, **options)
     try:
         arguments = check_arguments(template.arguments(tuning.values)) if words else []
     except BadInput as error:  # a default may do where the tuned value does not

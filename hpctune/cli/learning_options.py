@@ -48,7 +48,7 @@ def _learning_run(
     production = ProductionCampaign(path.absolute(), file, kb, given, False, tuple(words))
     fields, env = production.complete(given), {}
     if uses_knowledge and (request.policy or request.resize or request.kbs[1:]):
-        env = tune(replace(request, kbs=request.kbs[1:], all_knobs=False), ()).env
+        env = tune(replace(request, kbs=request.kbs[1:], all_knobs=False)).env
     others = {n: text for n, text in (request.defaults | request.fields).items() if n not in fields}
     others = {
         n: text for n, text in others.items() if n not in production.campaign.definition.knobs

@@ -1,6 +1,6 @@
 """The TUNING options of `run`, `env`, `render` and `sbatch`."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -8,6 +8,7 @@ import click
 from hpctune.cli.options import OneOf, input_option, kbs_option, pairs_option, together
 from hpctune.errors import BadInput
 from hpctune.launch.request import POLICIES, Request
+from hpctune.spec.trial.placeholders import Placeholders
 
 if TYPE_CHECKING:
     from hpctune.launch.tuning import Tuning
@@ -55,7 +56,7 @@ def request_here(**options: Any) -> Request:
 
 
 def tuning_for(
-    placeholders: Collection[str],
+    placeholders: Placeholders,
     starts_programs: bool = True,
     command: Sequence[str] = (),
     **options: Any,

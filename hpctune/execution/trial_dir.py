@@ -19,7 +19,7 @@ def matching_paths(folder: Path, pattern: Template, values: Mapping[str, Value])
     named = folder / pattern.fill(values)
     if named.exists():
         return [Path(os.path.normpath(named))]
-    wildcard = pattern.join([glob.escape(str(values[name])) for name in pattern.slots])
+    wildcard = pattern.fill(values, lambda value: glob.escape(str(value)))
     found = sorted(glob.glob(wildcard, root_dir=folder, recursive=True))  # noqa: PTH207
     if not found:
         raise BadInput(f"there is no {named}")

@@ -34,7 +34,7 @@ def plan_of(campaign: Campaign, revision: Revision, kb: Path) -> Plan:
         metrics=campaign.metrics,
         goal=campaign.file.goal,
         baseline=campaign.baseline,
-        restrictions=campaign.file.restrictions,
+        restrictions=campaign.definition.restrictions,
         input_fields=tuple(campaign.inputs[0]),
         input_keys=campaign.file.input_keys,
         env={variable: value.text for variable, value in recipe.env.items()},
@@ -49,6 +49,7 @@ def plan_of(campaign: Campaign, revision: Revision, kb: Path) -> Plan:
         reaction=campaign.file.learn.reaction,
         programs=revision.programs,
         job_kind=revision.job_kind,
+        conditional=campaign.definition.conditional,
     )
     return Plan(
         id="",

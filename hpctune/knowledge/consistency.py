@@ -4,22 +4,22 @@ from collections.abc import Iterable, Iterator
 
 from hpctune.errors import BadInput
 from hpctune.knowledge.records import Models, Observation, Plan, Summary
-from hpctune.spec.search_space.expressions import Expression
 
 
 def is_sound(plan: Plan) -> bool:
     summary, space = plan.summary, plan.space
     knobs, fields = set(summary.knobs), set(summary.input_fields)
     try:
-        restricted = {name for text in space.restrictions for name in Expression(text).names}
+        restricted = space.names
     except BadInput:
         return False
     return (
         space.knobs.keys() == knobs
         and (summary.baseline or space.knobs).keys() == knobs
-        and {*space.listed, *(summary.build_knobs or ())} <= knobs
+        and {*space.listed, *space.conditional, *(summary.build_knobs or ())} <= knobs
         and len(set(map(len, space.listed.values()))) <= 1
         and restricted <= knobs | fields
+        and summary.conditional == space.conditional
         and plan.input_factor > 1
         and set(summary.input_keys) <= fields
         and all(each.keys() == fields for each in plan.inputs)

@@ -3,9 +3,11 @@
 import logging
 from collections.abc import Callable, Collection, Iterable, Iterator
 from functools import partial
-from itertools import pairwise
+from itertools import groupby, pairwise
 from pathlib import Path
 from typing import Literal
+
+from msgspec.structs import replace
 
 from hpctune.errors import BadInput
 from hpctune.knowledge.consistency import matching, models_match
@@ -35,8 +37,9 @@ from hpctune.knowledge.storage.journal import journal_sizes, read_journal
 from hpctune.knowledge.storage.paths import journal_folder
 from hpctune.knowledge.storage.records_file import read_merged, read_records
 from hpctune.shared_storage import exists
+from hpctune.spec.search_space.conditions import canonical
 from hpctune.spec.search_space.space import Space
-from hpctune.spec.values import Input, key_of
+from hpctune.spec.values import Configuration, Input, Key, key_of
 
 _log = logging.getLogger(__name__)
 
@@ -164,6 +167,17 @@ class History:
         observations = in_order(self.real_observations(plan), steps)
         return _studies(by_input_group(list(observations), plan, drifts, for_campaign), plan)
 
+    def as_shown(self, observations: Iterable[Observation]) -> Iterator[Observation]:
+        """Without the knobs that did not apply."""
+        summary, known = self.plan.summary, dict[tuple[Key, Key], Configuration]()
+        if not summary.conditional:
+            yield from observations
+            return
+        for o in observations:
+            if (key := (key_of(o.knobs), key_of(o.input))) not in known:
+                known[key] = summary.applying(o.knobs, o.input)
+            yield replace(o, knobs=known[key])
+
     def small_studies(self, inputs: Collection[Input]) -> dict[StudyKey, Histories]:
         """What campaigns have measured on these inputs, in the form of `studies`."""
         own = (o for o in self.trials() if o.origin == "campaign" and o.input in inputs)
@@ -209,7 +223,7 @@ class History:
 
 def _studies(observations: Iterable[Observation], plan: Plan) -> dict[StudyKey, Histories]:
     studies: dict[StudyKey, Histories] = {}
-    for observation in observations:
+    for observation in _canonical(observations, plan) if plan.space.conditional else observations:
         study = studies.setdefault((observation.node_type, key_of(observation.input)), {})
         study.setdefault(key_of(observation.knobs), []).append(observation)
     baseline = key_of(plan.summary.baseline or {})
@@ -220,6 +234,17 @@ def _studies(observations: Iterable[Observation], plan: Plan) -> dict[StudyKey, 
             if not is_allowed and key != baseline:
                 del study[key]
     return studies
+
+
+def _canonical(observations: Iterable[Observation], plan: Plan) -> Iterator[Observation]:
+    """Those that differ only in knobs that do not apply are runs of one configuration. They may
+    have been imported, or have run before the knob had its condition."""
+    for fields, group in groupby(observations, lambda observation: observation.input):
+        own = list(group)
+        configurations = canonical(plan.space.conditional, [o.knobs for o in own], fields)
+        for observation, knobs in zip(own, configurations, strict=True):
+            is_kept = observation.knobs in (knobs, plan.summary.baseline)
+            yield observation if is_kept else replace(observation, knobs=knobs)
 
 
 def winner_under(plan: Plan, points: Points) -> Winner | None:

@@ -142,6 +142,10 @@ class Points:
     def configuration(self, row: int) -> Configuration:
         return {name: column[row] for name, column in self.knobs.items()}
 
+    def applying(self, row: int) -> Configuration:
+        """As it is shown: without the knobs that do not apply."""
+        return self.summary.applying(self.configuration(row), self.input[row])
+
     def metrics(self, row: int) -> dict[str, dict[str, float]]:
         return {
             name: {"mean": float(self.mean[name][row]), "std": float(self.std[name][row])}
@@ -159,7 +163,7 @@ class Points:
         """The point as `export` and `best` print it."""
         short = self.short[row] or (ShortTrials() if any(self.short.values) else None)
         return {
-            "knobs": self.configuration(row),
+            "knobs": self.applying(row),
             "input": self.input[row],
             "metrics": self.metrics(row),
             "measured": bool(self.measured[row]),

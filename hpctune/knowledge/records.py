@@ -18,10 +18,11 @@ from hpctune.learning.progress.pace import Stretch
 from hpctune.learning.threads.models import ThreadModels, Validation
 from hpctune.spec.goal import Goal
 from hpctune.spec.schema import Aim, Comparison, Distance
+from hpctune.spec.search_space.conditions import When, applying
 from hpctune.spec.search_space.space import SpaceDefinition
 from hpctune.spec.trial.resources import NodeResources, Size
 from hpctune.spec.trial.sizes import Sizing
-from hpctune.spec.values import Name, Value
+from hpctune.spec.values import Configuration, Input, Name, Value
 
 FORMAT_VERSION = 2
 
@@ -60,6 +61,11 @@ class Summary(Struct, frozen=True, kw_only=True):
     reaction: int = 8  # steps
     programs: tuple[Program, ...] = ()
     job_kind: str = ""  # under `tune`: the program and its allocation, for people to read
+    conditional: dict[Name, When] = {}
+
+    def applying(self, knobs: Configuration, fields: Input) -> Configuration:
+        """A configuration as it is shown: without the knobs that do not apply."""
+        return applying(self.conditional, knobs, fields)
 
     def passed_on_by(self, placeholders: set[str]) -> set[str]:
         """The names themselves, and the knobs that {build_dir} stands for."""

@@ -36,12 +36,14 @@ class Job:
     launches: bool  # with {launch}, now or in another of its commands
     command: Sequence[str] = ()
     thread_options: Sequence[ThreadOption] = ()
+    optional: Collection[str] = ()  # the placeholders that may be the program's own text
 
 
 @dataclass(frozen=True)
 class Layer:
     kb: Path
     knobs: Configuration
+    idle: set[str]  # the knobs that do not apply
     held: list[str]  # at the baseline, since nothing passes them on to the program
     values: dict[str, Value]  # for placeholders
     env: dict[str, str]
@@ -123,9 +125,10 @@ def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
         fitting = partial(launchable_rows, points, considered, job.input)
         best = select(ranking, considered, job.input, narrow=fitting).choice.row
         warnings += [f"{kb}: {text}" for text in _missed_gain(points, best, held)]
-    if undelivered and not held:
+    idle = knobs.keys() - points.applying(row).keys()
+    if not held and (lost := [name for name in undelivered if name not in idle]):
         doubts.append(
-            f"{kb}: nothing here passes on {', '.join(undelivered)}, and there is no baseline to "
+            f"{kb}: nothing here passes on {', '.join(lost)}, and there is no baseline to "
             "assume for that (add --all-knobs if your script does it)"
         )
     if late := [name for name in remembered.held if name not in undelivered]:
@@ -143,6 +146,7 @@ def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
     return Layer(
         kb=kb,
         knobs=knobs,
+        idle=idle,
         held=held,
         values=values,
         env=variables,
@@ -176,7 +180,7 @@ def _job_variables(points: Points, job: Job) -> dict[str, Template]:
     variables = {}
     for variable, text in points.summary.env.items():
         value = Template(text)
-        missing = value.names - ours - job.input.keys() - job.defaults.keys()
+        missing = value.needed - ours - job.input.keys() - job.defaults.keys()
         if not missing:
             variables[variable] = value
         elif value.names & ours:
@@ -188,8 +192,9 @@ def _job_variables(points: Points, job: Job) -> dict[str, Template]:
 
 def _missed_gain(points: Points, best: int, held: list[str]) -> list[str]:
     """What a job that gets the baseline would have to pass on to get the winner."""
-    summary, winner = points.summary, points.configuration(best)
-    if not (missing := [name for name in held if winner[name] != (summary.baseline or {})[name]]):
+    summary, winner = points.summary, points.applying(best)
+    baseline = summary.baseline or {}
+    if not (missing := [n for n in held if n in winner and winner[n] != baseline[n]]):
         return []
     means = dict.fromkeys(summary.sizing.names if summary.sizing else (), "{launch}")
     means |= dict.fromkeys(summary.build_knobs or (), "{build_dir}")

@@ -3,7 +3,7 @@
 import json
 import logging
 import os
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -24,10 +24,12 @@ from hpctune.launch.threads.policy import plan_threads
 from hpctune.learning.threads.models import ThreadModels
 from hpctune.shared_storage import fresh
 from hpctune.spec.trial.launch_placeholder import launch_variables
+from hpctune.spec.trial.placeholders import Placeholders, Template
 from hpctune.spec.trial.sizes import Sizing
 from hpctune.spec.values import Value, describe, from_text
 
 _log = logging.getLogger(__name__)
+_NONE = Template("")
 
 
 @dataclass
@@ -52,7 +54,7 @@ class Tuning:
 
 def tune(
     request: Request,
-    placeholders: Collection[str],
+    placeholders: Placeholders = _NONE,
     starts_programs: bool = True,
     node_type: Callable[[], str] | None = None,
     command: Sequence[str] = (),
@@ -82,7 +84,7 @@ def tune(
         plan = plan_threads(request, kbs, known.checks, known.experts, inherited, known.node_type)
         applied += filter(None, [plan.applied])
         problems += plan.problems + tuning.start_programs_with(plan.env)
-    expects_knobs = job.all_knobs or set(job.placeholders) - job.input.keys() - {"launch"}
+    expects_knobs = job.all_knobs or placeholders.needed - job.input.keys() - {"launch"}
     if not kbs and (expects_knobs or not starts_programs):
         problems.append("no knowledge base given (--kb or HPCTUNE_KB)")
     elif expects_knobs and not known.layers and not problems:
@@ -96,7 +98,7 @@ def tune(
     return tuning
 
 
-def tune_for_check(kb: Path, request: Request, placeholders: Collection[str]) -> Tuning:
+def tune_for_check(kb: Path, request: Request, placeholders: Placeholders) -> Tuning:
     """A check runs the program as a job would: with the winner of the campaign, if there is one."""
     job, known = _job(request, placeholders), _Knowledge(machine.node_type())
     if fresh(kb).exists() and read_points_if_any(kb) is not None:
@@ -171,9 +173,12 @@ class _Knowledge:
 
     def tell(self, job: Job, tuning: Tuning, applied: list[str], problems: list[str]) -> None:
         cautions = [text for layer in self.layers for text in layer.cautions] + tuning.cautions
+        missing = set(job.placeholders) - tuning.values.keys()
+        if problems and not self.layers and (left := sorted(missing.intersection(job.optional))):
+            problems = [*problems, f"{{{left[0]}:...}} stays as written, since it has no --default"]
         if warnings := cautions + problems:
             _log.warning("%s", " ".join("; ".join(warnings).splitlines()))
-        for name in sorted(set(job.placeholders) - tuning.values.keys()):
+        for name in sorted(missing.difference(job.optional)):
             raise BadInput(
                 f"the placeholder {{{name}}} has no value; give --input {name}=... or "
                 f"--default {name}=..., or write {{{{{name}}}}} for literal braces"
@@ -182,11 +187,12 @@ class _Knowledge:
             _log.info("%s", "; ".join(applied))
 
 
-def _job(request: Request, placeholders: Collection[str], command: Sequence[str] = ()) -> Job:
+def _job(request: Request, placeholders: Placeholders, command: Sequence[str] = ()) -> Job:
     lists = {name: from_text(text) for name, text in request.defaults.items()}
     defaults = request.defaults | {name: v for name, v in lists.items() if isinstance(v, tuple)}
-    launches = "launch" in placeholders or request.launcher is not None
-    return Job(request.fields, defaults, placeholders, request.all_knobs, launches, command)
+    launches = "launch" in placeholders.names or request.launcher is not None
+    job = Job(request.fields, defaults, placeholders.names, request.all_knobs, launches, command)
+    return replace(job, optional=placeholders.names - placeholders.needed)
 
 
 def _conflict(first: Layer, second: Layer) -> bool:
@@ -196,7 +202,8 @@ def _conflict(first: Layer, second: Layer) -> bool:
 def _applied(layers: list[Layer], tuning: Tuning) -> str:
     parts = []
     for layer in layers:
-        chosen = {name: value for name, value in layer.knobs.items() if name not in layer.held}
+        shown = {name: value for name, value in layer.knobs.items() if name not in layer.idle}
+        chosen = {name: value for name, value in shown.items() if name not in layer.held}
         parts.append(f"applied {describe(chosen) or 'no knob'} from {layer.kb}")
         if layer.is_predicted:
             parts[-1] += " (predicted, not measured)"
@@ -207,8 +214,7 @@ def _applied(layers: list[Layer], tuning: Tuning) -> str:
             parts.append(f"so the job keeps its size, with {describe(layer.wider)} not measured")
         elif layer.keeps_size:
             parts.append("so only the largest sizes that fit the job were considered")
-        if layer.held:
-            held = describe({name: layer.knobs[name] for name in layer.held})
+        if held := describe({name: shown[name] for name in layer.held if name in shown}):
             parts.append(f"assumed the baseline's {held}, which nothing here passes on")
     replaced: dict[str, Value] = {
         variable: os.environ[variable]

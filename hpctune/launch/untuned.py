@@ -35,7 +35,7 @@ def untuned_values(
 
 def run_untuned(request: Request, words: Sequence[str]) -> NoReturn:
     command = Words(words)
-    exec_command(command.arguments(untuned_values(request, command.names)), {})
+    exec_command(command.arguments(untuned_values(request, command.needed)), {})
 
 
 def run_baseline(path: Path, request: Request, words: Sequence[str]) -> NoReturn:
@@ -47,7 +47,7 @@ def run_baseline(path: Path, request: Request, words: Sequence[str]) -> NoReturn
         {name: tuple(v) if isinstance(v, list) else v for name, v in pairs.items()}
         for pairs in (table.get("baseline", {}), _common(table.get("inputs") or [{}]))
     )
-    values = untuned_values(request, command.names | setup.names, baseline | fields)
+    values = untuned_values(request, command.needed | setup.needed, baseline | fields)
     entries = {name: Template(as_text(text)) for name, text in table.get("env", {}).items()}
     env = {name: each.fill(values) for name, each in entries.items() if each.names <= values.keys()}
     env |= knob_variables({name: values[name] for name in baseline})

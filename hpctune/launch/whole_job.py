@@ -35,7 +35,7 @@ def items_for(
     script = plain.get(f"{PREFIX}SCRIPT")
     text = unwrapped(read_script(Path(script))) if script else ""
     options = thread_options(_calling_srun() if has_plugin else (), text, restores=has_plugin)
-    tuning = tune(request, (), node_type=survey.node_type if survey else None, options=options)
+    tuning = tune(request, node_type=survey.node_type if survey else None, options=options)
     items = [
         f"{name}{'+' if name in _LISTS and name not in tuning.stored else ''}={value}"
         for name, value in tuning.env.items()

@@ -16,7 +16,8 @@ from hpctune.plugins.tables import (
     row_count,
 )
 from hpctune.spec.search_space.columns import Indices, Numbers, numbered
-from hpctune.spec.search_space.knobs import Domain, LinearRange, declared_value
+from hpctune.spec.search_space.intervals import Interval
+from hpctune.spec.search_space.knobs import Choices, Domain, declared_value
 from hpctune.spec.search_space.space import Space
 from hpctune.spec.values import Configuration, Value, describe, is_number
 
@@ -87,10 +88,10 @@ def plugin_prediction(
 def _knob_values(space: Space) -> Table:
     table: Table = {"knob": [], "value": []}
     for name, domain in space.domains.items():
-        shown = (
-            min(domain.size, _MAX_RANGE_VALUES) if isinstance(domain, LinearRange) else domain.size
-        )
-        indices = (at * (domain.size - 1) // max(shown - 1, 1) for at in range(shown))
+        shown = domain.size if isinstance(domain, Choices) else min(domain.size, _MAX_RANGE_VALUES)
+        indices = [at * (domain.size - 1) // max(shown - 1, 1) for at in range(shown)]
+        if isinstance(domain, Interval) and shown < domain.size:
+            shown = len(indices := np.unique(domain.at(np.linspace(0, 1, shown))).tolist())
         table["knob"] += [name] * shown
         table["value"] += map(domain.value, indices)
     return table
@@ -116,7 +117,8 @@ def _valid_rows(space: Space, result: Table) -> list[Row]:
                 f"returned {describe(configurations[at])} in row {at + 1}, "
                 "which is not a valid configuration"
             )
-    return [row for row in map(space.row, configurations) if row is not None]
+    rows = np.array(list(map(space.row, configurations)), dtype=np.int64)
+    return list(map(tuple, space.canonical(rows.reshape(-1, len(space.domains))).tolist()))
 
 
 def _declared(cells: Iterable[Value], name: str, domain: Domain) -> list[Value]:

@@ -27,7 +27,6 @@ from hpctune.spec.campaign import Campaign, campaign_of
 from hpctune.spec.decoding import decode
 from hpctune.spec.files.reading import read_text
 from hpctune.spec.schema import NO_COMMAND, CampaignFile
-from hpctune.spec.search_space.expressions import Expression
 from hpctune.spec.search_space.space import Space
 from hpctune.spec.trial.commands import Words
 from hpctune.spec.trial.sizes import FitsAllocation
@@ -101,7 +100,7 @@ class ProductionCampaign:
     @cached_property
     def restricted_fields(self) -> set[str]:
         """The input fields that decide which configurations are valid."""
-        names = {name for text in self.file.restrictions for name in Expression(text).names}
+        names = self.campaign.definition.names
         names |= sizing.names if (sizing := self.campaign.recipe.sizing) else set()
         return names & self.campaign.inputs[0].keys()
 

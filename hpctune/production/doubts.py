@@ -5,13 +5,14 @@ import logging
 from hpctune.knowledge.programs import program_cautions
 from hpctune.production.campaign import ProductionCampaign
 from hpctune.spec.trial.recipe import Recipe
+from hpctune.spec.value_doubts import value_doubts
 
 _log = logging.getLogger(__name__)
 
 
 def warn_of_command(production: ProductionCampaign, recipe: Recipe) -> None:
     """`recipe` has the command that will run."""
-    doubts = []
+    doubts = list(value_doubts(production.campaign))
     if where := recipe.invocations.launchers.get("sbatch"):
         doubts.append(
             f"{where} runs sbatch, and `time` is not that of the job which it submits; put "

@@ -186,6 +186,10 @@ class LearningRun:
     def choose(self) -> tuple[Order | None, Configuration]:
         production, fields, shared = self._production, self._work.fields, self._shared
         goal, here = production.campaign.file.goal, production.node_type
+
+        def shown(knobs: Configuration) -> str:
+            return describe(production.plan.summary.applying(knobs, fields))
+
         points = None if shared.has_written else self._settled_points()
         if not (points and (choice := choose(points, goal, here, fields))):
             self._is_merge_due = True
@@ -196,17 +200,17 @@ class LearningRun:
             if self._is_compared and (order := shared.claim(here, fields)):
                 self._timeout = agenda.timeout(self._command, fields)
                 verb = "exploring" if order.phase == "explore" else "confirming"
-                _log.info("%s %s for %s", verb, describe(order.knobs), production.kb.name)
+                _log.info("%s %s for %s", verb, shown(order.knobs), production.kb.name)
                 return order, order.knobs
             choice = choose(points := shared.points(), goal, here, fields)
         if not choice:
             knobs = production.fallback(fields, shared.agenda(here, fields).avoided)
-            _log.info("running with %s, since nothing is known of this input yet", describe(knobs))
+            _log.info("running with %s, since nothing is known of this input yet", shown(knobs))
             return None, knobs
         knobs = points.configuration(choice.row)
         missed = "".join(f"; {text}" for text in choice.misses())
         missed += "" if self._is_compared else f"; {_NOT_COMPARED}"
-        _log.info("applied %s from %s%s", describe(knobs), production.kb.name, missed)
+        _log.info("applied %s from %s%s", shown(knobs), production.kb.name, missed)
         for caution in cautions(points, choice.row):
             _log.warning("%s", caution)
         return None, knobs
@@ -336,7 +340,7 @@ def _recipe_for(production: ProductionCampaign, work: Work) -> Recipe:
         return recipe
     knobs = production.campaign.definition.knobs
     known = {*knobs, *work.fields, *work.values, "launch", "trial_dir"}
-    check_placeholders(work.command.names, known | ({"build_dir"} if recipe.build else set()))
+    check_placeholders(work.command.needed, known | ({"build_dir"} if recipe.build else set()))
     recipe = replace(recipe, command=work.command, copy=(), decks={}, prepare=None)
     is_named = "HPCTUNE_KNOB_" in work.command.text
     if not (is_named or recipe.names & knobs.keys()):

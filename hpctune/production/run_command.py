@@ -17,6 +17,7 @@ def identify(own: Words | None, files: Recipe, fields: Input, values: Mapping[st
         return FILES_COMMAND
     program, *arguments = _filled(own, values) or [""]
     tuned = {f"<{name}>" for name in own.names}  # which of them it passes on changes no work
+    tuned |= {word.text for word in own.plain_words() if word.literals == ["", ""]}
     return command_digest([Path(program).name, *(word for word in arguments if word not in tuned)])
 
 
@@ -42,4 +43,4 @@ def _is_same(own: str, files: str, folder: Path) -> bool:
 
 
 def _filled(command: Command, values: Mapping[str, Value]) -> list[str]:
-    return command.arguments({name: f"<{name}>" for name in command.names} | dict(values))
+    return command.arguments({name: f"<{name}>" for name in command.needed} | dict(values))

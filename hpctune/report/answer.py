@@ -63,7 +63,7 @@ class Headline:
             return
         points, row = winner.points, winner.choice.row
         lead = "Keep the baseline" if winner.is_baseline else "The winner"
-        yield Text(f"{lead}: {describe(points.configuration(row))}", "lead")
+        yield Text(f"{lead}: {describe(points.applying(row))}", "lead")
         node_type = "any node type" if winner.is_imported else f"node type {points.node_type[row]}"
         where = [describe(points.input[row]), node_type]
         yield Text(f"For {', '.join(filter(None, where))}. Goal: {_goal(winner.goal)}.", "note")
@@ -145,7 +145,12 @@ def _payback_card(payback: Payback) -> Card:
 def _comparison(winner: Winner) -> Rows:
     points, row, baseline = winner.points, winner.choice.row, winner.baseline_row
     rows = [row] if baseline is None or winner.is_baseline else [row, baseline]
-    knobs = [[name, *(as_text(knob[at]) for at in rows)] for name, knob in points.knobs.items()]
+    shown = list(map(points.applying, rows))
+    knobs = [
+        [name, *(as_text(each.get(name, "(does not apply)")) for each in shown)]
+        for name in points.knobs
+        if any(name in each for each in shown)
+    ]
     metrics = [
         [
             metric_name(points, row, name),

@@ -31,7 +31,7 @@ def inputs(results: ReportData, study: ShownStudy) -> Iterator[Block]:
             {
                 "Input": describe(points.input[row]) or "any",
                 "Node type": node_type_name(points.node_type[row]),
-                "Configuration": describe(points.configuration(row)),
+                "Configuration": describe(points.applying(row)),
                 "": quantity(goal.objective, goal.sign * ranking.cost[row], ranking.cost_std[row]),
                 "Gain": gain.value,
                 "Runs that repay": "" if runs is None else f"{runs:,}",

@@ -83,7 +83,8 @@ def _names(texts: Iterable[str]) -> set[str]:
 
 def _filled(script: str, values: dict[str, Value]) -> str:
     template = Template(script.strip())
-    return template.join([shlex.quote(as_text(values.get(name, ""))) for name in template.slots])
+    values = dict.fromkeys(template.needed, "") | values
+    return template.fill(values, lambda value: shlex.quote(as_text(value)))
 
 
 def _pairs(option: str, pairs: Iterable[tuple[str, Value]]) -> list[str]:

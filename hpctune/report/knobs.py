@@ -9,6 +9,8 @@ from hpctune.report import charts
 from hpctune.report.blocks import Block, Chart, Text, counted, shortened
 from hpctune.report.results import ShownStudy
 from hpctune.report.surface import FEWEST, Surface
+from hpctune.spec.search_space.intervals import Interval
+from hpctune.spec.search_space.knobs import Domain
 from hpctune.spec.values import as_text
 
 _MOST_BARS, _MOST_PANELS, _MOST_TICKS = 12, 6, 7
@@ -16,8 +18,9 @@ _TRUSTED_R2 = 0.5
 
 
 def knobs(study: ShownStudy, surface: Surface) -> Iterator[Block]:
-    objective, domains = study.summary.goal.objective, surface.samples.axes.domains
-    varied = [name for name, domain in domains.items() if domain.size > 1]
+    objective, columns = study.summary.goal.objective, surface.samples.rows.T
+    pairs = zip(surface.space.domains, columns, strict=True)
+    varied = [name for name, column in pairs if len(set(column[surface.applies(name)])) > 1]
     if not varied:
         return
     if not surface.has_model:
@@ -72,18 +75,36 @@ def _bars(shares: dict[str, float], objective: str, surface: Surface) -> Chart:
 
 
 def _effect(axes: Axes, name: str, study: ShownStudy, surface: Surface) -> None:
-    """Values stand evenly apart, in their order."""
-    domains, is_pruned = surface.samples.axes.domains, surface.is_pruned
-    domain, indices = domains[name], surface.samples.rows[:, list(domains).index(name)]
-    places = indices + np.random.default_rng(0).uniform(-0.18, 0.18, len(indices))
-    charts.dots(axes, places[~is_pruned], surface.values[~is_pruned], charts.BLUE, "measured")
+    """Listed values stand evenly apart, in their order. Others stand on their scale."""
+    domain, applies = surface.space.domains[name], surface.applies(name)
+    indices = surface.samples.rows[applies, list(surface.space.domains).index(name)]
+    values, is_pruned = surface.values[applies], surface.is_pruned[applies]
+    place_of = domain.column if isinstance(domain, Interval) else np.asarray
+    places = place_of(indices)
+    if isinstance(domain, Interval):
+        axes.set_xscale("log" if domain.is_log else "linear")
+        if not domain.is_log:
+            axes.locator_params("x", nbins=4)
+        axes.tick_params("x", which="minor", labelbottom=False)
+    else:
+        places = places + np.random.default_rng(0).uniform(-0.18, 0.18, len(indices))
+        _label_values(axes, domain)
+    charts.dots(axes, places[~is_pruned], values[~is_pruned], charts.BLUE, "measured")
     label = "pruned: at least this"
-    charts.dots(axes, places[is_pruned], surface.values[is_pruned], charts.GREY, label, "^")
+    charts.dots(axes, places[is_pruned], values[is_pruned], charts.GREY, label, "^")
     if surface.has_model:
-        axes.plot(*surface.effect(name), color=charts.INK, marker="_", label="model")
+        at, means = surface.effect(name)
+        marker = "" if isinstance(domain, Interval) else "_"
+        axes.plot(place_of(at), means, color=charts.INK, marker=marker, label="model")
     row = study.winner.choice.row
-    if (index := domain.index(study.points.knobs[name][row])) is not None:
-        charts.star(axes, index, study.point_values(study.summary.goal.objective)[row])
+    winner = study.points.applying(row)
+    if name in winner and (index := domain.index(winner[name])) is not None:
+        objective = study.point_values(study.summary.goal.objective)[row]
+        charts.star(axes, place_of(np.array([index]))[0], objective)
+    axes.set_xlabel(shortened(name, 30) + ", where it applies" * (not applies.all()))
+
+
+def _label_values(axes: Axes, domain: Domain) -> None:
     most = 2 * _MOST_TICKS if domain.is_text else _MOST_TICKS
     ticks = range(0, domain.size, -(-domain.size // most))
     labels = [
@@ -93,4 +114,3 @@ def _effect(axes: Axes, name: str, study: ShownStudy, surface: Surface) -> None:
         axes.set_xticks(ticks, labels, rotation=30, ha="right", rotation_mode="anchor")
     else:
         axes.set_xticks(ticks, labels)
-    axes.set_xlabel(shortened(name, 30))

@@ -109,7 +109,8 @@ class Page:
             answer = threads.thread_answer(self._kb, standing, fitted)
             yield "answer", "The answer", [*self._state(), *answer]
         if results and study:
-            surface, objective = Surface.of(study), results.summary.goal.objective
+            surface = Surface.of(study, results.plan.space)
+            objective = results.summary.goal.objective
             yield "progress", "Progress", progress(study)
             yield "knobs", "Which knobs matter", knobs(study, surface)
             yield "trade-offs", "Trade-offs", tradeoffs(study, self._metrics)
@@ -124,7 +125,7 @@ class Page:
         if self._lines:
             yield "trace", "Team sizes over time", traces.team_sizes(self._lines)
         if observations:
-            yield "failures", "Failures", failures(observations)
+            yield "failures", "Failures", failures(list(history.as_shown(observations)))
 
     def _state(self) -> Iterator[Block]:
         history = self._history

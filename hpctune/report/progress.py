@@ -99,6 +99,6 @@ def _leaders(study: ShownStudy) -> Rows:
         remarks += ["has failed"] * bool(points.failures[row])
         remarks += [f"misses {text}" for text in choice.relaxed]
         value = quantity(goal.objective, goal.sign * ranking.cost[row], ranking.cost_std[row])
-        configuration = describe(points.configuration(row))
+        configuration = describe(points.applying(row))
         rows.append([configuration, value, f"{points.runs[row]:,}", ", ".join(remarks)])
     return Rows(["Configuration", goal.objective, "Runs", "Remarks"], rows, frozenset({0}))

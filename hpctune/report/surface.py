@@ -11,7 +11,9 @@ from hpctune.learning.models.samples import Axes, Samples
 from hpctune.learning.models.scale import bounded
 from hpctune.report.results import ShownStudy
 from hpctune.spec.search_space.columns import Indices, Mask, Numbers
-from hpctune.spec.search_space.knobs import Choices, Domain
+from hpctune.spec.search_space.intervals import Interval
+from hpctune.spec.search_space.knobs import Knob, domain_of
+from hpctune.spec.search_space.space import Space, SpaceDefinition
 from hpctune.spec.values import Value, as_text, is_number, key_of
 
 FEWEST, MOST = 8, 1500  # configurations
@@ -28,9 +30,10 @@ class Surface:
     values: Numbers
     is_pruned: Mask
     total: int  # configurations, of which these may be a sample
+    space: Space  # of the values that occur
 
     @classmethod
-    def of(cls, study: ShownStudy) -> "Surface":
+    def of(cls, study: ShownStudy, definition: SpaceDefinition) -> "Surface":
         points, objective = study.points, study.point_values(study.summary.goal.objective)
         rows = np.flatnonzero(study.rows & points.measured & ~np.isnan(objective))
         ended = np.flatnonzero((study.statuses == "pruned") & ~np.isnan(study.objective))
@@ -42,14 +45,23 @@ class Surface:
         known = {key_of(study.trials[at].knobs): (study.objective[at], True) for at in cut}
         known |= {key_of(points.configuration(row)): (objective[row], False) for row in whole}
         configurations = list(map(dict, known))
-        domains: dict[str, Domain] = {
-            name: Choices(sorted({each[name] for each in configurations}, key=_order))
+        knobs = {
+            name: _occurring(definition.knobs[name], {each[name] for each in configurations})
             for name in points.knobs
         }
+        space = Space(
+            SpaceDefinition(knobs=knobs, conditional=definition.conditional),
+            points.input[study.winner.choice.row],
+        )
+        domains = space.domains
         indices = [[domains[n].index(each[n]) for n in domains] for each in configurations]
         samples = Samples(Axes(domains, {}), np.array(indices, dtype=np.int64))
         values, is_pruned = np.array(list(known.values()), dtype=float).reshape(-1, 2).T
-        return cls(samples, bounded(values), is_pruned > 0, total)
+        return cls(samples, bounded(values), is_pruned > 0, total, space)
+
+    def applies(self, knob: str) -> Mask:
+        """In which of the configurations."""
+        return self.space.applying(self.samples.rows)[:, list(self.space.domains).index(knob)]
 
     @property
     def has_model(self) -> bool:
@@ -66,9 +78,9 @@ class Surface:
         """Each knob's importance: how much the prediction changes when that knob is resampled."""
         generator, background = np.random.default_rng(0), self._background
         tables = [background]
-        for at in range(background.shape[1]):
+        for at, applies in enumerate(self.space.applying(background).T):
             tables.append(background.copy())
-            tables[-1][:, at] = generator.permutation(background[:, at])
+            tables[-1][applies, at] = generator.permutation(background[applies, at])
         before, *after = self._predicted(tables)
         changes = ((np.array(after) - before) ** 2).mean(axis=1)
         shares = zip(
@@ -78,10 +90,15 @@ class Surface:
 
     def effect(self, knob: str) -> tuple[Indices, Numbers]:
         """Partial dependence: some of the knob's value indices, and the mean prediction at each."""
-        domains = self.samples.axes.domains
-        size, at = domains[knob].size, list(domains).index(knob)
-        indices = np.unique(np.linspace(0, size - 1, _MOST_VALUES).round()).astype(np.int64)
-        tables = [self._background.copy() for _ in indices]
+        domain, at = self.space.domains[knob], list(self.space.domains).index(knob)
+        rows = self.samples.rows[self.applies(knob)]
+        if isinstance(domain, Interval):
+            tried = domain.places(rows[:, at])
+            indices = np.unique(domain.at(np.linspace(tried.min(), tried.max(), _MOST_VALUES)))
+        else:
+            places = np.linspace(0, domain.size - 1, _MOST_VALUES)
+            indices = np.unique(places.round()).astype(np.int64)
+        tables = [_resampled(rows) for _ in indices]
         for table, index in zip(tables, indices, strict=True):
             table[:, at] = index
         means: Numbers = self._predicted(tables).mean(axis=1)
@@ -93,14 +110,24 @@ class Surface:
 
     @cached_property
     def _background(self) -> Indices:
-        order = np.random.default_rng(1).permutation(len(self.values))
-        return self.samples.rows[np.resize(order, _BACKGROUND)]
+        return _resampled(self.samples.rows)
 
     def _predicted(self, tables: list[Indices]) -> Numbers:
-        means = self.fit.mean(Samples(self.samples.axes, np.vstack(tables))).reshape(
-            len(tables), -1
-        )
+        rows = self.space.canonical(np.vstack(tables))
+        means = self.fit.mean(Samples(self.samples.axes, rows)).reshape(len(tables), -1)
         return np.log(means) if self._is_relative else means
+
+
+def _resampled(rows: Indices) -> Indices:
+    return rows[np.resize(np.random.default_rng(1).permutation(len(rows)), _BACKGROUND)]
+
+
+def _occurring(knob: Knob, values: set[Value]) -> Knob:
+    """A continuous or logarithmic knob keeps its scale, unless the baseline lies outside it."""
+    domain = domain_of(knob)
+    if isinstance(domain, Interval) and None not in map(domain.index, values) and len(values) > 1:
+        return knob
+    return tuple(sorted(values, key=_order))
 
 
 def _order(value: Value) -> tuple[bool, float, str]:

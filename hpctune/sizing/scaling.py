@@ -74,7 +74,7 @@ def scaling_of(best: Sequence[Best], wanted: Collection[int], is_weak: bool) -> 
             measured=True,
             projected=bool(each.points.intervals(each.choice.row)),
             runs=int(each.points.runs[each.choice.row]),
-            knobs=each.runs.knobs,
+            knobs=each.points.summary.applying(each.runs.knobs, each.runs.input),
             input=each.runs.input,
         )
         for each in best

@@ -1,19 +1,19 @@
 """A campaign file, read and checked."""
 
 import re
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from hpctune.errors import BadInput, blame, unknown
 from hpctune.spec.decoding import at_key, decode
+from hpctune.spec.definition import Knobs
 from hpctune.spec.files.reading import read_text
 from hpctune.spec.goal import check_goal
 from hpctune.spec.schema import FUNCTION, MAX_BUDGET, CampaignFile
 from hpctune.spec.search_space.expressions import Expression
-from hpctune.spec.search_space.knobs import Domain, Knob, declared_value, domain_of
-from hpctune.spec.search_space.listing import Listing, read_listing
+from hpctune.spec.search_space.listing import Listing
 from hpctune.spec.search_space.space import Space, SpaceDefinition
 from hpctune.spec.trial.metrics import (
     BUILT_IN_METRICS,
@@ -23,12 +23,11 @@ from hpctune.spec.trial.metrics import (
     NODE_MEMORY,
 )
 from hpctune.spec.trial.progress import PROGRESS_METRICS, with_default_goals
-from hpctune.spec.trial.recipe import Recipe, check_recipe, read_recipe
+from hpctune.spec.trial.recipe import Recipe, check_formats, check_recipe, read_recipe
 from hpctune.spec.trial.resources import Allocation
 from hpctune.spec.trial.sizes import FitsAllocation, Sizing, size_expression
 from hpctune.spec.values import NAME, Configuration, Input, describe, is_number, key_of
 
-MAX_KNOBS = 200
 MAX_RETURNED_METRICS = 200
 _RESERVED = ("build_dir", "trial_dir", "launch", "baseline", "true", "false")
 
@@ -119,8 +118,8 @@ def campaign_of(
             raise BadInput("the name must be usable as a file name")
     file = file if is_application else with_default_goals(file)
     recipe = read_recipe(file, path.parent)
-    definition, domains = _definition(file, recipe, listing)
-    inputs = _inputs(file)
+    knobs = Knobs(file, recipe, listing)
+    domains, inputs = knobs.domains, _inputs(file)
     taken = {*domains, *inputs[0], *recipe.metrics}
     if not is_application:  # whose steps have monitors instead
         wanted = [NODE_MEMORY, *[MEMORY_GROWTH] * (MEMORY_GROWTH in " ".join(file.goal.texts))]
@@ -140,11 +139,7 @@ def campaign_of(
             raise BadInput("[progress] needs a command: a function cannot be ended early")
         progress.check(inputs, domains)
 
-    textual = [knob for knob, domain in domains.items() if domain.is_text]
-    textual += [field for field, value in inputs[0].items() if isinstance(value, str | tuple)]
-    for text in file.restrictions:
-        with at_key("restrictions", text):
-            Expression(text).check_names(names, textual, "knob or input field")
+    definition, textual = knobs.definition(inputs), knobs.textual(inputs[0])
     if recipe.sizing:
         _check_sizes(recipe.sizing, names, textual)
     measured = [*built_in, *recipe.metrics, *domains]
@@ -168,7 +163,8 @@ def campaign_of(
             if cost.text.strip() in textual:
                 raise BadInput("this is text, and a cost is a number")
 
-    baseline = _baseline(file, domains)
+    baseline = knobs.baseline(definition, inputs)
+    check_formats(recipe, domains, [*inputs, *file.small_inputs, baseline or {}])
     spaces = _spaces(definition, inputs, baseline)
     if min(file.search.budget, max(space.size for space in spaces)) > MAX_BUDGET:
         with at_key("search.budget", file.search.budget):
@@ -180,33 +176,6 @@ def campaign_of(
     if progress and small:
         progress.check(small, domains)
     return replace(campaign, small_inputs=small, small_spaces=_small_spaces(definition, small))
-
-
-def _definition(
-    file: CampaignFile, recipe: Recipe, columns: Listing | None
-) -> tuple[SpaceDefinition, dict[str, Domain]]:
-    knobs: dict[str, Knob] = dict(file.knobs)
-    domains: dict[str, Domain] = {}
-    for name, knob in knobs.items():
-        with at_key(f"knobs.{name}", knob):
-            domains[name] = domain_of(knob)
-    listed: dict[str, list[int]] = {}
-    if file.configurations is not None:
-        with at_key("configurations", file.configurations):
-            used = recipe.names | set(file.baseline or ())
-            columns = read_listing(recipe.folder / file.configurations, domains, used)
-    for name, column in (columns or {}).items():
-        if name not in domains:
-            values = list(dict.fromkeys(column))
-            knobs[name] = tuple(sorted(values) if all(map(is_number, values)) else values)
-            domains[name] = domain_of(knobs[name])
-        indices = {value: domains[name].index(value) or 0 for value in set(column)}
-        listed[name] = [indices[value] for value in column]
-    if not knobs:
-        raise BadInput("there is nothing to tune: give [knobs] or a configurations file")
-    if len(knobs) > MAX_KNOBS:
-        raise BadInput(f"knobs: {len(knobs)} are over the limit of {MAX_KNOBS}")
-    return SpaceDefinition(knobs=knobs, restrictions=file.restrictions, listed=listed), domains
 
 
 def _inputs(file: CampaignFile) -> tuple[Input, ...]:
@@ -292,30 +261,13 @@ def _check_distinct_names(
             taken[name] = role
 
 
-def _baseline(file: CampaignFile, domains: Mapping[str, Domain]) -> Configuration | None:
-    if file.baseline is None:
-        return None
-    with at_key("baseline", file.baseline):
-        for name in sorted(file.baseline.keys() - domains.keys()):
-            raise unknown("knob", name, domains)
-        baseline = {}
-        for name, domain in domains.items():
-            if name not in file.baseline and domain.size > 1:
-                raise BadInput(f"the baseline needs a value for the knob '{name}'")
-            written = file.baseline.get(name, domain.value(0))
-            own = declared_value(domain, written)
-            baseline[name] = written if own is None else own
-        return baseline
-
-
 def _spaces(
     definition: SpaceDefinition,
     inputs: tuple[Input, ...],
     baseline: Configuration | None,
     fitting: FitsAllocation | None = None,
 ) -> tuple[Space, ...]:
-    used = {name for text in definition.restrictions for name in Expression(text).names}
-    used |= fitting.names if fitting else set()
+    used = definition.names | (fitting.names if fitting else set())
     further = [fitting] if fitting else []
     subject = "the sizes under [trial]" if fitting else "restrictions"
     verdict = "the restrictions do not allow this configuration"

@@ -67,7 +67,7 @@ _NO_SIZES = '# tasks = "{p} * {q}"           # for an MPI program: command = "{l
 
 def scaffold(words: Sequence[str], name: str = "") -> str:
     """Each placeholder becomes a knob. With none, the knob is the number of OpenMP threads."""
-    names = sorted(Words(words).names - {"trial_dir", "launch"})
+    names = sorted(Words(words).needed - {"trial_dir", "launch"})
     knobs = [f"{name} = [1, 2, 4]   # replace with the values to try" for name in names]
     words, sizes = with_launch(words, _is_line(words))
     if sizes and not names:

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from hpctune.spec.files.numbers import DecimalMark
 from hpctune.spec.goal import Goal
-from hpctune.spec.search_space.knobs import Knob
+from hpctune.spec.search_space.knobs import KnobTable
 from hpctune.spec.trial.metrics import Metric, Pattern
 from hpctune.spec.trial.word_tables import WordTable
 from hpctune.spec.values import Name, Scalar, Value
@@ -126,7 +126,7 @@ class CampaignFile(Struct, frozen=True, kw_only=True):
     input_keys: tuple[str, ...] = ()
     input_comparisons: dict[Name, Comparison] = {}
     input_distance: Distance = "log"
-    knobs: dict[Name, Knob] = {}
+    knobs: dict[Name, tuple[Value, ...] | KnobTable] = {}
     words: dict[Name, WordTable] = {}
     env: dict[Name, Scalar] = {}
     inputs: tuple[dict[Name, Value], ...] = ()

@@ -3,7 +3,7 @@
 import math
 import re
 import shlex
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Annotated, TypeAlias, TypeGuard
 
 import msgspec
@@ -55,6 +55,25 @@ def from_text(text: str) -> Value:
         except (msgspec.DecodeError, UnicodeEncodeError):
             pass
     return text
+
+
+def kept_apart(values: Sequence[Value]) -> list[Value]:
+    """Python takes false for 0, and true for 1. Where both occur, the later one becomes text."""
+    first: dict[Value, Value] = {}
+    kept = list(values)
+    for at, value in enumerate(values):
+        equal = first.setdefault(value, value)
+        if equal is not value and _truths(equal) != _truths(value):
+            kept[at] = tuple(as_words(value)) if isinstance(value, tuple) else as_text(value)
+    return kept
+
+
+def distinct(values: Sequence[Value]) -> tuple[Value, ...]:
+    return tuple(dict.fromkeys(kept_apart(values)))
+
+
+def _truths(value: Value) -> list[bool]:
+    return [isinstance(item, bool) for item in (value if isinstance(value, tuple) else [value])]
 
 
 def key_of(values: Mapping[str, Value]) -> Key:

@@ -13,6 +13,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from campaign.test_knob_kinds import SOLVERS, cost_of
 
 import hpctune
 from hpctune import machine
@@ -164,6 +165,16 @@ def test_c_and_python_select_the_same_points(driver, tmp_path):
         assert drive(driver, tmp_path / "knowledge", lines)[0] == expected, seed
         outcomes.update(map(tuple, expected))
     assert len(outcomes) > 25
+
+
+def test_a_knob_that_does_not_apply_has_its_harmless_value(driver, project):
+    with hpctune.Tuner(project.write(SOLVERS), project.kb) as tuner:
+        for _ in range(10):
+            with tuner.step() as step:
+                step.record(cost=cost_of(**step.knobs))
+    lines = ["begin", "word solver none", "knob restart 0", "knob levels 0", "record cost 2", "end"]
+    assert drive(driver, project.kb, lines) == ([["0", "amg", "30", "2"]], "")
+    assert project.observations()[-1]["knobs"] == {"solver": "amg", "levels": 2}
 
 
 def test_it_reacts_and_its_steps_join_the_knowledge(driver, learned):

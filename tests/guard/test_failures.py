@@ -13,6 +13,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from hpctune.cli import hpctune
+from hpctune.errors import BadInput
 from hpctune.guard.handover import GUARD
 from hpctune.spec.trial.placeholders import Template
 
@@ -113,6 +114,21 @@ def test_the_guard_fills_placeholders_as_python_does(text):
     inputs = [f"--input={name}={value}" for name, value in values.items()]
     words = [*NO_PYTHON, "run", *inputs, "--", "printf", "%s", text]
     assert subprocess.run(words, capture_output=True, text=True).stdout == template.fill(values)
+
+
+@settings(max_examples=150)
+@given(
+    st.from_regex(r"[<>]?\+?0?[0-9]{0,2}(\.[0-9]{0,2})?[dfeEgGsx]?", fullmatch=True),
+    st.sampled_from(["64", "-3", "0", "0.25", "-1.5e-07", "2.0", "cg"]),
+)
+def test_the_guard_fills_formats_as_python_does(form, value):
+    text = f"{{a:{form}}} {{{{a:{form}}}}} {{b:{form}}}"
+    try:
+        expected = Template(text).fill({"a": value})
+    except BadInput:
+        expected = ""
+    words = [*NO_PYTHON, "run", f"--default=a={value}", "--", "printf", "%s", text]
+    assert subprocess.run(words, capture_output=True, text=True).stdout == expected
 
 
 def test_the_guard_knows_which_options_take_no_value():

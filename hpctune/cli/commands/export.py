@@ -76,7 +76,7 @@ def command(
     elif what == "points":
         export.write_json(export.point_rows(history.points()), sys.stdout)
     else:
-        observations = history.with_steps(set_aside)
+        observations = history.as_shown(history.with_steps(set_aside))
         if form == "csv":
             export.write_observations_csv(
                 list(observations), history.plan.summary.knobs, sys.stdout

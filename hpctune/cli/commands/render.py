@@ -26,11 +26,14 @@ def command(template: Path, **options: Any) -> None:
         if template.exists() and not template.is_file():  # what a pipe held is gone
             raise HpctuneError(f"{template} cannot be read again")
         deck = Template.from_bytes(read_bytes(template))
-        values = untuned_values(request_here(**options), deck.names)
+        values = untuned_values(request_here(**options), deck.needed)
     else:
         try:
             deck = Template.from_bytes(read_bytes(template))
         except BadInput as error:  # it may pass
             raise TuningFailed(str(error)) if template.is_file() else error from None
-        values = tuning_for(deck.names, starts_programs=False, **options).values
-    click.echo(deck.fill_bytes(values), nl=False)
+        values = tuning_for(deck, starts_programs=False, **options).values
+    try:
+        click.echo(deck.fill_bytes(values), nl=False)
+    except BadInput as error:  # a default may suit its format where the tuned value does not
+        raise error if state.attempt == UNTUNED else TuningFailed(str(error)) from None

@@ -20,7 +20,7 @@ def winner_rows(winner: Winner) -> list[tuple[str, str]]:
         for name, m in winner.metrics().items()
     )
     return [
-        ("best", describe(points.configuration(row))),
+        ("best", describe(points.applying(row))),
         ("metrics", f"{metrics} ({origin_text(winner)})"),
         ("projected", projection_text(points, row)),
         ("gain", gain_text(winner)),

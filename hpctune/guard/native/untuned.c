@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -12,6 +13,7 @@
 #include "process.h"
 
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+#define DIGITS "0123456789"
 
 struct filler {
     const struct arguments *arguments;
@@ -45,6 +47,58 @@ static const char *value_of(const struct filler *filler, const char *name, size_
     _exit(2);
 }
 
+/* The length of the format at `text`, with its colon, as in {nb:4d}. Otherwise 0. */
+static size_t format_length(const char *text) {
+    const char *at = text;
+    if (*at++ != ':') return 0;
+    at += *at == '<' || *at == '>';
+    bool is_aligned = at > text + 1;
+    at += *at == '+';
+    if (is_aligned && *at == '0') return 0;
+    size_t width = strspn(at, DIGITS);
+    at += width;
+    size_t decimals = *at == '.' ? strspn(at + 1, DIGITS) : 0;
+    at += decimals ? 1 + decimals : 0;
+    if (*at && strchr(decimals ? "feEgG" : "feEgGds", *at))
+        at++;
+    else if (decimals)
+        return 0;
+    return width <= 3 && decimals <= 2 && at > text + 1 ? (size_t)(at - text) : 0;
+}
+
+/* `format` follows the colon, and ends at a brace. */
+static void put_formatted(const struct filler *filler, FILE *output, const char *value,
+                          const char *format) {
+    char *rest, type = strchr(format, '}')[-1], text[512];
+    double number = strtod(value, &rest);
+    bool is_number = *value && !*rest && !value[strspn(value, DIGITS "+-.eE")];
+    bool is_left = *format == '<' || (*format != '>' && !is_number);
+    format += strspn(format, "<>");
+    const char *sign = *format == '+' && *value != '-' ? "+" : "";
+    if (!strchr("dfeEgG", type) && strchr("+0", *format)) type = 'd';
+    format += *format == '+';
+    bool has_zeros = *format == '0';
+    int width = (int)strtol(format, &rest, 10), digits = *rest == '.' ? atoi(rest + 1) : 6;
+    if (strchr("dfeEgG", type)) {
+        if (!is_number || (type == 'd' && !(fabs(number) < 1e15 && number == (double)(long)number)))
+            give_up(filler, "a value does not suit its placeholder's format");
+        int length = snprintf(text, sizeof text,
+                              strchr("df", type)   ? "%s%.*f"
+                              : strchr("eE", type) ? "%s%.*e"
+                                                   : "%s%.*g",
+                              sign, type == 'd' ? 0 : digits, number);
+        if (isupper(type) && strchr(text, 'e')) *strchr(text, 'e') = 'E';
+        value = text;
+        if (has_zeros && length < width) {
+            if (strchr("+-", *value)) fputc(*value++, output), width--;
+            for (; (int)strlen(value) < width; width--) fputc('0', output);
+        }
+    }
+    if (filler->arguments->is_render && width && (int)strlen(value) > width)
+        give_up(filler, "a value is too wide for its placeholder's format");
+    fprintf(output, "%*s", is_left ? -width : width, value);
+}
+
 static void repeat(FILE *output, char brace, size_t count) {
     while (count--) fputc(brace, output);
 }
@@ -59,7 +113,8 @@ static char *filled(const struct filler *filler, const char *text, size_t *size)
         size_t opening = strspn(at, "{");
         const char *name = at + opening;
         size_t length = opening && !isdigit((unsigned char)*name) ? strspn(name, ALPHANUMERIC) : 0;
-        size_t closing = length ? strspn(name + length, "}") : 0;
+        size_t inside = length ? length + format_length(name + length) : 0;
+        size_t closing = inside ? strspn(name + inside, "}") : 0;
         if (!closing || (opening == 1 && at > text && at[-1] == '$')) {
             size_t plain = opening ? opening : 1;
             fwrite(at, 1, plain, output);
@@ -68,12 +123,17 @@ static char *filled(const struct filler *filler, const char *text, size_t *size)
         }
         size_t pairs = opening < closing ? opening : closing, dropped = pairs - pairs / 2;
         repeat(output, '{', opening - dropped);
-        if (pairs % 2)
+        if (pairs % 2 == 0)
+            fwrite(name, 1, inside, output);
+        else if (inside == length)
             fputs(value_of(filler, name, length), output);
+        else if (last_value(filler->arguments->inputs, name, length) ||
+                 last_value(filler->arguments->defaults, name, length))
+            put_formatted(filler, output, value_of(filler, name, length), name + length + 1);
         else
-            fwrite(name, 1, length, output);
+            fprintf(output, "{%.*s}", (int)inside, name);
         repeat(output, '}', closing - dropped);
-        at = name + length + closing;
+        at = name + inside + closing;
     }
     if (ferror(output) || fclose(output)) give_up(filler, "there is no memory");
     return result;

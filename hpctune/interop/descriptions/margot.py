@@ -16,7 +16,7 @@ from hpctune.interop.measurements.names import FIELD, KNOB, METRIC
 from hpctune.interop.measurements.point_lists import chosen_block
 from hpctune.spec.search_space.knobs import Knob, Range
 from hpctune.spec.trial.metrics import BUILT_IN_METRICS
-from hpctune.spec.values import Value, as_text, from_text, is_number
+from hpctune.spec.values import Value, as_text, distinct, from_text, is_number
 
 
 class _Knob(Struct):
@@ -78,7 +78,7 @@ def from_margot(
 
 def _knob(knob: _Knob) -> Knob:
     if knob.values:
-        return tuple(dict.fromkeys(_typed(value, knob.type, "values") for value in knob.values))
+        return distinct([_typed(value, knob.type, "values") for value in knob.values])
     if knob.range is None:
         raise BadInput("give the knob values or a range")
     bounds = [_typed(bound, knob.type, "range") for bound in knob.range]
@@ -89,7 +89,9 @@ def _knob(knob: _Knob) -> Knob:
         raise BadInput("the range is empty: it leaves out its max, and its step must be above 0")
     last = low + (math.ceil((high - low) / step) - 1) * step
     kind = int if all(isinstance(bound, int) for bound in bounds) else float
-    return Range(min=kind(low), max=kind(last), step=None if step == 1 else kind(step))
+    return Range(
+        min=kind(low), max=kind(last), step=None if step == 1 and kind is int else kind(step)
+    )
 
 
 def _typed(content: object, declared: str, key: str) -> Value:

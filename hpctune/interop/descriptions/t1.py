@@ -12,7 +12,7 @@ from hpctune.interop.measurements.documents import as_value, shaped
 from hpctune.interop.measurements.names import KNOB
 from hpctune.spec.schema import MAX_BUDGET
 from hpctune.spec.search_space.knobs import Choices, declared_value
-from hpctune.spec.values import Configuration, Value, describe
+from hpctune.spec.values import Configuration, Value, describe, distinct
 
 
 class _Parameter(Struct, rename="pascal"):
@@ -78,7 +78,7 @@ def _values(parameter: _Parameter) -> tuple[Value, ...]:
         listed = python_values(written) if isinstance(written, str) else written
         if not listed:
             raise BadInput("a knob needs at least one value")
-    return tuple(dict.fromkeys(as_value(item, "Values") for item in listed))
+    return distinct([as_value(item, "Values") for item in listed])
 
 
 def _default(parameter: _Parameter, values: tuple[Value, ...]) -> Value | None:

@@ -9,6 +9,7 @@ from functools import lru_cache
 from hpctune.interop.measurements.rows import Measurements, Row
 from hpctune.knowledge.history import History
 from hpctune.knowledge.records import Observation
+from hpctune.spec.search_space.conditions import Conditional, applying
 from hpctune.spec.values import Value, as_text
 
 
@@ -17,7 +18,8 @@ def new_rows(found: Measurements, history: History) -> dict[str, Row]:
 
     The knowledge base's own trials count as earlier repeats, so its export brings nothing new.
     """
-    held = Counter(map(_content, history.all_observations()))
+    conditional = history.plan.summary.conditional if history.latest_plan else {}
+    held = Counter(_content(each, conditional) for each in history.all_observations())
     points = _point_contents(history) if found.are_points and history.latest_plan else set()
     seen: Counter[str] = Counter()
     rows: dict[str, Row] = {}
@@ -26,7 +28,7 @@ def new_rows(found: Measurements, history: History) -> dict[str, Row]:
         if row.identity:
             rows |= {} if (id := _digest(row.identity)) in ids else {id: row}
             continue
-        content = _content(row)
+        content = _content(row, conditional)
         seen[content] += 1
         if seen[content] > held[content] and (content in held or content not in points):
             rows[_digest(f"{content}{seen[content]}")] = row
@@ -43,11 +45,12 @@ def _point_contents(history: History) -> set[str]:
     for at in range(len(points)):
         metrics = {n: m for n, m in points.metrics(at).items() if math.isfinite(m["mean"])}
         means, stds = ({name: m[part] for name, m in metrics.items()} for part in ("mean", "std"))
-        contents.add(_content(Row(points.configuration(at), points.input[at], means, stds)))
+        row = Row(points.configuration(at), points.input[at], means, stds)
+        contents.add(_content(row, points.summary.conditional))
     return contents
 
 
-def _content(row: Row | Observation) -> str:
+def _content(row: Row | Observation, conditional: Conditional) -> str:
     """The same however a file orders its columns and spells its numbers."""
     results = ""
     if row.status == "ok":
@@ -56,7 +59,8 @@ def _content(row: Row | Observation) -> str:
             f"{name}={mean:.15g}~{row.std.get(name, 0):.15g}"
             for name, mean in sorted(row.metrics.items())
         )
-    return f"{_pairs(row.knobs)}|{_pairs(row.input)}|{row.status}|{results}|"
+    knobs = applying(conditional, row.knobs, row.input) if conditional else row.knobs
+    return f"{_pairs(knobs)}|{_pairs(row.input)}|{row.status}|{results}|"
 
 
 def _pairs(values: Mapping[str, Value]) -> str:

@@ -7,10 +7,12 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from hpctune.errors import BadInput, unknown
+from hpctune.interop.measurements.absent_knobs import conditions_of
 from hpctune.interop.measurements.rows import Measurements, Row
 from hpctune.knowledge.records import IMPORTED, Observation, Plan, Summary
 from hpctune.spec.goal import Goal, check_goal
 from hpctune.spec.schema import Comparison
+from hpctune.spec.search_space.conditions import canonical
 from hpctune.spec.search_space.space import SpaceDefinition
 from hpctune.spec.values import Input, Key, Value, is_number, is_textual, key_of
 
@@ -48,15 +50,18 @@ def widened_plan(
     if not metrics:
         raise BadInput("the file has no metric")
 
+    settings = earlier or found.summary  # a colleague's knowledge base brings its own
+    named = [row.knobs | row.input for row in rows]
+    conditional = conditions_of(named, knobs, settings.conditional if settings else {})
+    named = canonical(conditional, named, {})
     inputs: dict[Key, Input] = {}
     configurations: dict[Key, set[tuple[Value, ...]]] = {}
-    for row in rows:
+    for row, own in zip(rows, named, strict=True):
         key = key_of(row.input)
         inputs.setdefault(key, row.input)
-        configurations.setdefault(key, set()).add(tuple(map(row.knobs.__getitem__, knobs)))
-    values = {knob: _distinct(row.knobs[knob] for row in rows) for knob in knobs}
+        configurations.setdefault(key, set()).add(tuple(map(own.__getitem__, knobs)))
+    values = {knob: _distinct(own[knob] for own in named) for knob in knobs}
 
-    settings = earlier or found.summary  # a colleague's knowledge base brings its own
     for key_name in (key_name for key_name in options.input_keys if key_name not in fields):
         raise unknown("input field", key_name, fields)
     keys = {*options.input_keys, *(settings.input_keys if settings else ())}
@@ -81,6 +86,7 @@ def widened_plan(
         input_keys=tuple(n for n in fields if n in keys),
         input_comparisons={n: way for n, way in comparisons.items() if n in features},
         input_distance=settings.input_distance if settings else found.distance,
+        conditional=conditional,
     )
     if settings:
         summary = replace(summary, **{name: getattr(settings, name) for name in _CARRIED})
@@ -88,7 +94,7 @@ def widened_plan(
         id="",
         time=0,
         summary=summary,
-        space=SpaceDefinition(knobs=dict(values)),
+        space=SpaceDefinition(knobs=dict(values), conditional=conditional),
         inputs=tuple(inputs.values()),
         planned=tuple(map(len, configurations.values())),
         digests={},

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Mapping
 from functools import lru_cache
 
 from hpctune.errors import BadInput
-from hpctune.interop.measurements.rows import Measurements, Row
+from hpctune.interop.measurements.rows import ABSENT, Measurements, Row
 from hpctune.knowledge.records import Plan
+from hpctune.spec.search_space.conditions import canonical
 from hpctune.spec.search_space.knobs import Choices, Domain, declared_value, domain_of
 from hpctune.spec.search_space.space import Space
 from hpctune.spec.values import Configuration, Key, Value, describe, is_number, key_of
@@ -21,6 +22,14 @@ def declared_domains(plan: Plan) -> dict[str, Domain]:
 
 
 def check_knobs(found: Measurements, plan: Plan) -> None:
+    """A file needs no column for a knob that never applied."""
+    if unnamed := [name for name in plan.summary.conditional if name not in found.knobs]:
+        absent = dict.fromkeys(unnamed, ABSENT)
+        shown = (plan.summary.applying(row.knobs | absent, row.input) for row in found.rows)
+        if all(absent.keys().isdisjoint(knobs) for knobs in shown):
+            found.knobs += unnamed
+            for row in found.rows:
+                row.knobs |= absent
     if set(found.knobs) != set(plan.summary.knobs):
         raise BadInput(
             f"the file's knobs are {', '.join(found.knobs)}, but the knowledge base's are "
@@ -43,6 +52,7 @@ def take_declared_values(found: Measurements, plan: Plan) -> None:
     for row in found.rows:
         row.knobs = {name: declared(name, row.knobs[name]) for name in plan.summary.knobs}
         row.input = {name: declared(name, value) for name, value in row.input.items()}
+        (row.knobs,) = canonical(plan.summary.conditional, [row.knobs], row.input)
 
 
 def warn_of_misfits(found: Measurements, rows: Mapping[str, Row], plan: Plan) -> int:

@@ -46,6 +46,7 @@ class Names:
     def __init__(self, summary: Summary | None = None, roles: Roles | None = None) -> None:
         self.roles = roles or Roles()
         self.chosen: dict[str, str] = {}  # those of `roles.metrics` that were found, with names
+        self.conditional = [*summary.conditional] if summary else []  # knobs that may be empty
         self._known: Mapping[str, Collection[str]] = {
             KNOB: summary.knobs if summary else (),
             FIELD: summary.input_fields if summary else (),

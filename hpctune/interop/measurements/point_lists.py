@@ -8,7 +8,7 @@ from msgspec import Struct
 from hpctune.errors import BadInput, unknown
 from hpctune.interop.measurements.documents import as_number, as_value, check_same_names, shaped
 from hpctune.interop.measurements.names import FIELD, KNOB, METRIC, Names
-from hpctune.interop.measurements.rows import Measurements, Row, cleaned
+from hpctune.interop.measurements.rows import ABSENT, Measurements, Row, cleaned
 from hpctune.knowledge.records import Status
 from hpctune.spec.values import Value, from_text
 
@@ -54,7 +54,9 @@ def _read(form: str, content: object, block: str, names: Names) -> Measurements:
     if not entries:
         return Measurements(form, [], [], [], [])
     first, inputs = entries[0], "features" if form == "margot" else "input"
-    knobs = {text: names.add(KNOB, text) for text in first.knobs}
+    # Our exports leave out a knob where it does not apply.
+    absent = {text: ABSENT for entry in entries if form == "json" for text in entry.knobs}
+    knobs = {text: names.add(KNOB, text) for text in absent or first.knobs}
     fields = {text: names.add(FIELD, text) for text in first.features or first.input}
     measured = dict.fromkeys(text for entry in entries for text in entry.metrics)
     metrics = {text: names.add(METRIC, text) for text in measured}
@@ -78,7 +80,7 @@ def _read(form: str, content: object, block: str, names: Names) -> Measurements:
             continue
         where = f"{block}[{number}]"
         row = Row(
-            values(entry.knobs, knobs, f"{where}.knobs"),
+            values(absent | entry.knobs, knobs, f"{where}.knobs"),
             values(entry.features or entry.input, fields, f"{where}.{inputs}"),
             {},
             {metrics[text]: std for text, std in entry.std.items() if text in metrics},

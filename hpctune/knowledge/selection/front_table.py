@@ -20,7 +20,7 @@ def front_table(front: Sequence[Winner], winner: Winner) -> list[list[str]]:
     columns.append(["runs", *(str(points.runs[row]) for row in rows)])
     if len(points.node_type.values) > 1:
         columns.append(["node type", *(node_type_name(points.node_type[row]) for row in rows)])
-    columns.append(["configuration", *(describe(points.configuration(row)) for row in rows)])
+    columns.append(["configuration", *(describe(points.applying(row)) for row in rows)])
     if any(remarks := [_remarks(each, winner) for each in front]):
         columns.append(["remarks", *remarks])
     return list(map(list, zip(*columns, strict=True)))
@@ -30,7 +30,7 @@ def front_notes(front: Sequence[Winner], winner: Winner) -> list[str]:
     notes = list(dict.fromkeys(text for each in front for text in each.choice.misses()))
     if all(each.choice.row != winner.choice.row for each in front):
         notes.append(
-            f"a job gets {describe(winner.points.configuration(winner.choice.row))}: what is "
+            f"a job gets {describe(winner.points.applying(winner.choice.row))}: what is "
             f"listed has no proven lead over it in {winner.goal.objective}"
         )
     return notes

@@ -68,7 +68,7 @@ def cautions(points: Points, row: int) -> list[str]:
     if not points.reliable[row]:
         how = "it has failed" if points.measured[row] else "configurations like it have failed"
         found.append(f"is unreliable: {how}")
-    return [f"{describe(points.configuration(row))} {text}" for text in found]
+    return [f"{describe(points.applying(row))} {text}" for text in found]
 
 
 def doubts(winner: Winner) -> list[tuple[str, str]]:

@@ -16,7 +16,7 @@ def grids(
     layout: Layout, count: int, taken: int, generator: np.random.Generator
 ) -> Iterator[Indices]:
     """The whole space, or grids of 2, 3, 5, 9... levels, each of which holds the one before."""
-    if layout.space.reachable <= _MAX_LISTED:
+    if layout.space.reachable <= _MAX_LISTED and not layout.space.continuous:
         yield generator.permutation(layout.space.everything())
         return
     sizes = np.array([axis.size for axis in layout.axes])

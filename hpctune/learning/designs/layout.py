@@ -7,7 +7,8 @@ from typing import TypeAlias
 import numpy as np
 
 from hpctune.spec.search_space.columns import Indices, Numbers
-from hpctune.spec.search_space.knobs import Domain, LinearRange
+from hpctune.spec.search_space.intervals import Interval
+from hpctune.spec.search_space.knobs import Choices, Domain
 from hpctune.spec.search_space.space import Space
 from hpctune.spec.values import is_number
 
@@ -28,10 +29,10 @@ class _Axis:
     """One knob's values by rank: numbers in ascending order, categories as they are listed."""
 
     def __init__(self, domain: Domain) -> None:
-        self.size = domain.size
+        self.size, self.scale = domain.size, domain if isinstance(domain, Interval) else None
         self.is_numeric = is_numeric_knob(domain)
         self._order: Indices | None = None  # a range is in order, and may be too long to list
-        if self.is_numeric and not isinstance(domain, LinearRange):
+        if self.is_numeric and isinstance(domain, Choices):
             self._order = np.argsort(domain.column(np.arange(self.size)))
 
     def indices(self, ranks: Indices) -> Indices:
@@ -42,6 +43,8 @@ class _Axis:
 
     def coordinates(self, indices: Indices, max_width: int) -> Numbers:
         """A knob's two ends are 1 apart, and so are any two categories."""
+        if self.scale:
+            return self.scale.places(indices)[:, None]
         if self.is_numeric or self.size <= 2:
             return self.ranks(indices)[:, None] / max(self.size - 1, 1)
         width = min(self.size, max_width)
@@ -92,16 +95,23 @@ class Layout:
         return squeezed
 
     def valid_near(self, ranks: Indices) -> Indices:
-        """The rows at these ranks. An invalid row is replaced by a valid one on the same side."""
+        """The rows at these ranks. An invalid row is replaced by a valid one on the same side.
+
+        Evenly spaced ranks of a logarithmic knob give values that are evenly spaced on its scale.
+        """
         wanted, quantiles = np.empty_like(ranks), np.empty(ranks.shape)
         for knob, axis in enumerate(self.axes):
-            wanted[:, knob] = indices = axis.indices(ranks[:, knob])
+            indices = axis.indices(ranks[:, knob])
+            middle = (indices + 0.5) / axis.size
+            if axis.scale:
+                indices = axis.scale.at(middle := indices / max(axis.size - 1, 1))
+            wanted[:, knob] = indices
             first = np.searchsorted(self._probe[knob], indices, side="left") + 0.5
             last = np.searchsorted(self._probe[knob], indices, side="right") - 0.5
             low, high = np.minimum(first, last), np.maximum(first, last)
-            middle = (indices + 0.5) / axis.size
             quantiles[:, knob] = np.clip(middle, low / _PROBE_ROWS, high / _PROBE_ROWS)
         rows = self.space.at(np.clip(quantiles, 0, _BELOW_ONE))
+        wanted = self.space.canonical(wanted)
         moved = np.flatnonzero((rows != wanted).any(axis=1))[: _MAX_CHECKED_CELLS // len(self.axes)]
         if len(moved):
             configurations = [self.space.configuration(row) for row in wanted[moved].tolist()]
@@ -124,7 +134,7 @@ class Layout:
 
 
 def is_numeric_knob(domain: Domain) -> bool:
-    return isinstance(domain, LinearRange) or all(
+    return not isinstance(domain, Choices) or all(
         map(is_number, map(domain.value, range(domain.size)))
     )
 

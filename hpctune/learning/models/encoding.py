@@ -15,7 +15,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from hpctune.spec.search_space.columns import Indices, Numbers, numbers_of
-from hpctune.spec.search_space.knobs import Domain, LinearRange
+from hpctune.spec.search_space.intervals import Interval
+from hpctune.spec.search_space.knobs import Choices, Domain, LinearRange
 
 Coordinates: TypeAlias = NDArray[np.float32]
 Kind: TypeAlias = Literal["order", "category", "identity", "alignment", "product"]
@@ -44,7 +45,7 @@ class Span:
     @classmethod
     def of(cls, domain: Domain) -> "Span":
         indices = np.array(
-            [0, domain.size - 1] if isinstance(domain, LinearRange) else range(domain.size)
+            [0, domain.size - 1] if not isinstance(domain, Choices) else range(domain.size)
         )
         numbers = numbers_of(domain.column(indices))
         return cls(domain, float(np.nanmin(numbers)), float(np.nanmax(numbers)))
@@ -81,6 +82,9 @@ class Encoding:
 
 
 def _views(knob: int, domain: Domain, is_feature: bool) -> Iterator[View]:
+    if isinstance(domain, Interval) and domain.size > _MAX_TABULATED:
+        yield View(knob, "order", lambda indices: domain.places(indices)[:, None])
+        return
     if isinstance(domain, LinearRange) and domain.size > _MAX_TABULATED:
         yield View(knob, "order", lambda indices: indices[:, None] / (domain.size - 1))
         yield View(knob, "alignment", lambda indices: _magnitude(indices, domain))
@@ -93,7 +97,7 @@ def _views(knob: int, domain: Domain, is_feature: bool) -> Iterator[View]:
         yield View(knob, "category", _looking_up(_corners(domain.size)))
         return
     order = np.full(domain.size, 0.5)
-    order[is_number] = _places(numbers[is_number], is_feature)
+    order[is_number] = _places(numbers[is_number], is_feature or isinstance(domain, Interval))
     yield View(knob, "order", _looking_up(order[:, None]))
     if not is_number.all():  # as in ["auto", 1, 2, 4]
         labels = np.where(is_number, 0, np.cumsum(~is_number))
@@ -115,9 +119,9 @@ def _product(spans: dict[int, Span]) -> View:
     return View(knobs, "product", places)
 
 
-def _places(numbers: Numbers, is_feature: bool) -> Numbers:
-    """From 0 to 1, by rank: neighbouring values of a knob count as equally far apart."""
-    if not is_feature:
+def _places(numbers: Numbers, by_size: bool) -> Numbers:
+    """From 0 to 1. Unless `by_size`, neighbouring values count as equally far apart."""
+    if not by_size:
         numbers = np.argsort(np.argsort(numbers)).astype(float)
     elif (numbers > 0).all():
         numbers = np.log(numbers)

@@ -4,11 +4,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from hpctune.spec.search_space.columns import Indices
+from hpctune.spec.search_space.columns import Indices, Mask
+from hpctune.spec.search_space.intervals import Interval
+from hpctune.spec.search_space.knobs import indices_at
 from hpctune.spec.search_space.space import Space
 
 _MAX_LISTED_CELLS = 4_000_000
 _MAX_LISTED = 200_000
+_SHORTEST, _LONGEST = 1e-3, 0.3  # of the moves, as a share of a continuous knob's scale
 _everything = lru_cache(maxsize=2)(Space.everything)  # a campaign may have a space for each input
 
 
@@ -18,7 +21,9 @@ class Candidates:
         self._sizes = np.array([domain.size for domain in space.domains.values()])
         most = min(_MAX_LISTED, _MAX_LISTED_CELLS // len(self._sizes))
         # A `configurations` file may be so sparse that no changed row is in it.
-        self._is_listed = space.reachable <= most
+        self._is_listed = space.reachable <= most and not space.continuous
+        domains = enumerate(space.domains.values())
+        self._intervals = {at: each for at, each in domains if isinstance(each, Interval)}
         self._nearest: dict[bytes, Indices] = {}
 
     @property
@@ -32,7 +37,7 @@ class Candidates:
         """
         if self._listed is not None and len(self._listed) <= count:
             return self._listed
-        if self._listed is None:
+        if self._listed is None or self._intervals or self._space.conditional:
             parts = [self._space.at(self._generator.random((count // 2, len(self._sizes))))]
         else:
             parts = [self._listed[self._generator.integers(len(self._listed), size=count // 2)]]
@@ -60,4 +65,26 @@ class Candidates:
         steps = np.ceil(self._sizes ** draw.random(shape) - 0.5) * draw.choice([-1, 1], shape)
         stepped = np.clip(centre + steps.astype(np.int64), 0, self._sizes - 1)
         values = np.where(draw.random(shape) < 0.3, draw.integers(self._sizes, size=shape), stepped)
-        return np.where(is_changed, values, centre)
+        if self._intervals:
+            self._move(centre, values, is_changed)
+        if self._space.conditional:  # a knob that comes to apply has no value to stay near
+            is_idle = ~self._space.applying(centre[None])[0]
+            values[:, is_idle] = self._anywhere(count)[:, is_idle]
+            is_changed |= is_idle
+        return self._space.canonical(np.where(is_changed, values, centre))
+
+    def _anywhere(self, count: int) -> Indices:
+        domains = self._space.domains.values()
+        return np.column_stack([indices_at(d, self._generator.random(count)) for d in domains])
+
+    def _move(self, centre: Indices, values: Indices, is_changed: Mask) -> None:
+        """Continuous and logarithmic knobs move on their scales. In half of the rows they all do,
+        since a valley rarely runs along one knob."""
+        draw, count = self._generator, len(values)
+        reach = _SHORTEST * (_LONGEST / _SHORTEST) ** draw.random(count)
+        is_together = draw.random(count) < 0.5
+        for at, domain in self._intervals.items():
+            moved = domain.at(domain.places(centre[[at]]) + reach * draw.normal(size=count))
+            is_far = ~is_together & (draw.random(count) < 0.3)
+            values[:, at] = np.where(is_far, domain.at(draw.random(count)), moved)
+            is_changed[:, at] |= is_together

@@ -4,7 +4,7 @@ import csv
 import io
 import logging
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import cached_property
 from itertools import islice, pairwise
 from typing import TypeVar
@@ -89,13 +89,20 @@ class Table:
             raise BadInput(f"{text} is ambiguous; use a decimal point, or put ' before text")
         return from_cell(text.replace(",", ".")) if mark == "," else value
 
-    def check_texts(self, position: int, name: str, column: list[Value], remedy: str) -> None:
+    def check_texts(
+        self,
+        position: int,
+        name: str,
+        column: list[Value],
+        remedy: str,
+        allowed: Collection[str] = (),
+    ) -> None:
         """Among numbers, N/A is a missing value, and other text may be a mistyped number."""
         if self._is_literal or not any(map(is_number, column)):
             return
         texts: dict[str, int] = {}
         for value, cells, line in zip(column, self._rows, self.lines, strict=True):
-            if isinstance(value, str) and not cells[position].startswith("'"):
+            if isinstance(value, str) and not (value in allowed or cells[position].startswith("'")):
                 texts.setdefault(value, line)
         for gap in filter(_NO_VALUE.fullmatch, texts):
             raise BadInput(

@@ -7,13 +7,16 @@ from math import lcm
 from typing import TypeAlias
 
 import msgspec
+import numpy as np
 
 from hpctune.errors import BadInput
-from hpctune.spec.search_space.columns import Column, Indices, column_of
+from hpctune.spec.search_space.columns import Column, Indices, Numbers, column_of
+from hpctune.spec.search_space.intervals import Continuous, Interval, LogIntegers
 from hpctune.spec.values import Value, as_text, is_number, is_textual
 
 MAX_STEPS = 2**53
 MAX_FACTOR_STEPS = 10_000
+_AT_EACH_END = 20
 
 
 class Range(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
@@ -21,9 +24,34 @@ class Range(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     max: int | float
     step: int | float | None = None
     factor: int | float | None = None
+    continuous: bool | None = None
+    log: bool | None = None
 
 
 Knob: TypeAlias = tuple[Value, ...] | Range
+
+
+class KnobTable(msgspec.Struct, frozen=True, kw_only=True):
+    """A knob as a campaign file gives it: `values` or a range, and when it applies."""
+
+    values: tuple[Value, ...] | None = None
+    min: int | float | None = None
+    max: int | float | None = None
+    step: int | float | None = None
+    factor: int | float | None = None
+    continuous: bool | None = None
+    log: bool | None = None
+    when: str | None = None
+
+    def knob(self) -> Knob:
+        keys = {key: v for key in Range.__struct_fields__ if (v := getattr(self, key)) is not None}
+        if self.values is not None:
+            for key in keys:
+                raise BadInput(f"give values or a range, not both; {key} belongs to a range")
+            return self.values
+        for key in (key for key in ("min", "max") if key not in keys):
+            raise BadInput(f"the key {key} is missing; give min and max, or else values")
+        return Range(**keys)
 
 
 class Choices:
@@ -90,7 +118,7 @@ class LinearRange:
         return (float(self._low * scale) + indices * float(self._step * scale)) / float(scale)
 
 
-Domain: TypeAlias = Choices | LinearRange
+Domain: TypeAlias = Choices | LinearRange | Interval
 
 
 def domain_of(knob: Knob) -> Domain:
@@ -100,12 +128,16 @@ def domain_of(knob: Knob) -> Domain:
         return Choices(knob)
     if knob.min > knob.max:
         raise BadInput(f"the range is backwards: min {knob.min} is above max {knob.max}")
+    if knob.continuous or knob.log:
+        return _interval(knob)
     if knob.factor is not None:
         if knob.step is not None:
             raise BadInput("give step or factor, not both")
         return Choices(_multiples(knob.min, knob.max, knob.factor))
     if knob.step is None and (_decimal(knob.max) - _decimal(knob.min)).denominator != 1:
-        raise BadInput("steps of 1 do not lead from min to max; give a step or a factor")
+        raise BadInput(
+            "steps of 1 do not lead from min to max; give a step or a factor, or continuous = true"
+        )
     if knob.step is not None and knob.step <= 0:
         raise BadInput(f"step must be above 0, not {knob.step}")
     steps = LinearRange(knob.min, knob.max, knob.step or 1)
@@ -116,8 +148,51 @@ def domain_of(knob: Knob) -> Domain:
 
 def declared_value(domain: Domain, value: Value) -> Value | None:
     """The domain's own form of a value: 32 for "32", and ("-O2",) for "-O2"."""
-    index = domain.index(value)
-    return domain.spelled(as_text(value)) if index is None else domain.value(index)
+    index, text = domain.index(value), as_text(value)
+    equal = None if index is None else domain.value(index)
+    if equal is not None and as_text(equal) == text:
+        return equal
+    spelled = domain.spelled(text)
+    return equal if spelled is None else spelled
+
+
+def some_values(domain: Domain) -> list[Value]:
+    """All that are listed, or those of a range that are likely to be the widest."""
+    if isinstance(domain, Choices) or domain.size <= 2 * _AT_EACH_END:
+        return list(map(domain.value, range(domain.size)))
+    ends = (*range(_AT_EACH_END), *range(domain.size - _AT_EACH_END, domain.size))
+    return list(map(domain.value, ends))
+
+
+def indices_at(domain: Domain, quantiles: Numbers) -> Indices:
+    """Evenly spread points of [0, 1) give values that are evenly spread on the knob's scale."""
+    if isinstance(domain, Interval):
+        return domain.at(quantiles)
+    return (quantiles * domain.size).astype(np.int64)
+
+
+def shares_of(domain: Domain, indices: Indices) -> Numbers:
+    """How often `indices_at` gives each."""
+    if isinstance(domain, Interval):
+        return domain.shares(indices)
+    return np.full(len(indices), 1 / domain.size)
+
+
+def _interval(knob: Range) -> Interval:
+    key = "log" if knob.log else "continuous"
+    if knob.step is not None or knob.factor is not None:
+        raise BadInput(f"give {key} or {'factor' if knob.step is None else 'step'}, not both")
+    if knob.log and knob.min <= 0:
+        raise BadInput("a range with log needs a min above 0")
+    if not knob.continuous and isinstance(knob.min, int) and isinstance(knob.max, int):
+        if knob.max > MAX_STEPS:
+            raise BadInput(f"a range of integers with log may reach {MAX_STEPS:.0e} at most")
+        return LogIntegers(knob.min, knob.max)
+    if knob.continuous is False:
+        raise BadInput("for whole numbers, write min and max as integers")
+    if not 1e-300 < (knob.max - knob.min or 1) < 1e300:
+        raise BadInput("min and max must lie between 1e-300 and 1e300 apart")
+    return Continuous(knob.min, knob.max, bool(knob.log))
 
 
 def _multiples(low: float, high: float, factor: float) -> list[Value]:

@@ -16,9 +16,13 @@ Listing: TypeAlias = dict[str, list[Value]]  # each knob's column
 
 
 def read_listing(
-    path: Path, declared: Mapping[str, Domain], placeholders: Collection[str]
+    path: Path,
+    declared: Mapping[str, Domain],
+    placeholders: Collection[str],
+    conditional: Collection[str] = (),
 ) -> Listing:
-    """A header takes the case of the knob or placeholder that it spells."""
+    """A header takes the case of the knob or placeholder that it spells. The cell of a conditional
+    knob may be empty."""
     table = Table(read_text(path))
     if not table.lines:
         raise BadInput("the file lists no configuration")
@@ -46,16 +50,18 @@ def read_listing(
     table.check_widths()
     columns = {}
     for name, position in positions.items():
-        columns[name] = table.column(position, name, partial(_value, table, declared.get(name)))
+        columns[name] = table.column(
+            position, name, partial(_value, table, declared.get(name), name in conditional)
+        )
         if name not in declared:
             remedy = "list the column's values under [knobs]"
             table.check_texts(position, name, columns[name], remedy)
     return columns
 
 
-def _value(table: Table, domain: Domain | None, cell: str) -> Value:
+def _value(table: Table, domain: Domain | None, may_be_empty: bool, cell: str) -> Value:
     value = table.value(cell, domain)
-    if domain is None:
+    if domain is None or (may_be_empty and not cell.strip()):
         return value
     if (own := declared_value(domain, value)) is None:
         raise BadInput(f"{cell.strip()!r} is not one of the values under [knobs]")

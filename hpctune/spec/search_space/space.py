@@ -9,8 +9,10 @@ import numpy as np
 
 from hpctune.spec.search_space.blocks import NO_KNOBS, Block, BlockFinder, Condition
 from hpctune.spec.search_space.columns import Indices, Mask, Numbers, column_of, constant_columns
+from hpctune.spec.search_space.conditions import When, canonical
 from hpctune.spec.search_space.expressions import Expression
-from hpctune.spec.search_space.knobs import Knob, domain_of
+from hpctune.spec.search_space.intervals import Continuous
+from hpctune.spec.search_space.knobs import Knob, domain_of, indices_at
 from hpctune.spec.values import Configuration, Input, Value
 
 
@@ -19,6 +21,13 @@ class SpaceDefinition(msgspec.Struct, frozen=True, kw_only=True):
     restrictions: tuple[str, ...] = ()
     # The `configurations` file, by column, as indices into each knob's values.
     listed: dict[str, list[int]] = {}
+    conditional: dict[str, When] = {}
+
+    @property
+    def names(self) -> set[str]:
+        """The knobs and input fields that decide which configurations there are."""
+        users: list[Expression | When] = [*map(Expression, self.restrictions)]
+        return {name for user in (*users, *self.conditional.values()) for name in user.names}
 
 
 class Space:
@@ -30,6 +39,9 @@ class Space:
         self._restrictions: list[Condition] = [*parts, *further]
         self._listed = definition.listed
         self._fields = fields
+        self.conditional = definition.conditional
+        self.continuous = [n for n, each in self.domains.items() if isinstance(each, Continuous)]
+        self._finder = BlockFinder(self.domains, constant_columns(fields), self.conditional)
 
     def solve(self) -> None:
         """Work out the valid configurations now, to raise BadInput if there are none."""
@@ -53,9 +65,9 @@ class Space:
     def at(self, quantiles: Numbers) -> Indices:
         """Valid rows for points of [0, 1)^knobs. Evenly spread points give evenly spread rows."""
         rows = np.empty(quantiles.shape, dtype=np.int64)
-        for name, size in self._free_sizes.items():
+        for name in self._free_sizes:
             where = self._positions([name])
-            rows[:, where] = quantiles[:, where] * size
+            rows[:, where] = indices_at(self.domains[name], quantiles[:, where])
         for block in self._blocks:
             where = self._positions(block.names)
             rows[:, where] = block.at(quantiles[:, where])
@@ -86,7 +98,24 @@ class Space:
             row.append(index)
         return tuple(row)
 
+    def applying(self, rows: Indices) -> Mask:
+        """For each row and knob, whether the knob applies."""
+        applies = np.ones(rows.shape, dtype=bool)
+        for name, column in self._finder.applying(list(self.domains), rows).items():
+            applies[:, self._positions([name])[0]] = column
+        return applies
+
+    def ever_applies(self, knob: str) -> bool:
+        block = next(block for block in self._blocks if knob in block.names)
+        return bool(self._finder.applying(block.names, block.table)[knob].any())
+
+    def canonical(self, rows: Indices) -> Indices:
+        """With its fixed value for each knob that does not apply."""
+        return self._finder.canonical(list(self.domains), rows)
+
     def contains(self, configurations: Sequence[Configuration]) -> Mask:
+        """Whatever values they have for the knobs that do not apply."""
+        configurations = canonical(self.conditional, configurations, self._fields)
         allowed = self.allows(configurations)
         for name, domain in self.domains.items():
             values = [configuration[name] for configuration in configurations]
@@ -102,7 +131,7 @@ class Space:
         for at, (name, domain) in enumerate(self.domains.items()):
             if any(name in restriction.names for restriction in self._restrictions):
                 columns[name] = domain.column(rows[:, at])
-        valid = np.ones(len(rows), dtype=bool)
+        valid: Mask = (self.canonical(rows) == rows).all(axis=1)
         for restriction in self._restrictions:
             valid &= restriction.holds(columns)
         if self._listed:
@@ -125,15 +154,19 @@ class Space:
 
     @cached_property
     def _listing(self) -> tuple[list[int], set[tuple[int, ...]]]:
-        return self._positions(list(self._listed)), set(zip(*self._listed.values(), strict=True))
+        rows = set(map(tuple, self._listed_block.table.tolist()))
+        return self._positions(list(self._listed)), rows
+
+    @cached_property
+    def _listed_block(self) -> Block:
+        if not (names := tuple(self._listed)):
+            return NO_KNOBS
+        table = np.column_stack(list(self._listed.values()))
+        return Block(names, self._finder.canonical(names, table))
 
     @cached_property
     def _blocks(self) -> list[Block]:
-        listed = NO_KNOBS
-        if self._listed:
-            listed = Block(tuple(self._listed), np.column_stack(list(self._listed.values())))
-        finder = BlockFinder(self.domains, constant_columns(self._fields))
-        return finder.find(self._restrictions, listed)
+        return self._finder.find(self._restrictions, self._listed_block)
 
     @cached_property
     def _free_sizes(self) -> dict[str, int]:

@@ -25,11 +25,14 @@ class Words:
         self._scripts = {at: Script(self._words[at]) for at in _script_positions(words)}
         self.text = text or " ".join(words)
         self.names = frozenset(name for word in self._words for name in word.names)
+        self.needed = frozenset(name for word in self._words for name in word.needed)
+        self.templates = self._words
         self._tables = WordTables({}, ())
 
     def look_up_in(self, tables: Mapping[str, WordTable]) -> None:
         self._tables = WordTables(tables, self.names)
         self.names = self._tables.names
+        self.needed = self.needed.difference(tables) | self._tables.needed
 
     @classmethod
     def split(cls, text: str) -> "Words":
@@ -72,12 +75,14 @@ class ShellCommand:
         self._template = Template(text)
         self._script = Script(self._template)
         self.text = text
-        self.names = self._template.names
+        self.names, self.needed = self._template.names, self._template.needed
+        self.templates = [self._template]
         self._tables = WordTables({}, ())
 
     def look_up_in(self, tables: Mapping[str, WordTable]) -> None:
         self._tables = WordTables(tables, self.names)
         self.names = self._tables.names
+        self.needed = self.needed.difference(tables) | self._tables.needed
 
     def script(self, values: Mapping[str, Value]) -> str:
         return self._script.fill(self._tables.added_to(values))
@@ -86,8 +91,7 @@ class ShellCommand:
         return [*BASH, self.script(values)]
 
     def show(self, values: Mapping[str, Value]) -> str:
-        values = self._tables.added_to(values)
-        return self._template.join([shlex.join(as_words(values[n])) for n in self._template.slots])
+        return self._template.fill(self._tables.added_to(values), lambda v: shlex.join(as_words(v)))
 
     def count(self, name: str) -> int:
         return self._template.slots.count(name)

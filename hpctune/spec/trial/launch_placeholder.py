@@ -30,7 +30,7 @@ def launch_words(
     if launcher:
         sizes = {key: getattr(size, key) or 0 for key in SIZE_KEYS if size.tasks or key != "tasks"}
         values = {**values, **sizes, "hosts": ",".join(hosts or ["localhost"])}
-        for name in sorted(launcher.names - values.keys()):
+        for name in sorted(launcher.needed - values.keys()):
             raise BadInput(f"the launcher's {{{name}}} has no value; give --default {name}=...")
         program, *options = launcher.arguments(values) or [""]
     else:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
@@ -12,14 +12,15 @@ from hpctune.spec.decoding import at_key
 from hpctune.spec.files.reading import read_bytes
 from hpctune.spec.schema import CampaignFile, ConfineTable
 from hpctune.spec.scripts.invocations import Invocations
+from hpctune.spec.search_space.knobs import Domain, some_values
 from hpctune.spec.trial.commands import Command, ShellCommand, Words, parse_command, parse_words
 from hpctune.spec.trial.confinement import check_tasks_are_confined, read_confinement
 from hpctune.spec.trial.launch_placeholder import LAUNCHER_NAMES
 from hpctune.spec.trial.metrics import BUILT_IN_METRICS, Metric, Pattern
-from hpctune.spec.trial.placeholders import Template, check_placeholders
+from hpctune.spec.trial.placeholders import Template, check_placeholders, check_width, formatted
 from hpctune.spec.trial.progress import Progress
 from hpctune.spec.trial.sizes import SIZE_KEYS, Sizing, size_expression
-from hpctune.spec.values import as_text
+from hpctune.spec.values import Input, as_text
 
 _COMPILER = re.compile(r"(.*[/-])?(g?cc|[gc]\+\+|clang(\+\+)?|icp?[cx]|nvcc|mpic(c|xx))(-[\d.]+)?")
 _READ_BY_BUILD_TOOLS = re.compile(r"CC|CXX|FC|F77|F90|LD|(LD)?LIBS|\w*FLAGS|CMAKE_\w+")
@@ -88,16 +89,28 @@ class Recipe:
         patterns = [*self.metrics.values(), self.expect, self.progress]
         return {p.file: Template(p.file) for p in patterns if p and p.file}
 
-    @cached_property
-    def names(self) -> frozenset[str]:
-        """Every placeholder in use."""
+    @property
+    def _users(self) -> list[Command | Template]:
         users: list[Command | Template | None] = [
             *(self.command, self.setup, self.build, self.prepare, self.launcher, self.stdin),
             *(*self.env.values(), *self.copy, *self.output_files.values()),
             *(deck.template for deck in self.decks.values()),
         ]
-        names = frozenset(name for user in users if user for name in user.names)
+        return list(filter(None, users))
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """Every placeholder in use."""
+        names = frozenset(name for user in self._users for name in user.names)
         return names | self.sizing.names if self.sizing else names
+
+    @property
+    def formats(self) -> list[tuple[str, str]]:
+        """Each placeholder that has a format, with that."""
+        templates = (
+            t for u in self._users for t in ([u] if isinstance(u, Template) else u.templates)
+        )
+        return list(dict.fromkeys(pair for t in templates for pair in t.formatted_slots))
 
     @cached_property
     def build_env(self) -> dict[str, Template]:
@@ -190,22 +203,32 @@ def check_recipe(recipe: Recipe, names: Collection[str]) -> None:
             with at_key(key, user.text):
                 if "build_dir" in user.names and not recipe.build:
                     raise BadInput("{build_dir} needs a build key")
-                check_placeholders(user.names, known)
+                check_placeholders(user.needed, known)
     for key, command in (("command", recipe.command), ("trial.prepare", recipe.prepare)):
         if command and recipe.confinement:
             with at_key(key, command.text):
                 check_tasks_are_confined(command, names)
     for target, deck in recipe.decks.items():
         with at_key(f"trial.templates.{target}", deck.source.name):
-            check_placeholders(deck.template.names, for_trials)
+            check_placeholders(deck.template.needed, for_trials)
     if recipe.build:
         with at_key("build", recipe.build.text):
-            check_placeholders(recipe.build_names, names)
-            if recipe.builds_in_place and recipe.build_names:
+            optional = {name for name, _ in recipe.formats}.difference(names)
+            check_placeholders(build_names := recipe.build_names - optional, names)
+            if recipe.builds_in_place and build_names:
                 raise BadInput(
-                    f"builds that differ by {', '.join(sorted(recipe.build_names))} would "
+                    f"builds that differ by {', '.join(sorted(build_names))} would "
                     "overwrite each other; write the result into {build_dir}"
                 )
+
+
+def check_formats(recipe: Recipe, domains: Mapping[str, Domain], given: Sequence[Input]) -> None:
+    """Finds a value that does not suit its placeholder before any trial does."""
+    in_decks = {pair for deck in recipe.decks.values() for pair in deck.template.formatted_slots}
+    for name, form in recipe.formats:
+        values = some_values(domains[name]) if name in domains else []
+        for value in (*values, *(each[name] for each in given if name in each)):
+            (check_width if (name, form) in in_decks else formatted)(name, value, form)
 
 
 def _sizing(file: CampaignFile, is_launched: bool) -> Sizing | None:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from hpctune.errors import BadInput
-from hpctune.spec.trial.placeholders import Template
+from hpctune.spec.trial.placeholders import Template, deck_text
 from hpctune.spec.values import Value, as_text, as_words
 
 HOLE = "\0"  # stands for a placeholder while scanning; no command can contain it
@@ -72,10 +72,13 @@ class Script:
 
     def fill(self, values: Mapping[str, Value]) -> str:
         assignments: list[str] = []
-        references = []
-        for name, place in zip(self._template.slots, self._places, strict=True):
-            value = values[name]
-            text = as_text(value)
+        references: list[str | None] = []
+        slots = zip(self._template.slots, self._template.fillings(values), strict=True)
+        for (name, value), place in zip(slots, self._places, strict=True):
+            if value is None:
+                references.append(None)
+                continue
+            text = deck_text(value) if place.kind in ("document", "verbatim") else as_text(value)
             if place.kind == "verbatim":
                 if "\n" in text or place.closer in text:
                     raise BadInput(f"{name} = {text!r} could end the here-document it is in")

@@ -19,14 +19,15 @@ class WordTables:
 
     def __init__(self, tables: Mapping[str, WordTable], used: Collection[str]) -> None:
         self._tables = {name: table for name, table in tables.items() if name in used}
-        texts = (
-            text
+        templates = [
+            Template(text)
             for table in self._tables.values()
             for words in ((table.key,), *table.values.values())
             for text in words
-        )
-        behind = frozenset(name for text in texts for name in Template(text).names)
-        self.names = frozenset(used).difference(self._tables) | behind  # that need a value
+        ]
+        behind = frozenset(name for template in templates for name in template.names)
+        self.needed = frozenset(name for template in templates for name in template.needed)
+        self.names = frozenset(used).difference(self._tables) | behind  # that take a value
 
     def example(self, word: str) -> tuple[str, ...]:
         """The first entry of the table that this word names, or else the word."""

@@ -60,7 +60,7 @@ def _commands(file: TrainingFile, table: str) -> dict[str, Command]:
             commands[name] = command = parse_command(written, file.shell)
             if "build_dir" in command.names and not file.build:
                 raise BadInput("{build_dir} needs a build key")
-            check_placeholders(command.names, ["build_dir"])
+            check_placeholders(command.needed, ["build_dir"])
     if not commands:
         raise BadInput(f"[{table}] needs at least one command")
     return commands

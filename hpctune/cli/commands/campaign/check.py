@@ -1,3 +1,4 @@
+import logging
 from pathlib import Path
 
 import click
@@ -10,8 +11,12 @@ from hpctune.cli.output.printing import print_json, print_rows
 from hpctune.exploration.confirmation import TYPICAL_RUNS, most_trials
 from hpctune.production.campaign import ProductionCampaign, read_file
 from hpctune.spec.schema import NO_COMMAND
+from hpctune.spec.search_space.space import Space
 from hpctune.spec.trial.metrics import MONITORS
+from hpctune.spec.value_doubts import value_doubts
 from hpctune.spec.values import describe
+
+_log = logging.getLogger(__name__)
 
 
 @click.command("check")
@@ -60,7 +65,6 @@ def command(file: Path, kb: Path | None, as_json: bool) -> None:
         sample = {"build": build or None, "env": env, "command": recipe.command.show(values)}
         print_json({"name": campaign.name, **size, **cost, "sources": sources, "sample": sample})
         return
-    about = "" if space.is_exact else "about "
     inputs = f", for each of {len(campaign.inputs)} inputs" if len(campaign.inputs) > 1 else ""
     how = "the whole space" if space.size <= campaign.file.search.budget else "a search"
     if campaign.file.search.stop_early:
@@ -74,10 +78,7 @@ def command(file: Path, kb: Path | None, as_json: bool) -> None:
     print_rows(
         [
             ("campaign", campaign.name),
-            (
-                "space",
-                f"{about}{space.size:,} configurations of {', '.join(space.domains)}{inputs}",
-            ),
+            ("space", _extent(space) + inputs),
             ("runs", f"{runs:,} ({how}){again}"),
             ("small", "; ".join(map(describe, campaign.small_inputs))),
             ("cost", expected.text),
@@ -89,8 +90,19 @@ def command(file: Path, kb: Path | None, as_json: bool) -> None:
     )
 
 
+def _extent(space: Space) -> str:
+    if space.continuous:
+        return ", ".join(
+            name + " (continuous)" * (name in space.continuous) for name in space.domains
+        )
+    about = "" if space.is_exact else "about "
+    return f"{about}{space.size:,} configurations of {', '.join(space.domains)}"
+
+
 def _check_for_application(production: ProductionCampaign, as_json: bool) -> None:
     campaign = production.campaign
+    for doubt in value_doubts(campaign):
+        _log.warning("%s", doubt)
     space = max(campaign.spaces, key=lambda space: space.size)
     recorded = [name for name in campaign.own_metrics if name not in MONITORS]
     if as_json:
@@ -100,7 +112,7 @@ def _check_for_application(production: ProductionCampaign, as_json: bool) -> Non
     print_rows(
         [
             ("campaign", f"{campaign.name}, with no command: for a Tuner or `run --learn`"),
-            ("space", f"{space.size:,} configurations of {', '.join(space.domains)}"),
+            ("space", _extent(space)),
             ("explores", f"{campaign.planned(space):,} of them, for each input group"),
             ("recorded", ", ".join(recorded) + " (by each step that explores)" * bool(recorded)),
         ]

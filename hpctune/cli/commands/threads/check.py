@@ -114,7 +114,7 @@ def command(
         if signal.getsignal(number) != signal.SIG_IGN:
             signal.signal(number, lambda received, _: sys.exit(128 + received))
     template = Words(words)
-    tuning = tune_for_check(kb, Request(**options), template.names)
+    tuning = tune_for_check(kb, Request(**options), template)
     env = inherited_environment() | tuning.env
     if not stdin and Path("/dev/stdin").resolve().is_file():
         stdin = Path("/dev/stdin").resolve()

@@ -7,6 +7,7 @@ from functools import partial
 from typing import Any
 
 from hpctune.errors import BadInput, blame
+from hpctune.interop.measurements.absent_knobs import explained_gaps
 from hpctune.interop.measurements.names import Names
 from hpctune.interop.measurements.outcomes import Outcome, outcome_of
 from hpctune.interop.measurements.rows import ABSENT, Measurements, Row, cleaned, measured_number
@@ -38,13 +39,13 @@ def read_table(
         return [dict(zip(columns, cells, strict=False)) for cells in rows]
 
     def values(name: str, at: int) -> list[Value]:
-        domain = domains.get(name)
-        column = table.column(at, name, partial(table.value, domain=domain))
-        if dialect:
-            return _from_pandas(column)
-        if any(isinstance(v, str) and (not domain or domain.index(v) is None) for v in set(column)):
-            table.check_texts(at, name, column, "put ' before it")
-        return column
+        column = table.column(at, name, partial(table.value, domain=domains.get(name)))
+        return _from_pandas(column) if dialect else column
+
+    positions = {**layout.knobs, **layout.fields}
+    given = {name: values(name, at) for name, at in positions.items()}
+    if not dialect:
+        _check_texts(table, positions, given, _may_be_empty(given, layout, names), domains)
 
     def numbers(prefix: str, name: str, at: int) -> list[float]:
         read = partial(_number, table, prefix == "std", layout.factors.get(name, 1.0))
@@ -60,8 +61,8 @@ def read_table(
     found.are_points, found.is_own = "measured" in layout.remarks, bool(table.export_columns)
     found.has_projections = found.is_own and any(remarks("projected", _truth, False))
     for knobs, fields, metrics, stds, (status, said), reason, host, is_measured, is_reliable in zip(
-        by_row({name: values(name, at) for name, at in layout.knobs.items()}),
-        by_row({name: values(name, at) for name, at in layout.fields.items()}),
+        by_row({name: given[name] for name in layout.knobs}),
+        by_row({name: given[name] for name in layout.fields}),
         by_row({name: numbers("metric", name, at) for name, at in layout.metrics.items()}),
         by_row({name: numbers("std", name, at) for name, at in layout.stds.items()}),
         _statuses(table, layout),
@@ -80,6 +81,26 @@ def read_table(
         else:
             found.skipped["unreliable" if is_measured else "predicted"] += 1
     return found
+
+
+def _may_be_empty(given: Mapping[str, list[Value]], layout: Layout, names: Names) -> set[str]:
+    """The conditional knobs. A single gap is likelier a slip, whatever seems to explain it."""
+    explained = explained_gaps(given, layout.knobs)
+    return {*names.conditional, *(name for name in explained if given[name].count(ABSENT) > 1)}
+
+
+def _check_texts(
+    table: Table,
+    positions: Mapping[str, int],
+    given: Mapping[str, list[Value]],
+    may_be_empty: set[str],
+    domains: Mapping[str, Domain],
+) -> None:
+    for name, column in given.items():
+        domain, allowed = domains.get(name), {ABSENT} if name in may_be_empty else set()
+        texts = (value for value in set(column) - allowed if isinstance(value, str))
+        if any(not domain or domain.index(text) is None for text in texts):
+            table.check_texts(positions[name], name, column, "put ' before it", allowed)
 
 
 def _statuses(table: Table, layout: Layout) -> list[_Said]:
