@@ -9,6 +9,7 @@ from hpctune.guard import answers
 from hpctune.guard.channel import TUNED, UNRECORDED, UNTUNED, Guard, TuningFailed, state
 from hpctune.guard.handover import hand_over
 from hpctune.guard.isolation import isolate_libraries
+from hpctune.machine import is_first_task
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ def _reuse_answer(guard: Guard, word_count: int) -> None:
         or not os.environ.get("SLURM_JOB_ID")
         or os.environ.get("HPCTUNE_TRACE")  # each node needs that folder made
         or any(option.partition("=")[0] in ("--learn", "--help", "-h") for option in options)
+        or ("--record" in options and is_first_task())  # which needs more than the answer
     ):
         return
     try:

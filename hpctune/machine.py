@@ -50,3 +50,9 @@ def inherited_environment() -> dict[str, str]:
 
 if __name__ == "__main__":
     print(LABEL + node_type())
+
+
+def is_first_task() -> bool:
+    """Of those that a launcher has started, if any."""
+    ranks = map(os.environ.get, ("PMIX_RANK", "PMI_RANK", "SLURM_PROCID"))
+    return next(filter(None, ranks), "0") == "0"

@@ -33,10 +33,10 @@ __attribute__((used)) static const char built_for[] =
 #define UNNAMED_USER 99
 #define DEFAULT_TIMEOUT "10"
 
-enum option { KB, INPUT, ALL_KNOBS, POLICY, RESIZE, TUNE, OFF };
+enum option { KB, INPUT, ALL_KNOBS, POLICY, RESIZE, TUNE, RECORD, OFF };
 static const char *const option_variables[] = {
     PREFIX "KB",     PREFIX "INPUT", PREFIX "ALL_KNOBS", PREFIX "POLICY",
-    PREFIX "RESIZE", PREFIX "TUNE",  PREFIX "OFF",
+    PREFIX "RESIZE", PREFIX "TUNE",  PREFIX "RECORD",    PREFIX "OFF",
 };
 
 /* The job's own count, which srun replaces with its step's. */
@@ -76,6 +76,7 @@ static struct spank_option options[] = {
     {"hpctune-policy", "POLICY", "How OpenMP threads adapt.", 1, POLICY, on_option},
     {"hpctune-resize", NULL, "Any OpenMP region may get fewer threads.", 0, RESIZE, on_option},
     {"hpctune-tune", "OPTIONS", "Tune a batch script's programs by trials.", 2, TUNE, on_option},
+    {"hpctune-record", NULL, "Record the job, for `hpctune savings`.", 0, RECORD, on_option},
     {"no-hpctune", NULL, "Do not tune, whatever the site's default.", 0, OFF, on_option},
 };
 
@@ -140,7 +141,17 @@ static bool is_mpi_daemon(const char *program) {
     return false;
 }
 
-static void choose(spank_t task, const char *program, uint32_t job, int count, char **words) {
+/* Tells the helper what it would record: a step that srun starts, or else the whole job. */
+static void name_run(spank_t spank, spank_t task, uint32_t job) {
+    uint32_t step;
+    if (!variable(task, PREFIX "RECORD")) return;
+    if (!task && spank_get_item(spank, S_JOB_STEPID, &step) == ESPANK_SUCCESS)
+        variable_set(task, PREFIX "RUN", "%u.%u", job, step);
+    else
+        variable_set(task, PREFIX "RUN", "%u", job);
+}
+
+static void choose(spank_t spank, spank_t task, uint32_t job, int count, char **words) {
     const char *site_kb = setting(count, words, "kb=");
     const char *site_policy = setting(count, words, "policy=");
     if (site_kb) variable_set(task, PREFIX "SITE_KB", "%s", site_kb);
@@ -150,7 +161,8 @@ static void choose(spank_t task, const char *program, uint32_t job, int count, c
     if (task && variable(task, "SLURM_WRAPPED_BY_HPCTUNE")) return;
     const char *timeout = setting(count, words, "timeout=");
     if (!timeout || !(strtod(timeout, NULL) > 0)) timeout = DEFAULT_TIMEOUT;
-    variable_set(task, PREFIX "SCRIPT", "%s", program);
+    variable_set(task, PREFIX "SCRIPT", "%s", program_of(spank));
+    name_run(spank, task, job);
     char *answer = helper_ask(setting(count, words, "hpctune="), timeout, variables(task));
     variable_set(task, PREFIX "SCRIPT", "%s", "");
     carried_store(task, job, answer ?: "");
@@ -187,7 +199,7 @@ int slurm_spank_local_user_init(spank_t spank, int count, char **words) {
     if (carried_is_for(NULL, job))
         carried_report_replacements(is_mpi_daemon(program_of(spank)));
     else
-        choose(NULL, program_of(spank), job, count, words);
+        choose(spank, NULL, job, count, words);
     return 0;
 }
 
@@ -199,7 +211,7 @@ int slurm_spank_task_init(spank_t task, int count, char **words) {
     if (step == BATCH_STEP && has_variables(task, SLURMS_OPTION) && !has_options(task))
         slurm_spank_log("hpctune: warning: --export-file has dropped the plugin's options");
     if (step == EXTERN_STEP || !wants_tuning(task, count, words) || !may_tune(task, &job)) return 0;
-    if (step == BATCH_STEP) choose(task, program_of(task), job, count, words);
+    if (step == BATCH_STEP) choose(task, task, job, count, words);
     if (carried_is_for(task, job))
         carried_apply(task);
     else if (step != BATCH_STEP && rank == 0)

@@ -24,6 +24,7 @@ _COMMANDS = {
     "best": "Select a configuration from a knowledge base.",
     "scale": "Measure how a program scales in jobs of its own.",
     "advise": "Say what nodes and time and memory to ask Slurm for.",
+    "savings": "Show the node-hours that tuning has cost and saved.",
     "run": "Run a command with the best configuration for its input.",
     "env": "Print the tuned environment as shell `export` lines.",
     "render": "Print an input deck with its placeholders filled.",

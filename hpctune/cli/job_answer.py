@@ -5,7 +5,7 @@ import os
 import shlex
 import shutil
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from hpctune.cli.output.streams import message_line
 from hpctune.cli.tuning_options import request_here, tuning_for
@@ -16,6 +16,9 @@ from hpctune.launch.containers import for_command
 from hpctune.launch.delivery.scripts import through_caller, through_command, watching_line
 from hpctune.launch.exec_command import check_arguments
 from hpctune.spec.trial.commands import Words
+
+if TYPE_CHECKING:
+    from hpctune.launch.tuning import Tuning
 
 _MOST_PROGRAMS = 8  # a launcher and its options may come first
 
@@ -33,6 +36,12 @@ class _Said(logging.Handler):
 
 def answer_for(words: Sequence[str], **options: Any) -> tuple[list[str], dict[str, str]]:
     """The command's arguments, and the variables to set."""
+    return answer_with_tuning(words, **options)[:2]
+
+
+def answer_with_tuning(
+    words: Sequence[str], **options: Any
+) -> tuple[list[str], dict[str, str], "Tuning"]:
     kept, said, template = current.answer, _Said(), Words(words)
     kbs = request_here(**options).kbs
     if kept:
@@ -59,7 +68,7 @@ def answer_for(words: Sequence[str], **options: Any) -> tuple[list[str], dict[st
             return Words(some).arguments(tuning.values)
 
         kept.keep(env, exports(env), said.lines, arguments, fill, is_lasting)
-    return arguments, env
+    return arguments, env, tuning
 
 
 def exports(env: Mapping[str, str]) -> bytes:

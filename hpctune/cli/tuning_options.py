@@ -21,6 +21,9 @@ default_option = pairs_option(
 all_knobs_option = click.option(
     "--all-knobs", is_flag=True, help="The script passes on $HPCTUNE_KNOB_<name> itself."
 )
+record_option = click.option(
+    "--record", is_flag=True, help="Record this in the knowledge base, for `hpctune savings`."
+)
 tuning_options = together(
     [
         kbs_option("A knowledge base. May be repeated.  [default: $HPCTUNE_KB]"),

@@ -23,6 +23,7 @@ from hpctune.knowledge.records import (
     Observation,
     Origin,
     Plan,
+    RealRun,
     Record,
     Retraction,
     Steps,
@@ -149,8 +150,11 @@ class History:
 
     def node_seconds(self, plan: Plan | None = None) -> float:
         revision = (plan or self.plan).summary.revision
-        spending = (record for record in self.records if isinstance(record, Observation | Stop))
-        return sum(record.node_seconds for record in spending if record.revision == revision)
+        return sum(r.node_seconds for r in self.spending() if r.revision == revision)
+
+    def spending(self) -> list[Observation | Stop]:
+        """The records of any revision that tell what its trials have cost."""
+        return [record for record in self.records if isinstance(record, Observation | Stop)]
 
     def studies(
         self, plan: Plan | None = None, for_campaign: bool = False
@@ -254,6 +258,14 @@ def winner_under(plan: Plan, points: Points) -> Winner | None:
 def has_unpublished(kb: Path) -> bool:
     sizes = journal_sizes(journal_folder(kb.resolve()))
     return bool(sizes) and not sizes.items() <= read_merged(kb).items()
+
+
+def has_unpublished_results(kb: Path) -> bool:
+    """A recorded real run changes no answer."""
+    if not has_unpublished(kb):
+        return False
+    newer = read_journal(journal_folder(kb.resolve()), read_merged(kb))[0]
+    return not (newer and all(isinstance(record, RealRun) for record in newer))
 
 
 def is_explored(study: Histories) -> bool:

@@ -242,6 +242,32 @@ class Stop(_Record, tag="stop", kw_only=True):
     files: dict[str, str] = {}  # digests of those that the commands name, other than sources
 
 
+class Promise(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What the trials let a real run expect of its configuration."""
+
+    # Its node-seconds over the baseline's, with their interval. None unless that was measured.
+    cost: tuple[float, float, float] | None = None
+    seconds: float | None = None  # None if the trials had another input
+    most_seconds: float | None = None  # the upper bound of that, if it is projected
+    is_projected: bool = False  # from short trials
+    is_same_command: bool = False  # as the trials'. Otherwise the run may do other work
+
+
+class RealRun(_Record, tag="real_run", kw_only=True):
+    """A job's own work, for `hpctune savings`. It changes no operating point."""
+
+    revision: str
+    knobs: dict[Name, Value]
+    promise: Promise | None  # None if it ran untuned
+    nodes: int
+    seconds: float | None  # None for a whole job or step, whose end only `sacct` knows
+    has_succeeded: bool = False
+    node_seconds: float = 0.0  # that tuning took before it, beyond those of recorded trials
+    cluster: str = ""
+    job: str = ""  # empty outside Slurm
+    step: str = ""
+
+
 class Retraction(_Record, tag="retraction", kw_only=True):
     """Sets aside failures that were not their configurations' fault."""
 
@@ -320,6 +346,7 @@ Record: TypeAlias = (
     | Round
     | Drift
     | Settled
+    | RealRun
 )
 
 

@@ -56,6 +56,8 @@ class Layer:
     far: list[FarFeature]  # worth a note, but no doubt: the nearest input is what was asked for
     keeps_size: bool  # of the job, since its input is far
     wider: Configuration  # the knobs that were raised for that, beyond what was measured
+    points: Points
+    row: int
 
 
 def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
@@ -159,6 +161,8 @@ def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
         far=far,
         keeps_size=keeps_size,
         wider=wider,
+        points=points,
+        row=row,
     )
 
 

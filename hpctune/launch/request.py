@@ -44,6 +44,7 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     policy: str | None = None
     resize: bool = False
     strict: bool = False
+    record: bool = False
     tune: TuneRequest | None = None
 
     @property
@@ -90,6 +91,7 @@ def _users_request() -> Request | None:
         all_knobs="ALL_KNOBS" in given,
         policy=given.get("POLICY"),
         resize="RESIZE" in given,
+        record="RECORD" in given and not tune,  # which records each of its lines
         tune=tune,
     ).over(wrapped)
 

@@ -38,6 +38,7 @@ class Tuning:
     env: dict[str, str] = field(default_factory=dict)
     stored: set[str] = field(default_factory=set)  # the variables that come from a campaign
     cautions: list[str] = field(default_factory=list)  # warnings that pass --strict
+    layers: Sequence[Layer] = ()
 
     @property
     def campaigns_env(self) -> dict[str, str]:
@@ -151,7 +152,7 @@ class _Knowledge:
         self.checks[kb] = self.checks[kb] or []  # it holds thread data
 
     def tuning(self, job: Job, launcher: str | None) -> Tuning:
-        tuning = Tuning(self.baselines | dict(job.defaults) | dict(job.input))
+        tuning = Tuning(self.baselines | dict(job.defaults) | dict(job.input), layers=self.layers)
         for layer in reversed(self.layers):
             tuning.values |= layer.values
             tuning.env |= layer.env

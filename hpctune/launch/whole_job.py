@@ -36,6 +36,10 @@ def items_for(
     text = unwrapped(read_script(Path(script))) if script else ""
     options = thread_options(_calling_srun() if has_plugin else (), text, restores=has_plugin)
     tuning = tune(request, node_type=survey.node_type if survey else None, options=options)
+    if request.record:
+        from hpctune.launch.recording import record_whole_job
+
+        record_whole_job(request, tuning)
     items = [
         f"{name}{'+' if name in _LISTS and name not in tuning.stored else ''}={value}"
         for name, value in tuning.env.items()

@@ -15,6 +15,7 @@ from hpctune.guard.channel import state
 from hpctune.knowledge.records import Observation
 from hpctune.knowledge.selection.gain import Winner
 from hpctune.knowledge.storage.paths import kb_path
+from hpctune.knowledge.storage.store import publish
 from hpctune.lease import Lease
 from hpctune.self_tuning import progress_line, wording
 from hpctune.self_tuning.campaign_file import longest_run
@@ -22,7 +23,6 @@ from hpctune.self_tuning.options import NoTrials, Options
 from hpctune.self_tuning.spend import LEAST_TRIALS, Ledger, seconds_spent
 from hpctune.self_tuning.studies.identity import default_kb
 from hpctune.self_tuning.studies.knowledge import Knowledge
-from hpctune.self_tuning.studies.store import publish
 from hpctune.self_tuning.studies.study import TOTAL, Study, is_generous, projected
 from hpctune.self_tuning.studies.verdict import Verdict, memory_constraint
 from hpctune.self_tuning.workload import Workload
@@ -49,6 +49,7 @@ class Exploration:
         self._progress_file = self.knowledge.progress_file(workload.fields)
         self._finding: progress_line.Finding | None = None
         self._has_searched = self.has_run_trials = False
+        self.node_seconds = 0.0  # that the records of this job's trials account for
         self._read()
 
     def winner(self) -> tuple[Study, Winner] | None:
@@ -139,6 +140,7 @@ class Exploration:
         campaign = work.campaign(study.input if study else work.fields)
         limits = Limits(self._allowed, most)
         store = self.knowledge.store(lease, lambda: self._means(limits.trials))
+        earlier = len(store.history.spending())
         try:
             revision = self.knowledge.revision(campaign, work.regex)
             is_own = campaign.inputs[0].get(TOTAL) == work.own_total
@@ -154,6 +156,9 @@ class Exploration:
                 wording.failure_text(limits.trials[-1], work.plan.baseline)
             ) from None
         finally:
+            self.node_seconds = sum(
+                each.node_seconds for each in store.history.spending()[earlier:]
+            )
             publish(self.knowledge.kb)
         self._refresh()
         if limits.neighbour:

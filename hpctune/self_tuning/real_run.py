@@ -35,9 +35,12 @@ def run_supervised(
     run: Run,
     fall_back: Callable[[], NoReturn],
     may_repeat: "Callable[[Ended], bool]",
-    record: "Callable[[Ended], None]",
+    record: "Callable[[Ended, bool], None]",
 ) -> NoReturn:
-    """Ends as the run does, unless that fails and `may_repeat`. A signalled run is not recorded."""
+    """Ends as the run does, unless that fails and `may_repeat`.
+
+    `record` is also told whether a signal came.
+    """
     from hpctune.production.foreground import ForegroundProcess
 
     process = ForegroundProcess((), None)
@@ -54,9 +57,8 @@ def run_supervised(
     try:
         if run.input_copy:
             run.input_copy.unlink(missing_ok=True)
-        if not process.was_signalled:
-            is_repeated = bool(ended.code) and may_repeat(ended)
-            record(ended)
+        is_repeated = bool(ended.code) and not process.was_signalled and may_repeat(ended)
+        record(ended, process.was_signalled)
     except Exception as error:  # the work is done, and its status has to stand
         _log.warning("this run is not recorded: %s", error)
     if is_repeated:

@@ -11,7 +11,7 @@ from hpctune.errors import HpctuneError
 from hpctune.guard.calling_shell import SHELLS
 from hpctune.guard.channel import UNTUNED, TuningFailed, state
 from hpctune.launch.catching import caught
-from hpctune.machine import inherited_environment
+from hpctune.machine import inherited_environment, is_first_task
 from hpctune.self_tuning import concurrent
 from hpctune.self_tuning.command import IN_TRIAL, UserCommand
 from hpctune.self_tuning.launch_line.reading import read_line
@@ -30,7 +30,6 @@ from hpctune.slurm.allocation import current_job, step_tasks
 
 _log = logging.getLogger(__name__)
 _WORLD_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE", "MV2_COMM_WORLD_SIZE")
-_RANKS = ("PMIX_RANK", "PMI_RANK", "SLURM_PROCID")
 
 
 def tune(words: Sequence[str], options: Options) -> str:
@@ -112,5 +111,6 @@ def _require_one_copy() -> None:
     job = current_job()
     sizes = [os.environ.get(name, "") for name in _WORLD_SIZES]
     if (job and job.step and step_tasks() > 1) or any(size not in ("", "1") for size in sizes):
-        is_first = next(filter(None, map(os.environ.get, _RANKS)), "0") == "0"
-        raise NoTrials("`hpctune tune` must come before the launcher, not after it" * is_first)
+        raise NoTrials(
+            "`hpctune tune` must come before the launcher, not after it" * is_first_task()
+        )

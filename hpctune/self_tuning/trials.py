@@ -13,11 +13,10 @@ from hpctune.execution.trial import Assignment
 from hpctune.exploration.revision import Revision
 from hpctune.guard.channel import state
 from hpctune.knowledge.records import Observation, Retraction
-from hpctune.knowledge.storage.store import Store
+from hpctune.knowledge.storage.store import Store, quietly
 from hpctune.self_tuning import concurrent
 from hpctune.self_tuning.command import IN_TRIAL
 from hpctune.self_tuning.spend import seconds_spent
-from hpctune.self_tuning.studies.store import quietly
 from hpctune.shared_storage import exists
 from hpctune.signals import WARNINGS
 from hpctune.slurm.allocation import allocated_nodes, current_job

@@ -9,15 +9,20 @@ from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
+from msgspec import structs
+
 from hpctune.errors import HpctuneError
 from hpctune.execution.confinement.changes import FileState
 from hpctune.execution.processes.commands import Ended
 from hpctune.folder_access import write_file
 from hpctune.guard.channel import UNTUNED, state
+from hpctune.knowledge.records import Promise
 from hpctune.knowledge.selection.gain import Winner
+from hpctune.knowledge.selection.promise import promise_of
 from hpctune.knowledge.storage.paths import journal_folder, work_folder
+from hpctune.launch.recording import started_run
 from hpctune.self_tuning import concurrent, wording
-from hpctune.self_tuning.campaign_file import campaign_text, size_of
+from hpctune.self_tuning.campaign_file import campaign_text, longest_run, size_of
 from hpctune.self_tuning.command import UserCommand
 from hpctune.self_tuning.exploration import Exploration
 from hpctune.self_tuning.launch_line.rewriting import for_trials
@@ -29,6 +34,7 @@ from hpctune.self_tuning.spend import seconds_spent
 from hpctune.self_tuning.standard_input import replayable_input
 from hpctune.self_tuning.studies.study import Study
 from hpctune.self_tuning.workload import Workload
+from hpctune.slurm.allocation import nodes_held
 from hpctune.spec.values import Configuration
 
 _WHOLE_RUN = 0.8  # of the projected time. A run that has lasted so long ended with its own status
@@ -42,6 +48,7 @@ class Tuning:
         """Raises NoTrials."""
         self._words, self._options = words, options
         self._doubted: Study | None = None  # whose winner has failed in a real run
+        self._accounted = 0.0  # seconds of this line that a recorded run stands for
         time_left = command.job.seconds_left + seconds_spent()
         for_trials(command.line)
         for launcher, script in command.invocations().launchers.items():
@@ -128,12 +135,24 @@ class Tuning:
         if seconds and ratio:
             seconds *= ratio.value if winner.goal.sign > 0 else 1 / ratio.value
         run = self._run_with(knobs)
-        self._supervise(run, knobs, study, seconds, lambda: self._run_untuned(study))
+        promise = self._promise(study, winner, seconds)
+        self._supervise(run, knobs, study, seconds, lambda: self._run_untuned(study), promise)
+
+    def _promise(self, study: Study, winner: Winner, seconds: float | None) -> Promise | None:
+        """`seconds` are those projected for the run."""
+        points, row, work = winner.points, winner.choice.row, self._exploration.workload
+        longest = longest_run(work.command.job.seconds_left, work.plan.own_limit)
+        length = None
+        if seconds and seconds < longest and study is self._exploration.own_study():
+            length = seconds / points.means(row)["time"]
+        return promise_of(points, row, nodes_held(), length, is_same_command=True)
 
     def _run_untuned(self, study: Study | None) -> NoReturn:
         """The user's own line, but for the program's own time limit. With a `study`, its end tells
-        whether the winner was to blame for a failure."""
+        whether the winner was to blame for a failure. Where no like job had trials, nothing is
+        recorded."""
         plan, as_written = self._exploration.workload.plan, Run(self._words)
+        study = study or next(iter(self._exploration.studies), None)
         run = self._run_with(plan.baseline) if plan.own_limit else as_written
         if not (run.input_copy or study):
             run.become()
@@ -146,6 +165,7 @@ class Tuning:
         study: Study | None,
         seconds: float | None,
         fall_back: Callable[[], NoReturn],
+        promise: Promise | None = None,
     ) -> NoReturn:
         """`seconds` are those projected for the run."""
         work, knowledge = self._exploration.workload, self._exploration.knowledge
@@ -162,12 +182,23 @@ class Tuning:
         def may_repeat(ended: Ended) -> bool:
             return files is not None and not is_whole(ended) and not files.has_changed()
 
-        def record(ended: Ended) -> None:
+        def record(ended: Ended, was_signalled: bool) -> None:
+            if not study:
+                return
+            has_succeeded = not (ended.code or was_signalled)
+            real = structs.replace(started, seconds=ended.seconds, has_succeeded=has_succeeded)
+            self._accounted = seconds_spent()
             is_own_status = is_tuned and 0 < ended.exit_status < 128 and is_whole(ended)
-            if study and not is_own_status:
-                knowledge.record_run(study, knobs, work.fields, ended, self._words)
-                if is_tuned and ended.code and not may_repeat(ended):
-                    _log.warning("the tuned run %s, so the next like job runs untuned", ended)
+            if was_signalled or is_own_status:
+                return knowledge.append([real])
+            seen = knowledge.observation_of(study, knobs, work.fields, ended, self._words)
+            knowledge.append([real, seen])
+            if is_tuned and ended.code and not may_repeat(ended):
+                _log.warning("the tuned run %s, so the next like job runs untuned", ended)
+
+        started = started_run(study.plan.summary.revision if study else "", knobs, promise)
+        trials = 0 if self._accounted else self._exploration.node_seconds
+        started.node_seconds = max(started.nodes * (seconds_spent() - self._accounted) - trials, 0)
 
         run_supervised(run, fall_back, may_repeat, record)
 

@@ -49,6 +49,12 @@ def allocated_nodes() -> int:
     return _number("SLURM_JOB_NUM_NODES") or 1
 
 
+def nodes_held() -> int:
+    """By this process's step, or else by its job."""
+    job = current_job()
+    return (_number("SLURM_STEP_NUM_NODES") if job and job.step else 0) or allocated_nodes()
+
+
 def is_on_allocated_node() -> bool:
     """Not so in the shell of salloc, or in an srun that asked for its own allocation."""
     return "SLURMD_NODENAME" in os.environ

@@ -57,7 +57,7 @@ def test_each_of_slurms_variables_that_tuning_reads_is_part_of_the_question():
     sources = [*ROOT.glob("hpctune/launch/**/*.py"), ROOT / "hpctune/slurm/allocation.py"]
     names = {n for path in sources for n in re.findall(r'"(S(?:LURM|RUN)_\w+)"', path.read_text())}
     only_set = {"NODELIST", "NNODES", "TASKS_PER_NODE", "WRAPPED_BY_HPCTUNE", "CPUS_ON_NODE"}
-    of_no_account = {"STEP_ID", "STEP_NUM_TASKS", "PTY_PORT", "CONF"}
+    of_no_account = {"STEP_NUM_NODES", "STEP_ID", "STEP_NUM_TASKS", "PTY_PORT", "CONF"}
     others = {name.removeprefix("SLURM_") for name in names if not name.startswith(DECISIVE)}
     assert others <= only_set | of_no_account
 

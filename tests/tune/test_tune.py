@@ -11,6 +11,9 @@ from pathlib import Path
 
 import pytest
 
+from hpctune.knowledge.history import load_history
+from hpctune.sizing.savings.balance import balance_of
+
 from support import HPCTUNE, NASTY, wait_until
 from tune.stepping import HOURS, install, running, trials_in
 
@@ -40,7 +43,9 @@ def test_a_job_tunes_itself_and_like_jobs_use_that(job, tmp_path):
     job.write("first line\nsecond line\n", "input")
     with (job.folder / "input").open() as stdin:
         words = ["stepper", HOURS, "--read", NASTY, "--hours", "100", "--exit", "0"]
+        began = time.monotonic()
         done = job("tune", *GENEROUS, "--", *words, stdin=stdin, env={"MODES": "all"})
+        seconds = time.monotonic() - began
     assert done.stdout == "step 5\n"
     (run,) = job.lines("runs.log")
     assert run.startswith(f"{HOURS} --read {NASTY} --exit 0 --mode fast --hours 99.9")
@@ -59,6 +64,10 @@ def test_a_job_tunes_itself_and_like_jobs_use_that(job, tmp_path):
     assert job.best()["knobs"] == {"mode": "fast"}
     assert [o["phase"] for o in job.observations()][-1] == "exploit"
     assert "finished" in job("campaign", "status", job.kb).stdout
+    balance = balance_of(load_history(job.kb))
+    assert (balance.jobs, balance.tuned_runs, balance.trials) == (1, 1, len(trials))
+    assert balance.node_hours_spent * 3600 == pytest.approx(seconds, abs=3)
+    assert balance.node_hours_saved.mean == pytest.approx(balance.node_hours_used, rel=0.2)
     assert "fast" in job("report", job.kb, "--json", "-o", tmp_path / "page.html").stdout
 
     job.folder = tmp_path / "elsewhere"

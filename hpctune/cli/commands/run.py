@@ -3,17 +3,19 @@ from typing import Any
 
 import click
 
-from hpctune.cli.job_answer import answer_for
+from hpctune.cli.job_answer import answer_for, answer_with_tuning
 from hpctune.cli.options import PATH, words_argument
-from hpctune.cli.tuning_options import request_here, tuning_options
+from hpctune.cli.tuning_options import record_option, request_here, tuning_options
 from hpctune.guard.channel import UNTUNED, state
 from hpctune.launch.exec_command import exec_command
 from hpctune.launch.request import Request
 from hpctune.launch.untuned import run_baseline, run_untuned
+from hpctune.machine import is_first_task
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
 @tuning_options
+@record_option
 @click.option(
     "--learn",
     "file",
@@ -29,7 +31,11 @@ from hpctune.launch.untuned import run_baseline, run_untuned
 )
 @words_argument("-- COMMAND...")
 def command(
-    words: tuple[str, ...], file: Path | None, explore_share: float | None, **options: Any
+    words: tuple[str, ...],
+    record: bool,
+    file: Path | None,
+    explore_share: float | None,
+    **options: Any,
 ) -> None:
     """Run a command with the best configuration for its input.
 
@@ -54,4 +60,8 @@ def command(
         raise click.MissingParameter(param_type="argument", param_hint="'-- COMMAND...'")
     if state.attempt == UNTUNED:
         run_untuned(request_here(**options), words)
+    if record and is_first_task():
+        from hpctune.production.recorded_run import run_recorded
+
+        run_recorded(request_here(**options), words, *answer_with_tuning(words, **options))
     exec_command(*answer_for(words, **options))

@@ -7,7 +7,7 @@ import msgspec
 from hpctune.cli.catching import tune_words
 from hpctune.cli.options import words_argument
 from hpctune.cli.tune_options import tune_options
-from hpctune.cli.tuning_options import tuning_options
+from hpctune.cli.tuning_options import record_option, tuning_options
 from hpctune.launch.catching.resubmission import resubmit
 from hpctune.launch.request import Request, TuneRequest
 from hpctune.launch.wrapper import submit_tuned
@@ -16,6 +16,7 @@ from hpctune.self_tuning.recipes.catalog import catch_patterns
 
 @click.command("sbatch", context_settings={"allow_interspersed_args": False})
 @tuning_options
+@record_option
 @click.option(
     "--tune",
     is_flag=True,
@@ -41,7 +42,7 @@ def command(words: tuple[str, ...], tune: bool, earlier: str | None, **options: 
         if given := tune_words(options):
             raise click.UsageError(f"{given[0].partition('=')[0]} needs --tune")
         sys.exit(submit_tuned(request.with_default_knowledge(), words))
-    if request != Request(kbs=request.kbs[:1]):
+    if request != Request(kbs=request.kbs[:1], record=request.record):  # it records anyway
         raise click.UsageError("--tune takes one --kb, and the options that --help lists below it")
     catch_patterns(options["recipe"])  # a bad recipe is to be refused now, not when the job starts
     given = tune_words({"kb": next(iter(request.kbs), None), **options})

@@ -5,7 +5,7 @@
 
 /* Every other option takes a value. */
 static const char *const FLAGS[] = {"--all-knobs",   "--resize", "--strict", "--tune", "--dry-run",
-                                    "--trials-only", "--help",   "-h",       NULL};
+                                    "--trials-only", "--record", "--help",   "-h",     NULL};
 
 size_t count_of(char *const *words) {
     size_t count = 0;

@@ -9,7 +9,7 @@ from typing import Any, cast, get_args
 import msgspec
 
 from hpctune.errors import BadInput, HpctuneError, unknown
-from hpctune.knowledge.history import has_unpublished, load_history
+from hpctune.knowledge.history import has_unpublished_results, load_history
 from hpctune.knowledge.job_kinds import job_kind, shown_kind
 from hpctune.knowledge.points import Points
 from hpctune.knowledge.records import ANY_NODE_TYPE
@@ -70,7 +70,7 @@ def ask(kb: Path, query: Query) -> Answer:
         points = job_kind(history, query.job_kind).points()
         if shown := shown_kind(history, query.job_kind):
             _log.info("%s", shown)
-    elif has_unpublished(kb):
+    elif has_unpublished_results(kb):
         _log.warning("the journal has newer results, which `hpctune campaign status` shows")
     if not len(points):
         raise HpctuneError(f"{kb} has no successful trial yet; see `hpctune campaign status`")

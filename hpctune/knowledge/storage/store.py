@@ -197,3 +197,19 @@ class Store:
             raise HpctuneError(
                 f"cannot write the knowledge base {self.kb}: {error.strerror}{kept}"
             ) from None
+
+
+def publish(kb: Path) -> None:
+    """Unless another job is at it. The journal has the records either way."""
+    with quietly(), suppress(Busy), Store(kb, waits=False) as store:
+        store.publish()
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """The engine's messages are for those who wrote a campaign file."""
+    logging.disable(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.disable(logging.NOTSET)

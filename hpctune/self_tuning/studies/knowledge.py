@@ -12,6 +12,7 @@ from shutil import rmtree
 from msgspec.structs import replace
 
 from hpctune.errors import HpctuneError
+from hpctune.execution.node_memory import memory_metrics
 from hpctune.execution.processes.commands import Ended
 from hpctune.exploration.revision import Revision, digest
 from hpctune.folder_access import make_folder
@@ -20,17 +21,19 @@ from hpctune.knowledge.history import History
 from hpctune.knowledge.production_data.command_groups import command_digest
 from hpctune.knowledge.production_data.failure_attribution import without_external_failures
 from hpctune.knowledge.production_data.input_groups import InputGroups
-from hpctune.knowledge.records import Observation, Plan
+from hpctune.knowledge.records import Observation, Plan, Record
 from hpctune.knowledge.storage.journal import JournalWriter
 from hpctune.knowledge.storage.paths import journal_folder, work_folder
+from hpctune.knowledge.storage.store import publish
 from hpctune.lease import EXPIRY_SECONDS, Lease
 from hpctune.machine import host_name, node_type
 from hpctune.self_tuning.command import UserCommand
 from hpctune.self_tuning.options import NoTrials
 from hpctune.self_tuning.studies.identity import digests_of, kind_of, programs_of
-from hpctune.self_tuning.studies.store import StudyStore, publish, stored_records
+from hpctune.self_tuning.studies.store import StudyStore, stored_records
 from hpctune.self_tuning.studies.study import LIKE_FACTOR, TOTAL, Study, like_studies
 from hpctune.spec.campaign import Campaign
+from hpctune.spec.trial.metrics import NODE_MEMORY
 from hpctune.spec.values import Configuration, Input, is_number
 
 _OWNER = "owner"  # the lease in a job's scratch folder
@@ -122,17 +125,19 @@ class Knowledge:
         judged = without_external_failures([*worked, *runs], summary.baseline)
         return next((o for o in reversed(judged) if o.has_failed and o.knobs == knobs), None)
 
-    def record_run(
+    def observation_of(
         self, study: Study, knobs: Configuration, fields: Input, ended: Ended, words: Sequence[str]
-    ) -> None:
-        """Its command sets it apart from the trials, so its time changes no operating point."""
-        run = Observation(
+    ) -> Observation:
+        """A real run's. Its command sets it apart from the trials, so its time changes no operating
+        point."""
+        memory = {n: held for n, held in memory_metrics(ended.memory).items() if n == NODE_MEMORY}
+        return Observation(
             id=uuid.uuid4().hex,
             time=max(time.time(), *(record.time for record in study.records)),
             revision=study.plan.summary.revision,
             knobs=knobs,
             input=fields,
-            metrics={} if ended.code else {"time": ended.seconds},
+            metrics={} if ended.code else {"time": ended.seconds} | memory,
             status="failed" if ended.code else "ok",
             reason=str(ended) if ended.code else "",
             phase="exploit",
@@ -143,8 +148,10 @@ class Knowledge:
             exit_status=ended.exit_status,
             command=command_digest(words),
         )
+
+    def append(self, records: Sequence[Record]) -> None:
         with closing(JournalWriter(journal_folder(self.kb))) as journal:
-            journal.append([run])
+            journal.append(records)
         publish(self.kb)
 
     def _group_of(self, fields: Input) -> str:

@@ -1,8 +1,6 @@
 """A knowledge base to which the trials of several jobs are written at once."""
 
-import logging
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Self
 
@@ -13,7 +11,7 @@ from hpctune.knowledge.records import Observation, Record, Stop
 from hpctune.knowledge.storage.arrays import Damaged
 from hpctune.knowledge.storage.journal import JournalWriter, journal_sizes, read_journal
 from hpctune.knowledge.storage.paths import journal_folder
-from hpctune.knowledge.storage.store import Busy, Store
+from hpctune.knowledge.storage.store import Store
 from hpctune.lease import Lease
 from hpctune.shared_storage import exists
 from hpctune.spec.trial.resources import Size
@@ -64,19 +62,3 @@ def stored_records(kb: Path) -> list[Record]:
         if not has_journal:
             raise
         return read_journal(journal, {}, False)[0]  # publishing mends the file
-
-
-def publish(kb: Path) -> None:
-    """Unless another job is at it. The journal has the records either way."""
-    with quietly(), suppress(Busy), Store(kb, waits=False) as store:
-        store.publish()
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """The engine's messages are for those who wrote a campaign file."""
-    logging.disable(logging.ERROR)
-    try:
-        yield
-    finally:
-        logging.disable(logging.NOTSET)
