@@ -15,7 +15,7 @@ from dataclasses import dataclass
 
 import msgspec
 
-from hpctune.execution.out_of_memory import out_of_memory, take_notes
+from hpctune.execution.out_of_memory import OUT_OF_MEMORY, out_of_memory, take_notes
 from hpctune.execution.trial import Outcome, Worker
 from hpctune.exploration.orders import Order
 from hpctune.folder_access import create_file, write_file
@@ -58,7 +58,9 @@ class CrashLog:
         self._suspects = _suspects(starts, {record.id for record in store.history.records})
         # Since the last orderly stop. Trying these again would start the crashes all over.
         earlier = {
-            o.id for o in store.history.all_observations() if o.reason == CRASHED or o.at_least
+            o.id
+            for o in store.history.all_observations()
+            if o.reason.startswith((CRASHED, OUT_OF_MEMORY))
         }
         self.blamed = {s.id for s in starts if s.id in earlier} | {s.id for s in self.culprits()}
 
