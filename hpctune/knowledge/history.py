@@ -26,6 +26,7 @@ from hpctune.knowledge.records import (
     RealRun,
     Record,
     Retraction,
+    SizeGoal,
     Steps,
     Stop,
     StopReason,
@@ -77,6 +78,10 @@ class History:
                 and record.origin == "campaign"
             )
         ]
+
+    @property
+    def size_goal(self) -> SizeGoal | None:
+        return next((r for r in reversed(self.records) if isinstance(r, SizeGoal)), None)
 
     def stop(self) -> Stop | None:
         """How the campaign's latest run ended, if it has."""

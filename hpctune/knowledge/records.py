@@ -268,6 +268,14 @@ class RealRun(_Record, tag="real_run", kw_only=True):
     step: str = ""
 
 
+class SizeGoal(_Record, tag="size_goal", kw_only=True):
+    """What `hpctune scale` was asked. The latest record counts."""
+
+    efficiency: float
+    is_weak: bool
+    input: dict[Name, str]  # the fields that all sizes share
+
+
 class Retraction(_Record, tag="retraction", kw_only=True):
     """Sets aside failures that were not their configurations' fault."""
 
@@ -347,6 +355,7 @@ Record: TypeAlias = (
     | Drift
     | Settled
     | RealRun
+    | SizeGoal
 )
 
 

@@ -24,10 +24,11 @@ from hpctune.knowledge.selection.wording import (
 from hpctune.learning.comparison import CONFIDENCE
 from hpctune.report.blocks import Block, Card, Cards, Code, Heading, Rows, Text, counted, sentence
 from hpctune.report.job_script import job_script
-from hpctune.report.payback import NO_SAVING, Payback, Paybacks
+from hpctune.report.payback import NO_CHEAPER, NO_SAVING, Payback, Paybacks
 from hpctune.report.results import ReportData
 from hpctune.spec.goal import Goal
 from hpctune.spec.schema import FUNCTION
+from hpctune.spec.trial.metrics import NODE_HOURS
 from hpctune.spec.values import as_text, describe
 
 
@@ -67,7 +68,7 @@ class Headline:
         node_type = "any node type" if winner.is_imported else f"node type {points.node_type[row]}"
         where = [describe(points.input[row]), node_type]
         yield Text(f"For {', '.join(filter(None, where))}. Goal: {_goal(winner.goal)}.", "note")
-        yield Cards([gain_card(winner), self._spent(), _payback_card(self._payback)])
+        yield Cards([gain_card(winner), self._spent(), _cost_card(winner, self._payback)])
         for _, doubt in doubts(winner):
             yield Text(sentence(doubt), "caution")
         is_compared = winner.baseline_row is not None and not winner.is_baseline
@@ -126,6 +127,15 @@ def gain_card(winner: Winner) -> Card:
     if gain.amount < 0 and not winner.ranking.meets_constraints[winner.baseline_row]:
         remark += ", since the baseline misses a constraint"
     return Card(label, value, remark + ", projected" * winner.is_gain_projected)
+
+
+def _cost_card(winner: Winner, payback: Payback) -> Card:
+    """A goal such as a deadline buys time with nodes, and was never meant to repay them."""
+    points, baseline = winner.points, winner.baseline_row
+    if payback.doubt != NO_CHEAPER or NODE_HOURS not in points.mean or baseline is None:
+        return _payback_card(payback)
+    own, untuned = (_rounded(points.mean[NODE_HOURS][at]) for at in (winner.choice.row, baseline))
+    return Card("Node-hours of a run", own, f"the baseline takes {untuned}")
 
 
 def _payback_card(payback: Payback) -> Card:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 from typing import TypeAlias
 
 
@@ -64,6 +65,20 @@ def counted(count: int, noun: str) -> str:
 
 def shortened(text: str, length: int) -> str:
     return text if len(text) <= length else f"{text[: length - 1]}…"
+
+
+def distinctly_shortened(texts: Sequence[str], length: int) -> list[str]:
+    """Texts that begin alike are shown from where they differ, and else get their position."""
+    labels = [shortened(text, length) for text in texts]
+    for at, label in enumerate(labels.copy()):
+        alike = [text for text in texts if shortened(text, length) == label]
+        if len(alike) > 1 and len(texts[at]) > length:
+            shared = takewhile(lambda letters: len(set(letters)) == 1, zip(*alike, strict=False))
+            start = max(len(list(shared)) - length // 3, 0)
+            labels[at] = shortened("…" * bool(start) + texts[at][start:], length)
+    return [
+        f"{each} ({at + 1})" if labels.count(each) > 1 else each for at, each in enumerate(labels)
+    ]
 
 
 def sentence(text: str) -> str:

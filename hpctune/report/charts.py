@@ -29,6 +29,7 @@ BLUE, ORANGE, GREEN, RED, GREY, INK = (
     "#1c2430",
 )
 SERIES = (BLUE, ORANGE, GREEN, RED, "#cc79a7", "#56b4e9", INK, GREY)
+IMAGE_KINDS = ("svg", "pdf", "png")
 _WIDTH = 9.0  # inches, which the page scales to its column
 _MOST_SHAPES = 600  # more dots than this become one image
 _STYLE: dict[str, Any] = {
@@ -89,10 +90,10 @@ def dots(axes: Axes, x: Any, y: Any, color: str, label: str, marker: str = "o") 
         )
 
 
-def star(axes: Axes, x: float, y: float) -> None:
+def star(axes: Axes, x: float, y: float, label: str = "winner") -> None:
     style: dict[str, Any] = {"markersize": 15, "markeredgecolor": INK, "markeredgewidth": 0.8}
     style |= {"clip_on": False, "in_layout": False}  # a winner lies at the edge
-    axes.plot(bounded(x), bounded(y), "*", color=ORANGE, label="winner", zorder=5, **style)
+    axes.plot(bounded(x), bounded(y), "*", color=ORANGE, label=label, zorder=5, **style)
 
 
 def diamond(axes: Axes, x: float, y: float) -> None:
@@ -117,15 +118,33 @@ def measure(axis: Axis, name: str, values: Any, prefix: str = "") -> None:
     else:
         locator = ticker.MaxNLocator(5, steps=[1, 2, 5, 10])
     axis.set_major_locator(_InUnits(locator, size))
-    axis.set_major_formatter(lambda value, _: number(value / size))
+    axis.set_major_formatter(DistinctNumbers(size))
 
 
 def whole_numbers(axis: Axis) -> None:
     axis.set_major_locator(ticker.MaxNLocator(6, integer=True, min_n_ticks=1))
-    axis.set_major_formatter(lambda value, _: number(value))
+    axis.set_major_formatter(DistinctNumbers())
 
 
 def chart(grid: list[Axes], caption: str) -> Chart:
+    figure = _with_legend(grid)
+    output = io.StringIO()
+    figure.savefig(output, format="svg", dpi=130, metadata={"Date": None})
+    text, (width, height) = output.getvalue(), 72 * figure.get_size_inches()
+    # Several charts share a page, where the names of groups would no longer be unique.
+    body = re.sub(r'<g id="[^"]*"', "<g", text[text.index("</metadata>") + len("</metadata>") :])
+    return Chart(f'<svg role="img" viewBox="0 0 {width:g} {height:g}">{body}', caption)
+
+
+def image(grid: list[Axes], kind: str) -> bytes:
+    """A file of one of the `IMAGE_KINDS`. Its text becomes shapes, which need no font."""
+    output = io.BytesIO()
+    with matplotlib.rc_context({"svg.fonttype": "path", "pdf.fonttype": 42}):
+        _with_legend(grid).savefig(output, format=kind, dpi=300)
+    return output.getvalue()
+
+
+def _with_legend(grid: list[Axes]) -> Figure:
     figure = _figure(grid)
     entries = {
         label: handle
@@ -137,12 +156,7 @@ def chart(grid: list[Axes], caption: str) -> Chart:
         legend = figure.legend(entries.values(), entries, loc="outside upper left", ncols=columns)
         for handle in filter(None, legend.legend_handles):
             handle.set(alpha=None, rasterized=False)
-    output = io.StringIO()
-    figure.savefig(output, format="svg", dpi=130, metadata={"Date": None})
-    text, (width, height) = output.getvalue(), 72 * figure.get_size_inches()
-    # Several charts share a page, where the names of groups would no longer be unique.
-    body = re.sub(r'<g id="[^"]*"', "<g", text[text.index("</metadata>") + len("</metadata>") :])
-    return Chart(f'<svg role="img" viewBox="0 0 {width:g} {height:g}">{body}', caption)
+    return figure
 
 
 def _figure(grid: list[Axes]) -> Figure:
@@ -161,3 +175,21 @@ class _InUnits(ticker.Locator):
         assert self.axis
         low, high = np.divide(self.axis.get_view_interval(), self._size)
         return np.multiply(self._locator.tick_values(low, high), self._size)
+
+
+class DistinctNumbers(ticker.Formatter):
+    """Labels in a unit, with as many digits as tell the ticks apart."""
+
+    def __init__(self, size: int = 1) -> None:
+        self._size = size
+
+    def __call__(self, x: float, pos: int | None = None) -> str:
+        return number(x / self._size)
+
+    def format_ticks(self, values: list[float]) -> list[str]:
+        labels = [self(value) for value in values]
+        for digits in range(5, 18):
+            if len(set(labels)) == len(set(values)):
+                break
+            labels = [f"{value / self._size:,.{digits}g}" for value in values]
+        return labels

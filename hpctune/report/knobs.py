@@ -6,7 +6,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from hpctune.report import charts
-from hpctune.report.blocks import Block, Chart, Text, counted, shortened
+from hpctune.report.blocks import Block, Chart, Text, counted, distinctly_shortened, shortened
 from hpctune.report.results import ShownStudy
 from hpctune.report.surface import FEWEST, Surface
 from hpctune.spec.search_space.intervals import Interval
@@ -61,7 +61,7 @@ def _bars(shares: dict[str, float], objective: str, surface: Surface) -> Chart:
     axes = grid[0]
     bars = axes.barh(range(len(names)), [shares[name] for name in names], 0.7, color=charts.BLUE)
     axes.bar_label(bars, [f"{shares[name]:.0%}" for name in names], padding=4)
-    axes.set_yticks(range(len(names)), [shortened(name, 30) for name in names])
+    axes.set_yticks(range(len(names)), distinctly_shortened(names, 30))
     axes.set_xticks([])
     axes.grid(False)
     axes.spines["bottom"].set_visible(False)
@@ -107,9 +107,8 @@ def _effect(axes: Axes, name: str, study: ShownStudy, surface: Surface) -> None:
 def _label_values(axes: Axes, domain: Domain) -> None:
     most = 2 * _MOST_TICKS if domain.is_text else _MOST_TICKS
     ticks = range(0, domain.size, -(-domain.size // most))
-    labels = [
-        shortened(" ".join(as_text(domain.value(at)).split()), 20) or "(none)" for at in ticks
-    ]
+    texts = [" ".join(as_text(domain.value(at)).split()) or "(none)" for at in ticks]
+    labels = distinctly_shortened(texts, 20)
     if len(labels) * max(map(len, labels)) > 30:
         axes.set_xticks(ticks, labels, rotation=30, ha="right", rotation_mode="anchor")
     else:

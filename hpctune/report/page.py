@@ -24,8 +24,10 @@ from hpctune.report.knobs import knobs
 from hpctune.report.predictions import predictions
 from hpctune.report.progress import progress
 from hpctune.report.results import ReportData, ShownStudy
+from hpctune.report.scaling import ScalingSection
 from hpctune.report.surface import Surface
 from hpctune.report.tradeoffs import check_metrics, tradeoffs
+from hpctune.sizing.advice import Question
 
 # Control characters, and bytes of a path that are no text.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
@@ -45,7 +47,9 @@ class Page:
         trace: Path | None = None,
         kind: int = 1,
         metrics: Sequence[str] = (),
+        size_goal: Mapping[str, float] | None = None,
     ) -> None:
+        """`size_goal` has the `efficiency` or `deadline` by which to choose a size, if any."""
         self._lines = traces.read(trace) if trace else []
         whole = load_history(kb) if kb else History()
         self._history, self._shown_kind = job_kind(whole, kind), shown_kind(whole, kind)
@@ -65,9 +69,16 @@ class Page:
             raise BadInput("--metric needs a campaign's knowledge base with a successful trial")
         winner = self._study.winner if self._study else None
         self._answer = self._results and Headline(self._results, winner)
+        self._scaling: ScalingSection | None = None
+        if self._results:
+            question = Question(input=fields or {}, node_type=node_type, job_kind=kind)
+            self._scaling = ScalingSection.of(whole, question, size_goal or {})
+        elif size_goal:
+            raise BadInput("--efficiency and --deadline need the knowledge base of a campaign")
 
     def fields(self) -> dict[str, Any]:
-        return self._answer.fields() if self._answer else {}
+        fields = self._answer.fields() if self._answer else {}
+        return fields | ({"advice": self._scaling.advice.fields()} if self._scaling else {})
 
     def html(self) -> str:
         with charts.drawing():
@@ -93,22 +104,38 @@ class Page:
         return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", page)
 
     def write(self, output: Path) -> None:
-        text = self.html()
-        try:
-            output.write_text(text, "utf-8")
-        except OSError as error:
-            raise HpctuneError(f"cannot write {output}: {error.strerror}") from None
+        _write(output, self.html().encode())
+
+    @property
+    def has_figure(self) -> bool:
+        return self._scaling is not None
+
+    def write_figure(self, output: Path) -> None:
+        """The scaling section's."""
+        if not self._scaling:
+            raise BadInput("there is no scaling figure: that takes two measured numbers of nodes")
+        if (kind := output.suffix.lower()[1:]) not in charts.IMAGE_KINDS:
+            raise BadInput(f"the figure's name must end in .{', .'.join(charts.IMAGE_KINDS)}")
+        with charts.drawing():
+            _write(output, charts.image(self._scaling.figure(), kind))
 
     def _parts(self) -> Iterator[_Part]:
         history, results, study = self._history, self._results, self._study
         standing = standing_verdicts(history.records)
         fitted = list(standing_experts(history.records).values())
-        if self._answer:
+        scaling = self._scaling
+        is_about_size = bool(scaling and scaling.is_the_question)
+        if scaling and is_about_size:
+            yield "answer", "The answer", [*self._state(), *scaling.answer()]
+        elif self._answer:
             yield "answer", "The answer", [*self._state(), *self._answer.blocks()]
         elif self._kb:
             answer = threads.thread_answer(self._kb, standing, fitted)
             yield "answer", "The answer", [*self._state(), *answer]
-        if results and study:
+        if scaling:
+            chart = charts.chart(scaling.figure(), scaling.caption())
+            yield "scaling", "Scaling", scaling.blocks(chart)
+        if results and study and not is_about_size:  # these are about the goal's winner
             surface = Surface.of(study, results.plan.space)
             objective = results.summary.goal.objective
             yield "progress", "Progress", progress(study)
@@ -138,6 +165,13 @@ class Page:
             yield Text(f"T{self._shown_kind[1:]}.", "note")
         for note in notes(history.stop() if history.latest_plan else None):
             yield Text(f"{note[0].upper()}{note[1:]}.", "note")
+
+
+def _write(output: Path, content: bytes) -> None:
+    try:
+        output.write_bytes(content)
+    except OSError as error:
+        raise HpctuneError(f"cannot write {output}: {error.strerror}") from None
 
 
 def check_output(output: Path) -> None:

@@ -10,8 +10,8 @@ from hpctune.spec.search_space.expressions import Expression
 from hpctune.spec.trial.metrics import NODE_HOURS
 
 _BASELINE_WINS = "the baseline wins, so nothing is saved"
-_NO_CHEAPER = "the winner takes no fewer node-hours than the baseline"
-NO_SAVING = (_BASELINE_WINS, _NO_CHEAPER)  # for other reasons, a saving is only unknown
+NO_CHEAPER = "the winner takes no fewer node-hours than the baseline"
+NO_SAVING = (_BASELINE_WINS, NO_CHEAPER)  # for other reasons, a saving is only unknown
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class Paybacks:
         if gain.margin is not None and gain.within_noise:
             return Payback(None, "the saving in node-hours is within the noise")
         if gain.amount <= 0:
-            return Payback(None, _NO_CHEAPER)
+            return Payback(None, NO_CHEAPER)
         before = self._seconds * by_cost.estimate(baseline).mean
         saved = gain.amount * before
         payback = Payback(self._runs(saved), "", saved, projected=by_cost.is_gain_projected)

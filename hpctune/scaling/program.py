@@ -23,6 +23,10 @@ class Program(Protocol):
     repeats: int | None
 
     @property
+    def common_input(self) -> dict[str, str]:
+        """The fields that all sizes share."""
+
+    @property
     def revision(self) -> str: ...
 
     def load(self, queue: TrialQueue, nodes: int) -> Loaded: ...

@@ -16,7 +16,7 @@ from hpctune.exploration.orders import Order
 from hpctune.exploration.planner import Overrides, Planner
 from hpctune.exploration.search import Searches
 from hpctune.knowledge.history import History
-from hpctune.knowledge.records import Observation, Summary
+from hpctune.knowledge.records import Observation, SizeGoal, Summary
 from hpctune.knowledge.storage.store import Store
 from hpctune.scaling.climbing import RUNS_NEAR_FLOOR, Result, next_step
 from hpctune.scaling.program import Program, later_budget
@@ -58,6 +58,11 @@ class Study:
 
     def record_plan(self, store: Store, queue: TrialQueue) -> None:
         self.program.record_plan(store, queue)
+        asked = (self.floor, self.program.is_weak, self.program.common_input)
+        last = store.history.size_goal
+        if not (last and (last.efficiency, last.is_weak, last.input) == asked):
+            floor, is_weak, fields = asked
+            store.append(SizeGoal(**store.stamp(), efficiency=floor, is_weak=is_weak, input=fields))
 
     def first_seconds(self, queue: TrialQueue) -> float:
         return self.program.first_seconds(queue)

@@ -1,6 +1,7 @@
 """`hpctune scale` on a simulated Slurm, with simulated trials."""
 
 import json
+from pathlib import Path
 
 import click
 import pytest
@@ -8,6 +9,7 @@ from trial_jobs.simulated_slurm import hpctune, status
 
 from hpctune.cli import hpctune as command_line
 from hpctune.errors import HpctuneError
+from hpctune.report.page import Page
 from hpctune.scaling.climbing import Result, next_step
 from hpctune.scaling.launcher import unsized
 
@@ -38,6 +40,7 @@ def advice(*words):
 def test_it_climbs_to_the_first_size_below_the_floor_and_resumes(slurm):
     assert scale(slurm, "--efficiency=0.8") == [1, 2, 4]
     assert advice("--efficiency=0.8")["nodes"] == 2
+    assert Page(Path(KB)).fields()["advice"]["nodes"] == 2  # the report keeps to that floor
     assert scale(slurm, "--efficiency=0.8") == []
     assert scale(slurm) == [8]
     assert advice()["nodes"] == 4
