@@ -82,4 +82,5 @@ def distinctly_shortened(texts: Sequence[str], length: int) -> list[str]:
 
 
 def sentence(text: str) -> str:
-    return f"{text[:1].upper()}{text[1:]}."
+    is_name = "_" in text.partition(" ")[0]
+    return f"{text if is_name else text[:1].upper() + text[1:]}."

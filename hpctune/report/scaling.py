@@ -20,6 +20,7 @@ from hpctune.sizing.scaling import ScalingRow
 from hpctune.spec.values import describe
 
 _MOST_TICKS = 7
+_HEADROOM = 1.05
 _WIDE = 8  # sizes that span this factor get logarithmic axes
 
 
@@ -77,7 +78,7 @@ class ScalingSection:
         yield Heading("In the job script")
         yield Code("\n".join(f"#SBATCH {option}" for option in advice.sbatch), "sbatch-lines")
         needs = wording.needs_text(advice.time_needed, advice.memory_needed)
-        checked = "only `hpctune advise` checks these lines against a partition's limits"
+        checked = "only hpctune advise checks these lines against a partition's limits"
         yield Text(" ".join(map(sentence, filter(None, [needs, checked]))), "note")
 
     def blocks(self, chart: Chart) -> Iterator[Block]:
@@ -110,7 +111,7 @@ class ScalingSection:
                 axes.set_yscale("log", base=2)
                 axes.yaxis.set_minor_locator(ticker.NullLocator())
             else:
-                axes.set_ylim(bottom=0)
+                axes.set_ylim(0, _HEADROOM * axes.get_ylim()[1])
             axes.yaxis.set_major_formatter(charts.DistinctNumbers())
             axes.set_ylabel(name)
         return grid
@@ -160,7 +161,7 @@ def _nodes_axis(axes: Axes, nodes: list[int], is_wide: bool) -> None:
         axes.set_xscale("log", base=2)
         axes.xaxis.set_minor_locator(ticker.NullLocator())
     else:
-        axes.set_xlim(left=0)
+        axes.set_xlim(0, _HEADROOM * axes.get_xlim()[1])
     places = np.log(nodes) if is_wide else np.array(nodes)
     room = np.ptp(places) * max(len(f"{nodes[-1]:,}") / 20, 1 / (_MOST_TICKS + 1))
     kept = [0]
