@@ -6,14 +6,21 @@ from pathlib import Path
 from resource import RUSAGE_SELF, getpagesize, getrusage
 from time import perf_counter, process_time
 
-COSTLY = frozenset({"max_rss", "memory", "system_cpu"})  # they take longer than some steps
+from hpctune.app.step_energy import StepEnergy
+from hpctune.spec.trial.metrics import JOULES
+
+COSTLY = frozenset({"max_rss", "memory", "system_cpu", JOULES})  # they take longer than some steps
 
 
 class Monitors:
-    __slots__ = ("_began", "_costly", "_cpu_seconds", "_ticks")
+    __slots__ = ("_began", "_costly", "_cpu_seconds", "_joules", "_ticks")
 
-    def __init__(self, costly: Collection[str]) -> None:
-        self._costly = costly
+    def __init__(
+        self, is_exploring: bool, costly: Collection[str], energy: StepEnergy | None
+    ) -> None:
+        """A step that explores has all of the `costly` ones."""
+        self._costly = costly = COSTLY if is_exploring else costly
+        self._joules = energy.begin(is_exploring) if energy and JOULES in costly else None
         if "system_cpu" in costly:
             self._ticks = _system_ticks()
         self._cpu_seconds = process_time()
@@ -29,6 +36,8 @@ class Monitors:
             "throughput": items / (recorded.get("time", elapsed) or 1e-9),
             "process_cpu": cpu_seconds / (elapsed or 1e-9),
         }
+        if self._joules and JOULES not in recorded:
+            metrics |= self._joules(elapsed)
         if self._costly:
             self._read_costly(metrics)
         metrics.update(recorded)

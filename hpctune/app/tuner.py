@@ -16,14 +16,16 @@ from hpctune.app import forks
 from hpctune.app.chooser import plain_values
 from hpctune.app.collective import Collective
 from hpctune.app.knowledge_source import Source
-from hpctune.app.monitors import COSTLY, Monitors
+from hpctune.app.monitors import Monitors
 from hpctune.app.ranks import Client, Server
 from hpctune.app.refresher import KnowledgeRefresher
+from hpctune.app.step_energy import StepEnergy
 from hpctune.app.stepper import Stepper, Turn, failure_of
 from hpctune.errors import BadInput, unknown
 from hpctune.production.campaign import ProductionCampaign, knowledge_base, read_file
+from hpctune.spec.campaign import names_joules
 from hpctune.spec.goal import Goal, objectives_of
-from hpctune.spec.trial.metrics import BUILT_IN_METRICS, MONITORS
+from hpctune.spec.trial.metrics import BUILT_IN_METRICS, JOULES, MONITORS
 from hpctune.spec.values import Input
 
 if TYPE_CHECKING:
@@ -38,7 +40,7 @@ class Tuner:
 
     With `comm`, every rank makes one, and the ranks share the exploration. With `collective` too,
     they take each step together, and with the same knobs. `monitors` names the costly ones that
-    are to run in every step: `max_rss`, `memory` and `system_cpu`.
+    are to run in every step: `max_rss`, `memory`, `system_cpu` and `joules`.
     """
 
     def __init__(
@@ -53,8 +55,8 @@ class Tuner:
         self._path, self._file = Path(campaign).absolute(), read_file(Path(campaign))
         self._kb = knowledge_base(None if kb is None else Path(kb), self._file, self._path)
         self._monitors = frozenset(monitors)
-        for name in self._monitors - {*BUILT_IN_METRICS, *MONITORS}:
-            raise unknown("monitor", name, (*BUILT_IN_METRICS, *MONITORS))
+        for name in self._monitors - {*BUILT_IN_METRICS, *MONITORS, JOULES}:
+            raise unknown("monitor", name, (*BUILT_IN_METRICS, *MONITORS, JOULES))
         self._states = {DEFAULT_STATE: self._file.goal, **self._file.states}
         self._state, self._is_closed = DEFAULT_STATE, False
         self._pid, self._is_inherited, self._forks = os.getpid(), False, forks.count()
@@ -65,6 +67,11 @@ class Tuner:
         if self._file.inputs:  # else the first step tells what an input is
             _ = self._subject_for({}).revision
         own = comm.Dup() if comm is not None and comm.size > 1 else None
+        self._energy: StepEnergy | None = None
+        fields = self._file.inputs[0] if self._file.inputs else ()
+        is_named = names_joules(self._file) and JOULES not in {*self._file.knobs, *fields}
+        if is_named or JOULES in self._monitors:
+            self._energy = StepEnergy(own, collective, is_required=JOULES in self._monitors)
         self._together = Collective(own) if own and collective else None
         shared = None if collective else own
         self._client = Client(shared) if shared and shared.rank else None
@@ -217,7 +224,7 @@ class Tuner:
             decided = self._decide(step, fields)
         knobs, step.is_exploring, step.relaxed, costly = decided
         step.knobs = dict(knobs)
-        step._monitors = Monitors(COSTLY if step.is_exploring else costly)
+        step._monitors = Monitors(step.is_exploring, costly, self._energy)
 
     def _decide(
         self, step: "Step", fields: dict[str, Any]

@@ -20,6 +20,7 @@ from hpctune.campaign.own_launchers import needs_whole_job
 from hpctune.campaign.preflight import check_machine, check_parallel, fitted
 from hpctune.campaign.status import Status, status_of
 from hpctune.errors import BadInput
+from hpctune.execution.energy import energy_problem
 from hpctune.execution.executors.slurm_steps import StepPool
 from hpctune.execution.suspension import running_clock
 from hpctune.execution.trial import Assignment, Executor
@@ -97,6 +98,9 @@ class Request:
         campaign = fitted(campaign, None)
         check_machine(campaign, kb)
         check_parallel(campaign, self.workers)
+        recipe = campaign.recipe
+        if recipe.measures_energy and (problem := energy_problem(recipe, self.workers)):
+            raise BadInput(f"{campaign.path.name}: {problem}")
         identify_programs(revision := self.revision(campaign), campaign, kb)
         return campaign, kb, revision
 

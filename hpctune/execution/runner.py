@@ -16,6 +16,7 @@ from hpctune.errors import BadInput, HpctuneError
 from hpctune.execution.builds import Builds
 from hpctune.execution.confinement.mechanisms import mechanisms_for
 from hpctune.execution.confinement.view import View
+from hpctune.execution.energy import TrialEnergy
 from hpctune.execution.node_memory import gauge_words, gauged, memory_metrics
 from hpctune.execution.out_of_memory import NOTE_SUFFIX, kills_on_node, noting_memory
 from hpctune.execution.output import TrialOutput
@@ -247,12 +248,16 @@ class TrialRunner:
             watcher = ProgressWatcher(self._recipe, output, values, launch, terms)
             env = watcher.environment(env)
         kills = kills_on_node()
+        energy = TrialEnergy(launch) if self._recipe.measures_energy else None
         whole = process(
             self._confined([*limits, *arguments]), folder, env, watcher.watch if watcher else None
         )
         ended = launch.of_tasks(whole) if launch else whole
+        if energy:
+            energy.end(ended.suspended)
         outcome = self._classify(whole, ended, output, watcher, values, launch)
         outcome = self._with_memory(outcome, ended.memory)
+        outcome = energy.added_to(outcome) if energy else outcome
         stderr = mapped(self.processes.stderr)[-_ERROR_BYTES:]
         return noting_memory(outcome, stderr, self._memory_limit(launch), kills)
 

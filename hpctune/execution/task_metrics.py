@@ -46,6 +46,7 @@ class Launch:
             make_folder(assignment.trials)
         self.size = self._size(assignment, trial)
         self.count, self.last_step = 0, -1
+        self.tasks: list[list[meter.Task]] = []  # of each launch of the latest command
         self.missed_tasks = self._was_ended = False
 
     def _size(self, assignment: Assignment, trial: Trial) -> Size:
@@ -113,6 +114,7 @@ class Launch:
         """What a command used, with the launcher's part of it replaced by that of the tasks."""
         was_ended, self._was_ended = self._was_ended, False
         records = self.take_records()
+        self.tasks = [record.tasks for record in records]
         seen = [record for record in records if record.tasks]
         self.missed_tasks = len(seen) < len(records)
         if ended.timed_out:
@@ -121,7 +123,7 @@ class Launch:
         if not seen or (ended.timed_out and not was_ended):
             return replace(ended, memory=()) if records or ended.code else ended
         tasks = [task for record in seen for task in record.tasks]
-        lengths, cpu_times, peaks, _, suspensions, memory = zip(*tasks, strict=True)
+        lengths, cpu_times, peaks, _, suspensions, memory, *_ = zip(*tasks, strict=True)
         is_whole = all(memory) and ended.memory and not self.missed_tasks
         launching = _covered((r.began, r.ended) for r in seen)
         working = _covered((r.ended - max(t[0] for t in r.tasks), r.ended) for r in seen)

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from hpctune.errors import BadInput, HpctuneError
+from hpctune.execution.energy import energy_problem
 from hpctune.execution.processes import meter
 from hpctune.execution.processes.commands import Ended, Watch
 from hpctune.execution.progress.watcher import Terms
@@ -111,6 +112,11 @@ class LearningRun:
         self._command = identify(work.command, production.campaign.recipe, work.fields, work.values)
         self._is_compared, self._has_loaded = True, False
         self._timeout: float | None = None
+        has_energy = self._recipe.measures_energy and not unrecorded
+        self._unmeasurable = energy_problem(self._recipe) if has_energy else ""
+        if self._unmeasurable:
+            _log.warning("%s. So this run explores nothing and is not recorded", self._unmeasurable)
+        self._recipe = replace(self._recipe, measures_energy=has_energy and not self._unmeasurable)
         self._is_merge_due, self._cleanups = True, ExitStack()
 
     def run(self) -> NoReturn:
@@ -197,7 +203,11 @@ class LearningRun:
             self._has_loaded = True
             agenda = shared.agenda(here, fields)
             self._is_compared = agenda.compares(self._command)
-            if self._is_compared and (order := shared.claim(here, fields)):
+            if (
+                self._is_compared
+                and not self._unmeasurable
+                and (order := shared.claim(here, fields))
+            ):
                 self._timeout = agenda.timeout(self._command, fields)
                 verb = "exploring" if order.phase == "explore" else "confirming"
                 _log.info("%s %s for %s", verb, shown(order.knobs), production.kb.name)
@@ -282,7 +292,7 @@ class LearningRun:
         is_repeat = order and self._shared.was_claimed_before(order)  # as under gang scheduling
         if was_suspended := is_disturbed(outcome, recipe) and not (is_repeat or self._unrecorded):
             _log.info("the job was suspended, so this run is not recorded")
-        if process.was_signalled or was_suspended or self._unrecorded:
+        if process.was_signalled or was_suspended or self._unrecorded or self._unmeasurable:
             self._is_merge_due = False
             return
         if outcome.reason and outcome.status != "failed" and not process.timed_out:

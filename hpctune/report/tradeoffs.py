@@ -18,7 +18,7 @@ from hpctune.report.results import ShownStudy
 from hpctune.spec.goal import Goal
 from hpctune.spec.search_space.columns import Numbers
 from hpctune.spec.search_space.expressions import Expression, expression_of
-from hpctune.spec.trial.metrics import BUILT_IN_METRICS, NODE_HOURS, NODE_MEMORY
+from hpctune.spec.trial.metrics import BUILT_IN_METRICS, JOULES, NODE_HOURS, NODE_MEMORY
 from hpctune.spec.values import is_textual
 
 _MOST_PANELS, _LEAST_SPREAD = 4, 0.05
@@ -184,7 +184,7 @@ def _sign(goal: Goal, text: str, bounds: list[Bound]) -> int:
         return -goal.sign
     if sides := {bound.side for bound in bounds if bound.expression == text}:
         return sum(sides)
-    return int(text in (*BUILT_IN_METRICS, NODE_HOURS, NODE_MEMORY))
+    return int(text in (*BUILT_IN_METRICS, NODE_HOURS, NODE_MEMORY, JOULES))
 
 
 def _shade(axes: Axes, direction: str, bounds: list[Bound]) -> None:

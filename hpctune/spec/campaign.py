@@ -17,6 +17,7 @@ from hpctune.spec.search_space.listing import Listing
 from hpctune.spec.search_space.space import Space, SpaceDefinition
 from hpctune.spec.trial.metrics import (
     BUILT_IN_METRICS,
+    JOULES,
     MEMORY_GROWTH,
     MONITORS,
     NODE_HOURS,
@@ -124,6 +125,8 @@ def campaign_of(
     if not is_application:  # whose steps have monitors instead
         wanted = [NODE_MEMORY, *[MEMORY_GROWTH] * (MEMORY_GROWTH in " ".join(file.goal.texts))]
         recipe = replace(recipe, memory_metrics=tuple(m for m in wanted if m not in taken))
+    if not is_application and file.command != FUNCTION and JOULES not in taken:
+        recipe = replace(recipe, measures_energy=names_joules(file))
     if progress := recipe.progress:
         # Sizes measure node-hours anyway, and a launcher's own nodes are not known.
         is_on_one_node = not (recipe.sizing or recipe.launches or recipe.invocations.launchers)
@@ -238,10 +241,19 @@ def _check_sizes(sizing: Sizing, known: Collection[str], textual: Collection[str
                 raise BadInput("this must be a positive whole number")
 
 
+def names_joules(file: CampaignFile) -> bool:
+    texts = [text for goal in (file.goal, *file.states.values()) for text in goal.texts]
+    return bool(re.search(rf"\b{JOULES}\b", " ".join([*texts, file.search.cost or ""])))
+
+
 def _built_in_metrics(file: CampaignFile, recipe: Recipe) -> tuple[str, ...]:
     if file.command == FUNCTION:  # a call has no memory of its own
         return ("time", "cpu_time")
-    optional = (*recipe.progress_metrics, *recipe.memory_metrics)
+    optional = (
+        *recipe.progress_metrics,
+        *recipe.memory_metrics,
+        *[JOULES] * recipe.measures_energy,
+    )
     return (*BUILT_IN_METRICS, *[NODE_HOURS] * bool(recipe.sizing), *optional)
 
 

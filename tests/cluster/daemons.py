@@ -47,7 +47,7 @@ class Cluster:
 
 
 @contextmanager
-def new_cluster(settings="", topology="", gpus="", nodes=2):
+def new_cluster(settings="", topology="", gpus="", nodes=2, preload=None):
     path = os.environ["PATH"] + ":/usr/sbin"
     missing = [
         p
@@ -62,6 +62,8 @@ def new_cluster(settings="", topology="", gpus="", nodes=2):
     with tempfile.TemporaryDirectory(prefix="slurm-", dir="/tmp") as folder:
         env = os.environ | {"MORE_SETTINGS": settings, "TOPOLOGY": topology, "GPU_TYPES": gpus}
         env["NODES"] = str(nodes)
+        if preload:
+            env["LD_PRELOAD"] = str(preload)
         try:
             subprocess.run([SCRIPT, folder, "up"], check=True, env=env)
             yield Cluster(folder)

@@ -7,6 +7,7 @@ from hpctune.cli.options import json_option, kbs_option
 from hpctune.cli.output.printing import print_json, print_rows
 from hpctune.doctor.cluster import check_cluster
 from hpctune.doctor.confinement import check_confinement
+from hpctune.doctor.energy import check_energy_source
 from hpctune.doctor.programs import check_mpi, check_thread_library
 from hpctune.doctor.storage import check_storage
 from hpctune.launch.request import Request
@@ -23,6 +24,7 @@ def command(kbs: tuple[str, ...], as_json: bool) -> None:
       salloc --nodes=2 hpctune doctor --kb solver.h5
     """
     findings = [*check_cluster(), check_mpi(), check_thread_library(), check_confinement()]
+    findings.append(check_energy_source())
     for kb in Request(kbs=kbs).with_default_knowledge().kbs or (".",):
         findings.append(check_storage(Path(kb)))
     if as_json:

@@ -9,10 +9,13 @@ from collections.abc import Callable, Collection, Mapping
 from typing import TypeAlias
 
 from hpctune.errors import BadInput, unknown
+from hpctune.execution.energy import Measurement, energy_problem, unmeasured
 from hpctune.execution.processes.commands import LOG_BYTES
+from hpctune.execution.processes.energy_counters import NoEnergy
 from hpctune.execution.trial import Interrupted, Outcome, Trial, Worker
 from hpctune.machine import host_name, node_type
 from hpctune.signals import noting_resumption, raising_on_interrupt
+from hpctune.spec.trial.metrics import JOULES
 
 VALUE = "value"  # the metric that a returned number is
 
@@ -47,6 +50,7 @@ class Calls:
     def _call(self, trial: Trial) -> Outcome:
         try:
             with raising_on_interrupt():
+                energy = Measurement() if JOULES in self._needed else None
                 cpu_began, began = _cpu_seconds(), time.perf_counter()
                 result = self._function(**trial.knobs, **trial.input)
                 seconds, cpu_seconds = time.perf_counter() - began, _cpu_seconds() - cpu_began
@@ -54,7 +58,16 @@ class Calls:
             raise Interrupted("the function was interrupted") from None
         except (Exception, SystemExit) as error:
             return _failure(error)
-        return self._outcome({"time": seconds, "cpu_time": cpu_seconds}, self._metrics(result))
+        built_in, returned = {"time": seconds, "cpu_time": cpu_seconds}, self._metrics(result)
+        if energy and JOULES not in returned:
+            # Only now is it known that the function has no metric of that name.
+            if problem := energy_problem():
+                raise BadInput(problem)
+            try:
+                built_in[JOULES] = energy.watts() * seconds
+            except NoEnergy as reason:
+                return Outcome(status="invalid", metrics=built_in, reason=unmeasured(reason))
+        return self._outcome(built_in, returned)
 
     def _metrics(self, result: object) -> dict[str, float]:
         if isinstance(result, Mapping):

@@ -24,11 +24,13 @@ if TYPE_CHECKING:
     from typing import NoReturn
 if __name__ == "__main__" and not TYPE_CHECKING:
     sys.path.append(os.path.dirname(__file__))
-    from memory import METER_NAME, Sampler, Series
+    from energy_counters import TaskEnergy
+    from memory import METER_NAME, Sampler, Series, node_name
     from sentinel import Sentinel
     from stopwatch import TICK_SECONDS, Stopwatch
 else:
-    from hpctune.execution.processes.memory import METER_NAME, Sampler, Series
+    from hpctune.execution.processes.energy_counters import TaskEnergy
+    from hpctune.execution.processes.memory import METER_NAME, Sampler, Series, node_name
     from hpctune.execution.processes.sentinel import Sentinel
     from hpctune.execution.processes.stopwatch import TICK_SECONDS, Stopwatch
 
@@ -44,8 +46,8 @@ _NOT_PASSED_ON = (signal.SIGCHLD, signal.SIGTSTP)
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 
 # Seconds, CPU seconds, peak bytes, the Slurm step or -1, seconds of suspension, and its memory,
-# unless some of its processes could not be seen.
-Task = tuple[float, float, int, int, float, Series | None]
+# unless some of its processes could not be seen. Then its node, and what `TaskEnergy` gives.
+Task = tuple[float, float, int, int, float, Series | None, str, tuple[float, float] | str]
 
 
 def launch_words(
@@ -113,14 +115,15 @@ def task(folder: str, command: list[str], is_short: bool = False) -> int:
     if os.environ.get("SLURM_PROCID", "0") == "0":
         _leave_queue(folder)
     step, is_recorded = os.environ.get("SLURM_STEP_ID", ""), False
-    sampler = Sampler(os.getpid(), counts_root=False)
+    sampler, energy = Sampler(os.getpid(), counts_root=False), TaskEnergy()
 
     def record(stopwatch: Stopwatch, cpu_seconds: float, peak_bytes: int) -> None:
         nonlocal is_recorded
         if not is_recorded:
             used = (stopwatch.seconds, cpu_seconds, peak_bytes, int(step) if step.isdigit() else -1)
             memory = None if sampler.has_missed_tasks else sampler.series(peak_bytes)
-            _write(os.path.join(folder, os.urandom(8).hex()), (*used, stopwatch.suspended, memory))
+            whole = (*used, stopwatch.suspended, memory, node_name(), energy.used())
+            _write(os.path.join(folder, os.urandom(8).hex()), whole)
         is_recorded = True
 
     def record_early(stopwatch: Stopwatch) -> None:
@@ -129,7 +132,9 @@ def task(folder: str, command: list[str], is_short: bool = False) -> int:
         supervisor.unlink_shared_memory(pids := supervisor.descendants(os.getpid()))
         record(stopwatch, *_used_so_far(pids))
 
-    status, usage, stopwatch = _run(command, record_early if is_short else None, sampler)
+    status, usage, stopwatch = _run(
+        command, record_early if is_short else None, sampler.sample, energy.poll
+    )
     record(stopwatch, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
     return status
 
@@ -186,7 +191,7 @@ def _look_again(path: str) -> None:
 def _run(
     command: list[str],
     record: "Callable[[Stopwatch], None] | None" = None,
-    sampler: Sampler | None = None,
+    *samplers: "Callable[[], object]",
 ) -> tuple[int, resource.struct_rusage, Stopwatch]:
     stopwatch = Stopwatch()
     with open("/proc/self/environ", "rb") as original:  # without the locale that Python adds
@@ -225,8 +230,8 @@ def _run(
             signal.setitimer(signal.ITIMER_REAL, 0)
             sentinel.end()
             return os.waitstatus_to_exitcode(status), usage, stopwatch
-        if sampler:
-            sampler.sample()
+        for sample in samplers:
+            sample()
 
 
 def exit_like(code: int) -> "NoReturn":

@@ -75,7 +75,8 @@ def run_job(folder: str, sbatch: str, words: list[str]) -> int:
     finally:
         queued.unlink(missing_ok=True)
     _copy_output(outputs)
-    tasks = meter.read(str(records)) or [(seconds, 0.0, 0, -1, 0.0, None) for _, seconds in rows]
+    unseen = (0.0, 0, -1, 0.0, None, "", "the job's tasks were not measured")
+    tasks = meter.read(str(records)) or [(seconds, *unseen) for _, seconds in rows]
     meter.summarise(str(records), began, time.monotonic(), tasks)
     for state in sorted({state for state, _ in rows} - {"COMPLETED"}):
         raise HpctuneError(f"job {job} has ended as {state}")

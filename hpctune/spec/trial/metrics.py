@@ -22,6 +22,7 @@ from hpctune.spec.files.numbers import DecimalMark, NotANumber
 BUILT_IN_METRICS = ("time", "cpu_time", "max_rss")
 NODE_HOURS = "node_hours"  # measured too, in a campaign with sizes
 NODE_MEMORY, MEMORY_GROWTH = "node_memory", "memory_growth"  # the second, if the goal names it
+JOULES = "joules"  # measured if a goal names it
 MONITORS = ("throughput", "memory", "process_cpu", "system_cpu")  # and these, in an application
 
 _REDUCERS: dict[str, Callable[[Sequence[float]], float]] = {

@@ -11,7 +11,7 @@ from hpctune.spec.goal import Goal
 from hpctune.spec.schema import CampaignFile, ProgressTable
 from hpctune.spec.search_space.columns import constant_columns
 from hpctune.spec.search_space.expressions import Expression
-from hpctune.spec.trial.metrics import NODE_HOURS
+from hpctune.spec.trial.metrics import JOULES, NODE_HOURS
 from hpctune.spec.trial.sizes import size_expression
 from hpctune.spec.values import Input, Value, describe
 
@@ -75,6 +75,11 @@ class Progress(ProgressTable, frozen=True, kw_only=True):
                 raise BadInput(
                     f"`{name}` needs the whole job's work, since trials are ended early. Give "
                     '`total` under [progress], or write maximize = "rate"'
+                )
+            if JOULES in names and self.total is None and "elapsed" not in names:
+                raise BadInput(
+                    "`joules` needs the whole job's work, since trials are ended early. Give "
+                    '`total` under [progress], or write "joules / elapsed / rate" for a unit of it'
                 )
             if "cpu_time" in names and "elapsed" not in names:
                 raise BadInput(

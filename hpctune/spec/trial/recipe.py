@@ -57,6 +57,7 @@ class Recipe:
     progress: Progress | None = None
     progress_metrics: tuple[str, ...] = ()  # those whose names the file has not taken
     memory_metrics: tuple[str, ...] = ()  # likewise
+    measures_energy: bool = False
     stdin: Template | None = None
 
     @property
