@@ -48,8 +48,8 @@ def table_cells(scaling: Scaling) -> list[list[str]]:
         digits = 3 if row.measured else 2
         mean, low, high = (rounded(each / scale, digits) for each in vars(row.time).values())
         shares = [rounded(row.speedup, digits), f"{row.efficiency:.0%}"]
-        cost = rounded(row.node_hours, digits)
-        cells.append([str(row.nodes), mean, f"{low} to {high}", *shares, cost, _source(row)])
+        cost, source = rounded(row.node_hours, digits), _source(row, scaling)
+        cells.append([str(row.nodes), mean, f"{low} to {high}", *shares, cost, source])
     settings = [describe(_varying(row, scaling)) for row in scaling.rows]
     if any(settings):
         cells = [[*row, text] for row, text in zip(cells, ["with", *settings], strict=True)]
@@ -168,8 +168,8 @@ def _remarks(need: Need) -> Iterator[str]:
         yield f"from only {need.runs} run(s), so the margin for slower or larger runs is assumed"
 
 
-def _source(row: ScalingRow) -> str:
-    noun = "short trial" if row.projected else "run"
+def _source(row: ScalingRow, scaling: Scaling) -> str:
+    noun = "short trial" if row.projected or scaling.is_per_unit else "run"
     return f"{row.runs} {noun}{'s' * (row.runs != 1)}" if row.measured else "predicted"
 
 

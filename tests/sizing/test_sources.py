@@ -7,6 +7,7 @@ from hpctune.knowledge.history import History, load_history
 from hpctune.knowledge.records import Observation, Plan
 from hpctune.learning.progress.pace import Stretch
 from hpctune.sizing.advice import Question, advise
+from hpctune.sizing.wording import table_cells
 from hpctune.spec.trial.resources import Size
 
 from tune.test_verdict import job
@@ -70,6 +71,17 @@ def test_real_runs_replace_the_projection():
     about = {"id": "real", "time": 999, "origin": "run", "phase": "exploit", "command": "app"}
     real = advice_from([*trials, replace(trials[1], metrics={"time": 300}, stretch=None, **about)])
     assert 300 < real.time_needed < 400 and "ended sooner than" in real.warnings[0]
+
+
+def test_short_trials_without_a_total_give_no_time():
+    stretch = Stretch(start=1, end=5, rate=0.1)
+    records = tuned(1, 1, 50)
+    advice = advice_from(
+        replace(r, stretch=stretch) if isinstance(r, Observation) else r for r in records
+    )
+    assert advice.time_needed is None and not any("--time" in word for word in advice.sbatch)
+    header, row = table_cells(advice.scaling)
+    assert (header[1], row[1]) == ("time per unit (s)", "10") and "short trials" in row[-1]
 
 
 def test_the_input_is_by_default_that_of_the_latest_job():
