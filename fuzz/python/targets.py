@@ -14,6 +14,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 from hpctune.errors import HpctuneError
+from hpctune.execution.program_error import headline, program_error
 from hpctune.interop.descriptions.converting import convert
 from hpctune.interop.measurements.export import write_observations_csv
 from hpctune.interop.measurements.importing import ImportRequest, import_file
@@ -23,6 +24,7 @@ from hpctune.knowledge.storage.store import Store
 from hpctune.plugins.tables import Fault, finite_numbers, read_table, write_table
 from hpctune.slurm import allocation, sbatch_line
 from hpctune.spec.campaign import load_campaign
+from hpctune.spec.files.decoration import undecorated
 from hpctune.spec.search_space.columns import column_of
 from hpctune.spec.search_space.expressions import Expression
 from hpctune.spec.search_space.knobs import Choices, LinearRange
@@ -30,6 +32,7 @@ from hpctune.spec.search_space.listing import read_listing
 from hpctune.spec.trial.commands import parse_command
 from hpctune.spec.trial.metrics import Metric, Pattern, Unreadable, matched_number
 from hpctune.spec.trial.placeholders import Template
+from hpctune.spec.trial.transcript import Excerpt
 from hpctune.spec.value_doubts import value_doubts
 
 _SBATCH_HELP = """
@@ -124,6 +127,14 @@ def metric(data: bytes) -> None:
     assert compiled.findall(text) == re.findall(regex.encode(), text, re.MULTILINE)
 
 
+def failure(data: bytes) -> None:
+    """The halves are a trial's stdout and stderr."""
+    error = program_error([data[: len(data) // 2], data[len(data) // 2 :]])
+    assert len(error) < 12_000 and "\n" not in headline(error)
+    assert Excerpt.of(data * 9).text() or not undecorated(data)
+    Excerpt(packed=data, gap_at=len(data) % 7, left_out=1).text()
+
+
 def plugin_table(data: bytes) -> None:
     with suppress(Fault):
         table = read_table(_saved(data))
@@ -153,7 +164,7 @@ TARGETS: dict[str, Callable[[bytes], None]] = {
     target.__name__: target
     for target in (
         *(campaign, expression, placeholders, listing, importing, converting, journal, metric),
-        *(plugin_table, slurm_variables, sbatch_arguments),
+        *(failure, plugin_table, slurm_variables, sbatch_arguments),
     )
 }
 

@@ -22,6 +22,7 @@ _COMMANDS = {
     "init": "Write a campaign file for a command or a bundled example.",
     "campaign": "Explore a program's knobs.",
     "best": "Select a configuration from a knowledge base.",
+    "show": "List trials or print one with its command and output.",
     "scale": "Measure how a program scales in jobs of its own.",
     "advise": "Say what nodes and time and memory to ask Slurm for.",
     "savings": "Show the node-hours that tuning has cost and saved.",

@@ -29,6 +29,7 @@ from hpctune.execution.progress.watcher import ProgressWatcher, Terms
 from hpctune.execution.stages import Setup, StageFailed, run_setup, run_stage
 from hpctune.execution.suspension import OWN_CLOCKS, is_disturbed
 from hpctune.execution.task_metrics import Launch
+from hpctune.execution.transcribing import transcript_of_trial
 from hpctune.execution.trial import Assignment, Outcome, Trial
 from hpctune.execution.trial_dir import populate, populate_view
 from hpctune.folder_access import create_file, make_folder, write_file
@@ -184,6 +185,7 @@ class TrialRunner:
                 return Outcome(status="ok")
             overhead = round(time.monotonic() - began, 2)
             outcome = self.measure(supervised, values, folder, env, launch, terms)
+            outcome = self._transcribed(outcome, trial, values, launch)
             return replace(outcome, overhead=overhead)
         except RunAgain as first:
             terms = replace(terms, buffering=first.buffering, spent=terms.spent + first.seconds)
@@ -314,6 +316,14 @@ class TrialRunner:
             except Unreadable as error:
                 outcome = replace(outcome, status="invalid", reason=str(error))
         return replace(outcome, log=self.processes.log())
+
+    def _transcribed(
+        self, outcome: Outcome, trial: Trial, values: Mapping[str, Value], launch: Launch | None
+    ) -> Outcome:
+        shown = {**values, **({"launch": launch.launcher} if launch and launch.launcher else {})}
+        shown |= {"confine": ()} if self._recipe.confinement else {}
+        transcript = transcript_of_trial(self.processes, self._recipe, shown, trial.knobs, outcome)
+        return replace(outcome, transcript=transcript)
 
     def _confined(self, arguments: list[str]) -> list[str]:
         return self._view.around(arguments) if self._view else arguments

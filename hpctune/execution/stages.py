@@ -1,11 +1,13 @@
 """The untimed commands before a trial: `setup`, `build` and `prepare`."""
 
 import os
+import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from hpctune.execution.processes.commands import Processes, mapped
+from hpctune.execution.transcribing import transcript_of
 from hpctune.execution.trial import Outcome
 from hpctune.spec.trial.recipe import Recipe
 from hpctune.spec.values import Value
@@ -50,12 +52,14 @@ def run_stage(
         if stage == "setup":
             processes.stdout.truncate(0)  # the environment, which may hold secrets
         what = f"was still running after {limit:g} s" if ended.timed_out else str(ended)
+        command = "" if stage == "setup" else shlex.join(arguments)
         raise StageFailed(
             Outcome(
                 status="failed",
                 exit_status=ended.exit_status,
                 reason=f"{stage} {what}",
                 log=processes.log(),
+                transcript=transcript_of(processes, command, has_failed=True),
             )
         )
 

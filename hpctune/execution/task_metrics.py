@@ -46,6 +46,7 @@ class Launch:
             make_folder(assignment.trials)
         self.size = self._size(assignment, trial)
         self.count, self.last_step = 0, -1
+        self.launcher: tuple[str, ...] = ()  # without the words that measure its tasks
         self.tasks: list[list[meter.Task]] = []  # of each launch of the latest command
         self.missed_tasks = self._was_ended = False
 
@@ -63,6 +64,7 @@ class Launch:
             hosts=list(self._nodes),
             search_path=env.get("PATH"),
         )
+        self.launcher = tuple(launcher)
         folders = str(self.records), str(self._recipe.folder)
         return meter.launch_words(*folders, launcher, is_short=bool(self._recipe.progress))
 

@@ -12,6 +12,7 @@ from hpctune.execution.source_watch import SourceWatch
 from hpctune.learning.progress.pace import Pace, Stretch
 from hpctune.spec.trial.recipe import Recipe
 from hpctune.spec.trial.resources import NodeResources
+from hpctune.spec.trial.transcript import Transcript
 from hpctune.spec.values import Configuration, Input
 
 # A launcher may not notice that a node is gone, so its workers' silence has to be noticed. It is
@@ -53,6 +54,7 @@ class Outcome:
     exit_status: int | None = None
     reason: str = ""
     log: str = ""
+    transcript: Transcript | None = None
     recording: str = ""  # what the command printed, if the recipe keeps that
     output_words: str = ""  # a digest of which words it printed, unless `expect` has checked that
     build: str = ""  # the name of its folder under `Assignment.builds`
@@ -65,6 +67,11 @@ class Outcome:
     stretch: Stretch | None = None  # with [progress]
     at_least: dict[str, float] = field(default_factory=dict)  # `node_memory`, if it ran out of that
     blames_progress: bool = False  # the campaign file's [progress] does not fit the program
+
+    @property
+    def explanation(self) -> str:
+        """Of a failure: its reason, and the program's own error."""
+        return f"{self.reason}\n{(self.transcript and self.transcript.error) or self.log}"
 
     @property
     def elapsed(self) -> float:

@@ -5,14 +5,14 @@ import textwrap
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
 
+from hpctune.execution.program_error import program_error
 from hpctune.knowledge.points import Histories, has_worked
-from hpctune.knowledge.records import Observation
+from hpctune.knowledge.records import ID_DIGITS, Observation
 from hpctune.spec.campaign import Campaign
 from hpctune.spec.values import Configuration, Key, describe
 
 FIRST_TRIALS = 8
 _MOST_FAILURES_IN_A_ROW = 3  # then the cause is unlikely to be the configurations
-_LOG_LINES = 15
 
 
 def to_retry(
@@ -77,6 +77,12 @@ class FirstTrials:
         return not self.any_succeeded and self._failed == FIRST_TRIALS
 
 
+def error_of(failure: Observation) -> str:
+    """The lines that tell why it failed. Without a transcript, only the end of its log is known."""
+    kept = failure.transcript and failure.transcript.error
+    return kept or program_error([failure.log.encode(errors="replace")])
+
+
 def explain(failures: Sequence[Observation]) -> str:
     """The commonest causes, and one failure in full."""
     causes = Counter(failure.reason for failure in failures).most_common(3)
@@ -84,9 +90,11 @@ def explain(failures: Sequence[Observation]) -> str:
     example = next(failure for failure in failures if failure.reason == causes[0][0])
     where = f" on {example.host}" if example.host else ""  # an import may not say
     lines.append(f"for example {describe(example.knobs | example.input)}{where}")
-    if example.log:
-        lines[-1] += ", whose log ends:"
-        lines += (f"| {line}" for line in example.log.splitlines()[-_LOG_LINES:])
+    if error := error_of(example):
+        lines[-1] += ", which printed:"
+        lines += (f"| {line}" for line in error.splitlines())
+    if example.transcript:
+        lines.append(f"for its command and output: hpctune show KB {example.id[:ID_DIGITS]}")
     if example.trial_dir:
         lines.append(f"its folder is kept: {example.trial_dir}")
     return textwrap.indent("\n".join(lines), "  ")

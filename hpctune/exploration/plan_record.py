@@ -4,6 +4,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from hpctune.exploration.added_metrics import carry_over
 from hpctune.exploration.revision import Revision
 from hpctune.knowledge.records import Plan, Summary, Usage
 from hpctune.knowledge.storage.paths import builds_folder
@@ -16,6 +17,7 @@ from hpctune.spec.trial.commands import BASH, ShellCommand
 def record_plan(store: Store, campaign: Campaign, revision: Revision) -> None:
     plan, previous = plan_of(campaign, revision, store.kb), store.history.latest_plan
     if not (previous and is_same_plan(plan, previous)):
+        carry_over(store, campaign, revision)  # first, so that a kill in between loses nothing
         store.append(replace(plan, **store.stamp()))
 
 

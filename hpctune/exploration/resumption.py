@@ -4,6 +4,7 @@ import logging
 import shutil
 
 from hpctune.errors import BadInput
+from hpctune.exploration.added_metrics import added_metrics, completed_trials
 from hpctune.exploration.revision import Revision
 from hpctune.knowledge.history import History
 from hpctune.knowledge.points import lapses
@@ -29,6 +30,15 @@ def warn_of_changes(
     check_purpose(history, campaign)
     previous = history.latest_plan
     if not previous or not (earlier := history.trials()):
+        return
+    if completed := completed_trials(history, campaign, revision):
+        missing = len(earlier) - len(completed)
+        _log.info(
+            "%s can be read from the kept output, so %d earlier trials still count%s",
+            ", ".join(added_metrics(history, campaign, revision)),
+            len(completed),
+            f"; the other {missing} are set aside" * bool(missing),
+        )
         return
     if previous.summary.revision != revision.id:
         _log.warning(

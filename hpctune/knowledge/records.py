@@ -22,10 +22,12 @@ from hpctune.spec.search_space.conditions import When, applying
 from hpctune.spec.search_space.space import SpaceDefinition
 from hpctune.spec.trial.resources import NodeResources, Size
 from hpctune.spec.trial.sizes import Sizing
+from hpctune.spec.trial.transcript import Transcript
 from hpctune.spec.values import Configuration, Input, Name, Value
 
 FORMAT_VERSION = 2
 
+ID_DIGITS = 8  # of an observation's id, by which people name it
 IMPORTED = "imported"  # the revision of observations that came from a file
 ANY_NODE_TYPE = ""  # and their node type
 JOB_NAME = "job_name"  # the input field of those that came from sacct
@@ -141,6 +143,8 @@ class Observation(_Record, tag="observation", kw_only=True):
     is_small: bool = False  # of a small input: it guides the search, and gives no operating point
     at_least: dict[str, float] = {}  # the metrics at whose limit the run was ended
     size: Size | None = None  # of its launch, if no campaign file declares that
+    transcript: Transcript | None = None
+    copy_of: str = ""  # the trial of an earlier revision, whose output has given a new metric
 
     @property
     def elapsed(self) -> float:

@@ -4,15 +4,16 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+from hpctune.execution.program_error import headline
+from hpctune.exploration.failures import error_of
 from hpctune.knowledge.records import Observation
 from hpctune.report.blocks import Block, Code, Heading, Text, counted, shortened
 from hpctune.spec.values import Value, describe
 
 _MOST_CAUSES, _MOST_ENDINGS = 12, 4
-_LOG_LINES, _LOG_WIDTH = 12, 300
+_LOG_WIDTH = 300
 # Numbers and quoted text vary within one cause, but an exit status or signal identifies it.
 _PARTICULARS = re.compile(r"(?<!status )(?<!signal )(?<!\w)\d[\w.+-]*|'.*'")
-_COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")  # and a terminal's other commands
 
 
 def failures(observations: Sequence[Observation]) -> Iterator[Block]:
@@ -34,7 +35,7 @@ def failures(observations: Sequence[Observation]) -> Iterator[Block]:
         where = f" on {example.host}" if example.host else ""
         kept = f" Its folder was kept as {example.trial_dir}." if example.trial_dir else ""
         yield Text(f"The latest: {describe(example.knobs | example.input)}{where}.{kept}", "note")
-        if lines := _COLOURS.sub("", example.log).strip().splitlines()[-_LOG_LINES:]:
+        if lines := error_of(example).splitlines():
             yield Code("\n".join(shortened(line, _LOG_WIDTH) for line in lines))
     if rest := groups[_MOST_CAUSES:]:
         text = f"{counted(sum(map(len, rest)), 'more trial')} failed for rarer reasons"
@@ -46,19 +47,18 @@ def _by_cause(failed: Sequence[Observation]) -> Iterator[list[Observation]]:
     for failure in failed:
         by_reason[failure.status, _PARTICULARS.sub("", failure.reason)].append(failure)
     for (status, _), group in by_reason.items():
-        # Most programs exit with 1 for any error, so also group by the end of the log.
+        # Most programs exit with 1 for any error, so also group by the error that was printed.
         by_ending = defaultdict(list)
         for failure in group:
-            by_ending[_ending(failure.log)].append(failure)
+            by_ending[_ending(error_of(failure))].append(failure)
         is_telling = status == "failed" and len(by_ending) <= _MOST_ENDINGS
         yield from by_ending.values() if is_telling else [group]
 
 
-def _ending(log: str) -> str:
-    if log.count("\N{REPLACEMENT CHARACTER}") > len(log) / 10:  # it is no text
+def _ending(error: str) -> str:
+    if error.count("\N{REPLACEMENT CHARACTER}") > len(error) / 10:  # it is no text
         return ""
-    line = _COLOURS.sub("", log).rstrip().rpartition("\n")[2]
-    return _PARTICULARS.sub("", line[-_LOG_WIDTH:])
+    return _PARTICULARS.sub("", headline(error))
 
 
 def _in_common(group: Sequence[Observation], good: Sequence[Observation]) -> dict[str, Value]:

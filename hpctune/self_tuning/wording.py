@@ -3,6 +3,8 @@
 import shlex
 from collections.abc import Sequence
 
+from hpctune.execution.program_error import headline
+from hpctune.exploration.failures import error_of
 from hpctune.knowledge.records import Observation
 from hpctune.knowledge.selection.gain import Winner
 from hpctune.knowledge.selection.wording import gain_figures
@@ -11,8 +13,6 @@ from hpctune.self_tuning.launch_line.parts import LaunchLine, words_of
 from hpctune.self_tuning.misuse.messages import counted
 from hpctune.spec.trial.metrics import NODE_MEMORY
 from hpctune.spec.values import Configuration, describe, key_of
-
-_MOST_CHARACTERS = 200  # of what a failed trial printed
 
 
 def duration(seconds: float) -> str:
@@ -38,9 +38,9 @@ def tried_text(trials: Sequence[Observation], baseline: Configuration, seconds: 
 
 def failure_text(trial: Observation, baseline: Configuration) -> str:
     which = changes(trial.knobs, baseline) or "the untuned line"
-    last = trial.log.strip().rpartition("\n")[2].strip()[-_MOST_CHARACTERS:]
+    error = headline(error_of(trial))
     reason = " ".join(trial.reason.split())
-    return f"a trial of {which} failed: {reason}" + f" (it printed last: {last})" * bool(last)
+    return f"a trial of {which} failed: {reason}" + f" (it printed: {error})" * bool(error)
 
 
 def ruled_out_text(knobs: Configuration, constraint: str, baseline: Configuration) -> str:

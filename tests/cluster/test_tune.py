@@ -49,6 +49,14 @@ def test_ranks_become_threads_on_all_nodes(user, launcher, advice):
     assert [option.partition("=")[0] for option in options[-2:]] == ["--time", "--mem"]
 
 
+def test_the_warning_has_the_program_s_error_and_not_srun_s(user):
+    script = '#!/bin/sh\n[ -z "$HPCTUNE_TUNING" ] || { echo "FATAL: no image" >&2; exit 255; }'
+    user.write(script, "start").chmod(0o755)
+    line = SCRIPT % ("24:00:00", "--spend 60s --progress step", "srun --label ./start")
+    _, messages = user.job(line, env={"XDG_DATA_HOME": str(user.folder / "data")})
+    assert "status 255 (it printed: FATAL: no image)" in messages[-1]
+
+
 def test_trials_leave_the_time_that_the_run_needs(user):
     env = prepared(user)
     script = SCRIPT % ("100", "--spend 10m", "srun bin/stepper 1450000")  # 97 minutes

@@ -23,7 +23,7 @@ class EarlyStop:
     def check_progress(self, outcome: Outcome) -> None:
         """Every trial would fail alike, and none is to blame, so this one is not recorded."""
         if outcome.blames_progress and not self._first_trials.any_succeeded:
-            raise HpctuneError(f"{outcome.reason}\n{outcome.log}")
+            raise HpctuneError(outcome.explanation)
 
     def finished(self, observation: Observation, lacks_baseline: bool) -> None:
         self._first_trials.finished(observation)

@@ -12,7 +12,9 @@ from hpctune.exploration.orders import Order
 from hpctune.knowledge.records import Observation, Retraction, Stop, StopReason
 from hpctune.knowledge.storage.store import Store
 from hpctune.spec.campaign import Campaign
+from hpctune.spec.files.limits import MAX_KEPT_BYTES
 from hpctune.spec.trial.resources import NodeResources, Size
+from hpctune.spec.trial.transcript import Transcript
 
 
 class Recorder:
@@ -28,6 +30,8 @@ class Recorder:
         self._revision = store.history.plan.summary.revision
         self._workers_on = Counter(worker.host for worker in workers)
         self._resources = resources if max(self._workers_on.values()) == 1 else None
+        transcripts = (trial.transcript for trial in store.history.trials())
+        self._kept_bytes = sum(each.output_bytes for each in transcripts if each)
 
     def record(
         self,
@@ -58,6 +62,7 @@ class Recorder:
             timeout=self._campaign.recipe.timeout,
             reason=outcome.reason,
             log=outcome.log,
+            transcript=self._within_limit(outcome.transcript),
             recording=outcome.recording,
             output_words=outcome.output_words,
             build=outcome.build,
@@ -89,6 +94,12 @@ class Recorder:
         )
         self._store.append(stop)
         self._store.publish()
+
+    def _within_limit(self, transcript: Transcript | None) -> Transcript | None:
+        if transcript and self._kept_bytes + transcript.output_bytes > MAX_KEPT_BYTES:
+            return replace(transcript, streams=())
+        self._kept_bytes += transcript.output_bytes if transcript else 0
+        return transcript
 
     def _admit_metrics(self, outcome: Outcome) -> None:
         """Only calling a function tells which metrics it returns."""

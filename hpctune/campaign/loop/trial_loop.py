@@ -306,9 +306,7 @@ class Loop:
                 )
         elif order.phase == "rebuild":
             if not has_passed:
-                raise HpctuneError(
-                    f"cannot build the winner again: {outcome.reason}\n{outcome.log}"
-                )
+                raise HpctuneError(f"cannot build the winner again: {outcome.explanation}")
         else:
             self._early_stop.check_progress(outcome)
             seconds = self._clock() - since
@@ -327,7 +325,7 @@ class Loop:
         self._retract(health.take_unfair_failures(worker.host), f"{worker.host} was broken")
         if outages.is_on or (health.is_broken(worker.host) and health.is_all_broken):
             raise HpctuneError(
-                f"what has worked now fails on every node: {outcome.reason}\n{outcome.log}\n"
+                f"what has worked now fails on every node: {outcome.explanation}\n"
                 "The latest failures are set aside. Mend the cause, and run the campaign again"
             )
 

@@ -29,6 +29,7 @@ from hpctune.execution.processes.supervisor import (
     unlink_shared_memory,
 )
 from hpctune.execution.processes.terminal import terminal_into
+from hpctune.execution.program_error import program_error
 from hpctune.execution.trial import Interrupted
 from hpctune.machine import host_name
 from hpctune.spec.files.limits import MAX_OUTPUT_BYTES, over
@@ -233,6 +234,10 @@ class Processes:
         """The end of what the latest command wrote, stderr last."""
         ends = (mapped(stream)[-LOG_BYTES:].rstrip() for stream in (self.stdout, self.stderr))
         return b"\n".join(filter(None, ends)).decode(errors="replace")
+
+    def error(self) -> str:
+        """The lines that tell why the latest command failed."""
+        return program_error([mapped(self.stdout), mapped(self.stderr)])
 
     def interrupt(self) -> None:
         """End the running command and refuse further ones. Any thread may call this."""

@@ -17,6 +17,7 @@ from hpctune.spec.values import Value
 def observation_fields(observation: Observation) -> dict[str, Any]:
     fields = msgspec.structs.asdict(observation)
     del fields["command"]  # digests, which tell a reader nothing
+    del fields["transcript"]  # which `show` prints
     if recording := fields.pop("recording"):
         fields["recording"] = msgspec.json.decode(recording)
     if not fields["stretch"]:

@@ -32,6 +32,7 @@ _CARRIED = (
     "exit_status",
     "timeout",
     "log",
+    "transcript",
     "nodes",
     "stretch",
     "at_least",

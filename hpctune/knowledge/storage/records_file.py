@@ -38,6 +38,8 @@ _MAY_BE_ABSENT = (
     "is_small",
     "at_least",
     "size",
+    "transcript",
+    "copy_of",
 )
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from hpctune.execution.confinement.mechanisms import mechanisms_for
 from hpctune.execution.confinement.view import View
 from hpctune.execution.processes.commands import Ended, Processes
+from hpctune.execution.program_error import headline
 from hpctune.execution.progress.tails import Lines
 from hpctune.execution.progress.timed_lines import run_with_timed_lines
 from hpctune.self_tuning.unknown_programs.finder import Finder, Found
@@ -50,7 +51,7 @@ def find_progress(
             processes, view.around(words), view.folder, env, None, probe.see, [*map(Path, _LOGS)]
         )
         if ended.exit_status and not ended.timed_out:
-            said = processes.log().strip().rpartition("\n")[2].strip()[:200]
+            said = headline(processes.error())
             return NotFound(f"in a trial, the program {ended}" + f" ({said})" * bool(said), True)
         return probe.result(ended)
 

@@ -6,6 +6,8 @@ MAX_OUTPUT_BYTES = 2 * 2**30
 MAX_METRIC_FILE_BYTES = 16 * 2**30
 MAX_MATCHES = 10_000_000
 MAX_COLUMNS = 2000
+KEPT_START_BYTES, KEPT_END_BYTES = 4 * 2**10, 12 * 2**10  # of each stream of a trial
+MAX_KEPT_BYTES = 8 * 2**20  # of all trials of one revision, once compressed
 
 
 def over(limit: int) -> str:
