@@ -145,3 +145,18 @@ def workbook():
 )
 def test_a_format_that_is_not_read_is_named_with_a_way_in(user, content, message):
     user.is_refused(content(), message)
+
+
+def test_a_leading_status_leaves_the_knobs_after_the_metric(user):
+    user.imports("status;metric:time;tile\nok;1 250,5;16\nFAILED;0,5;64\n")
+    assert user.observations("knobs", "metrics") == [
+        ({"tile": 16}, {"time": 1250.5}),
+        ({"tile": 64}, {}),
+    ]
+
+
+def test_a_damaged_file_of_a_tuner_is_refused(user):
+    units = "p:tile,objective,job_status\n-,-,\n16,-5,DONE\n32,-2,DONE\n"
+    user.is_refused(units, "line 2: column tile has '-' among its numbers")
+    cache = sample("kernel-tuner.json").replace('["tile"]', '["TILE"]')
+    user.is_refused(cache, "no value for 'TILE'")

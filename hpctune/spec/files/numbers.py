@@ -82,7 +82,7 @@ def _with_separators(text: str, decimal: DecimalMark | None) -> float | None:
 def _duration(text: str, decimal: DecimalMark | None) -> float | None:
     if len(parts := _PART.findall(text)) == 1 and ":" not in text:
         amount = re.sub(rf" ?{TIME_UNIT}$", "", text)
-        if parts[0][1] == "m" and amount != text:
+        if parts[0][1] == "m" and printed_number(amount) is not None:
             raise NotANumber(f"{text[:40]!r} is ambiguous, since m may be minutes or thousandths")
         if amount != text and (number := _with_separators(amount, decimal)) is not None:
             return number * SECONDS_IN[parts[0][1]]

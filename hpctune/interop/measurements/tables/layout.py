@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from hpctune.errors import BadInput, unknown
 from hpctune.interop.measurements.names import FIELD, KNOB, METRIC, Names, choice_of, split_unit
 from hpctune.interop.measurements.outcomes import is_time
-from hpctune.interop.measurements.tables.statuses import StatusColumn, status_column
+from hpctune.interop.measurements.tables.statuses import StatusColumn, names_status, status_column
 from hpctune.knowledge.short_trials import PROJECTION_COLUMNS
 from hpctune.spec.files.numbers import SECONDS_IN
 from hpctune.spec.files.table import OBSERVATION_COLUMNS, POINT_COLUMNS, Table
@@ -45,7 +45,8 @@ def plain_layout(table: Table, names: Names) -> Layout:
     if "metric" not in prefixes and not table.export_columns:  # which may hold only failures
         prefixes[_column_of_times(table, texts)] = "metric"
     first_metric = prefixes.index("metric") if "metric" in prefixes else table.export_columns.start
-    knobs_lead = any(texts[at] and not prefixes[at] for at in range(first_metric))
+    leading = (at for at in range(first_metric) if texts[at] and not prefixes[at])
+    knobs_lead = any(not names_status(texts[at]) for at in leading)
     own = OBSERVATION_COLUMNS + POINT_COLUMNS + PROJECTION_COLUMNS * bool(table.export_columns)
 
     for at, (prefix, text) in enumerate(zip(prefixes, texts, strict=True)):

@@ -44,8 +44,8 @@ def read_table(
 
     positions = {**layout.knobs, **layout.fields}
     given = {name: values(name, at) for name, at in positions.items()}
-    if not dialect:
-        _check_texts(table, positions, given, _may_be_empty(given, layout, names), domains)
+    may_be_empty = set(given) if dialect else _may_be_empty(given, layout, names)
+    _check_texts(table, positions, given, may_be_empty, domains)
 
     def numbers(prefix: str, name: str, at: int) -> list[float]:
         read = partial(_number, table, prefix == "std", layout.factors.get(name, 1.0))
@@ -146,7 +146,7 @@ def _number(table: Table, is_deviation: bool, factor: float, cell: str) -> float
     try:
         value = table.value(cell)
     except BadInput:  # it takes no thousands separators, since a knob's value may be a list
-        if cell.count(",") < 2 and cell.count(".") < 2 and not {",", "."} <= set(cell):
+        if len(re.findall(r"\d\D(?=\d)", cell)) < 2:  # one mark alone may be the decimal one
             raise
         value = cell
     if (number := value if is_number(value) else measured_number(cell)) is None:

@@ -29,9 +29,17 @@ class StatusColumn(NamedTuple):
     read: Callable[[str], Outcome | None]  # None where a cell does not say
 
 
+def names_status(name: str) -> bool:
+    return any(kind.fullmatch(_key(name)) for kind in (_STATUS, _EXIT_CODE, _SUCCESS, _FAILURE))
+
+
+def _key(name: str) -> str:
+    return re.sub(r"\W+", "_", name.lower())
+
+
 def status_column(table: Table, at: int, name: str, is_trailing: bool) -> StatusColumn | None:
     """`is_trailing` says that the column stands where it cannot be a knob."""
-    key = re.sub(r"\W+", "_", name.lower())
+    key = _key(name)
     if table.export_columns:
         is_own = at in table.export_columns and key == "status"
         return StatusColumn(at, name, read_word) if is_own else None

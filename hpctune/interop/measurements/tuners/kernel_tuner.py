@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from hpctune.errors import BadInput
 from hpctune.interop.measurements.documents import as_number, shaped
 from hpctune.interop.measurements.names import Names
 from hpctune.interop.measurements.rows import Measurements, deviation
@@ -46,6 +47,8 @@ def read_kernel_tuner(document: object, names: Names) -> Measurements:
 
 def _run(key: str, entry: dict[str, Any], knobs: list[str], objective: str) -> Run:
     where = f"cache[{key[:60]!a}]"
+    for name in (name for name in knobs if name not in entry):
+        raise BadInput(f"{where}: it has no value for {name!a} of tune_params_keys")
     results = {name: value for name, value in entry.items() if name not in knobs}
     metrics = {objective: results.get(objective)} | {
         name: value
