@@ -20,7 +20,7 @@ class ExpectedCost:
 
 def expected_cost(campaign: Campaign, history: History, revision: str) -> ExpectedCost:
     limit = campaign.file.search.max_node_hours
-    trials = [o for o in history.all_observations() if o.revision != IMPORTED and not o.is_small]
+    trials = [o for o in history.all_runs() if o.revision != IMPORTED and not o.is_small]
     trials = [o for o in trials if o.origin == "campaign"]
     if not trials:
         return ExpectedCost(None, _unmeasured(campaign) + _limit_text(limit))

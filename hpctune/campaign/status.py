@@ -183,7 +183,7 @@ def status_of(history: History, kb: Path, running: Owner | None) -> Status:
         state="running" if running else history.state(),
         owner=running,
         trials=trials,
-        set_aside=len(history.all_observations()) - len(observations),
+        set_aside=history.count_set_aside(observations),
         node_hours=history.node_seconds() / 3600,
         studies=studies,
         failures=[observation for observation in observations if observation.has_failed],

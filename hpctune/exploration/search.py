@@ -143,7 +143,11 @@ class Searches:
         knobs, known = set(self._summary.knobs), dict[_Source, Histories]()
         sought = (name for each in self._summary.goal.each() for name in each.objective_names())
         needed = set(sought) & set(self._summary.metrics)
+        # What was carried over is no second source: it would seem to predict itself.
+        carried = {o.copy_of for o in self._history.trials()} - {""}
         for o in self._history.unretracted():
+            if o.revision != self._summary.revision and (o.copy_of or o.id) in carried:
+                continue
             if o.knobs.keys() == knobs and o.origin == "campaign" and not o.is_small:
                 study = known.setdefault((o.revision, o.node_type, key_of(o.input)), {})
                 study.setdefault(key_of(o.knobs), []).append(o)

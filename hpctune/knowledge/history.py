@@ -142,6 +142,14 @@ class History:
     def all_observations(self) -> list[Observation]:
         return [record for record in self.records if isinstance(record, Observation)]
 
+    def all_runs(self) -> list[Observation]:
+        """Each once, without the copies that carried it into later revisions."""
+        return [o for o in self.all_observations() if not o.copy_of]
+
+    def count_set_aside(self, counting: Iterable[Observation]) -> int:
+        ids = {o.copy_of or o.id for o in counting}
+        return sum(o.id not in ids for o in self.all_runs())
+
     def unretracted(self) -> list[Observation]:
         retracted = {id for r in self.records if isinstance(r, Retraction) for id in r.observations}
         return [o for o in self.all_observations() if o.id not in retracted]

@@ -16,12 +16,12 @@ class ListedTrial(NamedTuple):
 
 def list_trials(history: History) -> list[ListedTrial]:
     """A trial keeps its number through new revisions. Its copy, if that counts, takes its place."""
-    counting = {o.id for kind in job_kinds(history) for o in kind.observations()}
+    counting = {o.id: o for kind in job_kinds(history) for o in kind.as_shown(kind.observations())}
     trials: dict[str, Observation] = {}
     for observation in history.all_observations():
         original = observation.copy_of or observation.id
         if original not in trials or observation.id in counting:
-            trials[original] = observation
+            trials[original] = counting.get(observation.id, observation)
     return [ListedTrial(n, o, o.id not in counting) for n, o in enumerate(trials.values(), 1)]
 
 

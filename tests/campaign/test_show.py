@@ -99,6 +99,14 @@ def test_past_the_limit_a_trial_keeps_its_command_and_error(user, monkeypatch):
     assert "output     not kept" in call("show", "app.h5", str(trial_with(1)["trial"]))
 
 
+def test_a_knob_that_does_not_apply_is_not_shown(user):
+    user.write('knobs.m = { values = [7], when = "n == 1" }' + CAMPAIGN)
+    explore()
+    assert {tuple(trial["knobs"].items()) for trial in show() if "m" in trial["knobs"]} == {
+        (("m", 7), ("n", 1))
+    }
+
+
 def test_a_failed_build_shows_the_compiler_s_words(user):
     build = "cd {build_dir}; test {n} != 1 || { echo 'a.c:1: error: no x' >&2; false; }"
     user.write(f"shell = true\nbuild = '''{build}'''{CAMPAIGN}")
@@ -115,7 +123,7 @@ def test_an_added_metric_costs_no_trial(user, caplog):
     assert f"flops can be read from the kept output, so {len(calls)} earlier" in caplog.text
     user.write(CAMPAIGN + "flops = 'flops (\\S+)'\nsize = { regex = 'size (.)', reduce = 'first' }")
     explore()
-    assert user.lines() == calls
+    assert user.lines() == calls and "set aside" not in call("campaign", "status", "app.h5")
     assert [(t["trial"], t["copy_of"]) for t in show("--all")] == [
         (t["trial"], t["id"]) for t in before
     ]

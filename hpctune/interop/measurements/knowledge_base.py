@@ -39,8 +39,7 @@ def read_knowledge_base(path: Path, node_type: str | None, names: Names) -> Meas
         row = Row({**o.knobs}, {**o.input}, metrics, o.std, o.status, o.reason, o.host)
         row.source = o
         found.rows.append(row)
-    ids = {o.id for o in counting}
-    if aside := sum(o.id not in ids for o in history.all_observations()):
+    if aside := history.count_set_aside(counting):
         found.skipped["set aside"] = aside
     if predicted := int((~points.measured).sum()):
         found.skipped["predicted"] = predicted

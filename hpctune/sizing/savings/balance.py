@@ -81,7 +81,9 @@ def balance_of(history: History) -> Balance:
         jobs=len({(run.cluster, run.job or run.id) for run in runs}),
         runs=len(runs),
         tuned_runs=sum(run.promise is not None for run in runs),
-        trials=sum(isinstance(r, Observation) and r.phase != "exploit" for r in spending),
+        trials=sum(
+            isinstance(r, Observation) and r.phase != "exploit" and not r.copy_of for r in spending
+        ),
         node_hours_used=sum(map(_node_hours, timed)),
         node_hours_spent=(sum(record.node_seconds for record in spending) + before_runs) / 3600,
         node_hours_saved=sum((_saved(p, g, p in alike) for p, g in saving.items()), Amount()),
