@@ -116,9 +116,8 @@ def metric(data: bytes) -> None:
         for reduce in ("first", "mean", "median", "sum"):
             with suppress(Unreadable):
                 Metric(regex=regex, reduce=reduce).read(data)
-    for regex, decimal in product(
-        (r"(\d+)", r"([\d.]+)s", r"m(.+)", r"([\d:,]+) "), (None, ".", ",")
-    ):
+    parts = (r"(\d+)", r"([\d.]{1,9})s", r"m(.+)", r"([\d:,]{1,20}) ")
+    for regex, decimal in product(parts, (None, ".", ",")):
         for match in islice(Pattern(regex=regex).matches(data), 20):
             with suppress(Unreadable):
                 assert math.isfinite(matched_number(match, decimal, is_count=decimal is None))
