@@ -80,6 +80,8 @@ class LineProgram:
         self._knobs = [LAYOUT, *load_recipe(self._recipe).knobs] if self._recipe else []
         if self._recipe:
             self.notes.append(f"the recipe '{self._recipe.name}' is tuned at each size")
+        if not is_weak and line.arguments != read_line(self._words_for(2)).arguments:
+            self.notes.append("the arguments have {nodes}; if the work grows with it, give --weak")
         if options.progress is not None:
             with blame("--progress"):
                 Progress(regex=options.progress).check((), ())

@@ -131,6 +131,9 @@ def test_a_trial_that_loses_three_jobs_has_failed(slurm, pool, monkeypatch):
 def test_stopping_and_resuming(slurm, pool):
     submit("--jobs=1")
     slurm.run(slurm.ready[0])
+    for name in ("ap.h5", "app.toml"):
+        with pytest.raises(HpctuneError, match=name):
+            hpctune("campaign", "stop", name)
     hpctune("campaign", "stop", "app.h5")
     assert not slurm.queued
     assert (status()["state"], status()["observations"]) == ("interrupted", 2)
@@ -163,7 +166,7 @@ def test_the_partitions_limits_bound_each_job(slurm, pool):
     assert max(int(job.options["--time"]) for job in slurm.jobs.values()) == 10
 
 
-def test_a_search_keeps_its_budget_and_confirms_its_winner(project, slurm, pool):
+def test_a_search_keeps_its_budget_and_confirms_its_winner(project, slurm, pool, caplog):
     project.write(
         """
         command = "true {a}"
@@ -177,6 +180,7 @@ def test_a_search_keeps_its_budget_and_confirms_its_winner(project, slurm, pool)
     slurm.run_all()
     phases = [o["phase"] for o in project.observations()]
     assert phases.count("explore") == 4 and "confirm" in phases
+    assert "rebuilding" not in caplog.text
     assert status()["state"] == "finished"
 
 

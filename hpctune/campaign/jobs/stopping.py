@@ -5,9 +5,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from hpctune.campaign.jobs.job_list import STOPPED, JobList, editing_job_list, read_job_list
-from hpctune.errors import BadInput
+from hpctune.knowledge.history import load_history
 from hpctune.knowledge.storage.store import Busy
-from hpctune.shared_storage import exists
 from hpctune.slurm.backend import Unanswered
 from hpctune.slurm.queue import cancel, queued_jobs
 
@@ -15,8 +14,7 @@ from hpctune.slurm.queue import cancel, queued_jobs
 def stop_jobs(kb: Path) -> list[str]:
     """Returns those that it has cancelled. What they have measured stays."""
     if read_job_list(kb) == JobList():
-        if not exists(kb):
-            raise BadInput(f"{kb}: no such knowledge base")
+        load_history(kb)  # "no job" would be false comfort for a misspelt name or a campaign file
         return []
     with editing_job_list(kb) as jobs:
         if jobs.queue and not jobs.queue.ending:
