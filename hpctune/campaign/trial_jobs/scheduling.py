@@ -73,6 +73,8 @@ class Scheduler:
                 refusals = self._submit_jobs()
         if refusals and not queue.jobs:
             return self._accept(*min(refusals.items(), key=lambda item: item[0].nodes))
+        for size, refusal in refusals.items():
+            _log.info("Slurm refused a job of %d node(s): %s", size.nodes, refusal)
         if len(queue.jobs) != 1 or queue.ending:
             self._cancel_standby()
         elif not queue.standby:
@@ -121,7 +123,6 @@ class Scheduler:
             try:
                 job = self._submit(size, seconds, self._own if is_leaving and is_last else None)
             except Refused as refusal:
-                _log.info("Slurm refused a job of %d node(s): %s", size.nodes, refusal)
                 refusals[size] = refusal
                 if refusal.is_transient:
                     break
