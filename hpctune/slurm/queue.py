@@ -1,5 +1,6 @@
 """Jobs that hpctune has submitted, as Slurm's queue has them."""
 
+import re
 from collections.abc import Collection
 from typing import NamedTuple
 
@@ -22,6 +23,11 @@ class QueuedJob(NamedTuple):
     @property
     def is_pending(self) -> bool:
         return self.state == "PENDING"
+
+    @property
+    def can_never_start(self) -> bool:
+        """Without the flag DenyOnLimit, Slurm accepts a job that is past the limits for one job."""
+        return self.is_pending and bool(re.search(r"Max\w+PerJob|^QOSMin", self.reason))
 
 
 def queued_jobs(ids: Collection[str], retry_seconds: float = _RETRY_SECONDS) -> list[QueuedJob]:

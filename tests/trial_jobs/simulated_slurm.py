@@ -66,6 +66,7 @@ class SimulatedSlurm:
         self._run, self.jobs = run, {}
         self.limits = "MaxTime=UNLIMITED"
         self.refusal = lambda job: ""
+        self.reason = lambda job: "Priority"
         self.ran = []
 
     @property
@@ -117,10 +118,8 @@ class SimulatedSlurm:
     def _squeue(self, words, named):
         jobs = [self.jobs[id] for id in named["--jobs"].split(",")]
         if "--Format" in named:
-            return "".join(
-                f"{j.id}|{j.id}|N/A|{j.state}|UNLIMITED|N/A|1|1|N/A|None\n" for j in jobs
-            )
-        return "".join(f"{job.id}|{job.state}|{job.nodes}|Priority\n" for job in jobs)
+            return "{0.id}|{0.id}|N/A|{0.state}|UNLIMITED|N/A|1|1|N/A|None\n".format(*jobs)
+        return "".join(f"{job.id}|{job.state}|{job.nodes}|{self.reason(job)}\n" for job in jobs)
 
     def _scancel(self, words, named):
         for job in (job for job in self.queued if job.id in words):

@@ -93,8 +93,8 @@ def test_weak_scaling(project, slurm, pool, words, inputs):
     assert (advice()["weak"], advice()["nodes"]) == (True, 2)
 
 
-def test_a_refused_size_ends_the_study_with_slurms_reason(slurm):
-    slurm.refusal = lambda job: "QOSMaxNodePerJobLimit" * (job.nodes > 2)
+def test_a_size_that_could_never_start_ends_the_study_with_slurms_reason(slurm):
+    slurm.reason = lambda job: "QOSMaxNodePerJobLimit" if job.nodes > 2 else "Priority"
     assert scale(slurm) == [1, 2]
     assert "4 node(s): QOSMaxNodePerJobLimit" in hpctune("campaign", "status", KB)
 

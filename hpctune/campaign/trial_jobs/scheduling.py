@@ -148,7 +148,19 @@ class Scheduler:
         users = None if self._own else value_of(submission.options, "--dependency")
         dependency = f"afterany:{after}" if after else users
         options += [f"--dependency={dependency}"] * bool(dependency)
-        return submit_quietly(submission.command, options, untuned_environment())
+        job = submit_quietly(submission.command, options, untuned_environment())
+        if "," not in (value_of(options, "--partition") or ""):  # or another may yet take it
+            _refuse_past_limits(job)
+        return job
+
+
+def _refuse_past_limits(job: str) -> None:
+    listed = []
+    with suppress(Unanswered):
+        listed = queued_jobs([job], retry_seconds=0)
+    if listed and listed[0].can_never_start:
+        _cancel([job])
+        raise Refused(listed[0].reason)
 
 
 def _cancel(ids: list[str]) -> None:
