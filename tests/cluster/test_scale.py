@@ -2,10 +2,10 @@
 
 import json
 
-# 12.5, 8, 11 and 33.5 s on 1, 2, 4 and 8 nodes: efficiencies of 100%, 78%, 28% and 5%.
+# 12, 6.5, 11 and 130 s on 1, 2, 4 and 8 nodes: efficiencies of 100%, 93%, 27% and 1%.
 LAW = """
 #!/bin/sh
-sleep $(awk -v n=$SLURM_NNODES 'BEGIN { print 12 / n + n * n / 2 }')
+sleep $(awk -v n=$SLURM_NNODES 'BEGIN { print 12 / n + n * n * n * n / 32 }')
 echo $SLURM_NTASKS tasks
 """
 
@@ -15,7 +15,7 @@ def test_scale_finds_the_size_cheaply_and_its_advice_works(user_on):
     user.write(LAW, "law", executable=True)
     words = ["--max-nodes=8", "--wait", "--json", "--kb=app.h5", "--", "srun", "-n2", "./law"]
     advice = json.loads(user("scale", *words).stdout)
-    assert advice["nodes"] == 2
+    assert advice["nodes"] == 2, advice["scaling"]
     trials = {o["knobs"]["nodes"]: o["metrics"]["time"] for o in user.observations()}
     assert list(trials) == [1, 2, 4]
 
@@ -23,7 +23,7 @@ def test_scale_finds_the_size_cheaply_and_its_advice_works(user_on):
     jobs = [map(int, line.split()) for line in listed.splitlines()]
     held = sum(nodes * (end - start) for nodes, start, end in jobs)
     needed = sum(nodes * seconds for nodes, seconds in trials.items())
-    print(f"the jobs held {held} node-seconds, for trials of {needed:.1f}")
+    print(f"the jobs held {held} node-seconds, for trials of {needed:.1f}: {trials}")
     assert 0.9 * needed < held <= 1.3 * needed
 
     output, _ = user.job("#!/bin/sh\nsrun ./law", *advice["sbatch"])
