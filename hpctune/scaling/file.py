@@ -25,11 +25,11 @@ from hpctune.spec.campaign import Campaign, campaign_of
 from hpctune.spec.decoding import at_key, decode
 from hpctune.spec.files.reading import read_text
 from hpctune.spec.schema import CampaignFile
-from hpctune.spec.search_space.knobs import Range
+from hpctune.spec.search_space.knobs import KnobTable
 from hpctune.spec.trial.sizes import size_expression
 from hpctune.spec.values import NAME, Configuration, Input, Value, as_text, key_of
 
-_ANY_SIZE = Range(min=1, max=1_000_000)
+_ANY_SIZE = KnobTable(min=1, max=1_000_000)
 
 
 class FileProgram:
@@ -43,7 +43,7 @@ class FileProgram:
         self.sbatch_options, self.repeats = file.slurm.options, file.search.repeats
         self.listed_sizes = _listed(self._file, self.size_knob)
         knob = self._file.knobs.get(self.size_knob)
-        self.least_nodes = max(int(knob.min), 1) if isinstance(knob, Range) else 1
+        self.least_nodes = max(int(knob.min or 1), 1) if isinstance(knob, KnobTable) else 1
         self.notes: list[str] = []
 
     def prepare(self, sizes: Sequence[int], kb: Path) -> None:
@@ -201,8 +201,8 @@ def _field_as_knob(file: CampaignFile, name: str) -> CampaignFile:
 
 def _listed(file: CampaignFile, name: str) -> list[int]:
     """The values of a knob that lists them. Of a range, the sizes double."""
-    values = file.knobs.get(name)
-    if not isinstance(values, tuple):
+    knob = file.knobs.get(name)
+    if (values := knob.values if isinstance(knob, KnobTable) else knob) is None:
         return []
     with at_key(f"knobs.{name}", values):
         sizes = [each for each in values if isinstance(each, int) and each > 0]

@@ -58,6 +58,16 @@ def test_a_dry_run_states_the_most_that_the_jobs_ask_for(project, slurm, caplog)
     assert max(int(job.options["--time"]) for job in slurm.jobs.values()) == 10
 
 
+@pytest.mark.parametrize(
+    ("knob", "sizes"),
+    [("[1, 3]", "1, 3"), ("{ values = [1, 3] }", "1, 3"), ("{ min = 3, max = 8 }", "3, 6")],
+)
+def test_the_knob_nodes_gives_the_sizes(project, slurm, caplog, knob, sizes):
+    write(project, f"knobs = {{ nodes = {knob} }}")
+    scale(slurm, "--dry-run")
+    assert f"on {sizes} node(s)" in caplog.text
+
+
 def test_it_starts_at_the_smallest_size_that_works(slurm, pool):
     pool.law = lambda nodes: 1 + 8 / nodes if nodes > 1 else None
     assert scale(slurm) == [1, 2, 4, 8]
