@@ -53,7 +53,7 @@ def test_the_total_is_an_expression_over_the_input(project):
 def test_a_knob_may_have_a_built_in_name(project):
     text = f"knobs.startup = [1]\n{HEAD}[progress]\n{STEP}"
     campaign = load_campaign(project.write(text))
-    assert campaign.metrics == ("time", "cpu_time", "max_rss", "rate", "elapsed")
+    assert campaign.metrics == ("time", "cpu_time", "max_rss", "rate", "elapsed", "node_memory")
     assert campaign.file.goal.maximize == "rate"
 
 
