@@ -144,6 +144,7 @@ class ModelSearch:
         modelled = ranked.most_informative(self._max_modelled)
         centres = modelled.rows[modelled.order[:_CENTRES]]
         if has_front:
+            self._leads = [0.0, GAINS[-1]]  # in turn, or a plateau is refined for ever
             centres = ranked.rows[self._generator.permutation(ranked.front)[:_CENTRES]]
         pending = self._as_array(list(self._running)[-MAX_PENDING:])
         rows = np.vstack([pending, self._fresh_candidates(centres, priors)])

@@ -38,16 +38,16 @@ class HypervolumeImprovement:
             self._region.add((expected - self._origin) / self._extent)
 
     def log_expected(self, lead: float, chance: Numbers) -> Numbers:
-        """No `lead` is asked for: a small step along a front adds little volume anyway.
+        """`lead` is the least gain that counts, as a share of each objective's range.
 
         The objectives are modelled apart, so a box's expected volume is a product over its sides.
         """
-        region = self._region
+        region, lead = self._region, lead / (_BEYOND_BEST + 1 + _BEYOND_WORST)
         volumes = np.ones((len(region.low), len(chance)))
         for axis, posterior in enumerate(self._posteriors):
             sides = np.append(region.low[:, axis], region.high[:, axis])
             edges, positions = np.unique(sides, return_inverse=True)
-            z = self._origin[axis] + self._extent[axis] * edges[:, None] - posterior.mean
+            z = self._origin[axis] + self._extent[axis] * (edges[:, None] - lead) - posterior.mean
             z /= (std := posterior.std)
             below = std * (z * ndtr(z) + np.exp(-z * z / 2) / np.sqrt(2 * np.pi))
             low, high = np.split(positions, 2)
