@@ -16,7 +16,7 @@ from spaces import Measured
 
 optuna.logging.set_verbosity(optuna.logging.ERROR)
 warnings.simplefilter("ignore", optuna.exceptions.ExperimentalWarning)
-_SAMPLERS = {
+SAMPLERS = {
     "gp": optuna.samplers.GPSampler,
     "tpe": optuna.samplers.TPESampler,
     "nsga2": optuna.samplers.NSGAIISampler,
@@ -35,7 +35,7 @@ class OptunaSearch:
     ) -> None:
         self._goals, directions = goals, ["minimize"] * len(goals)
         self._study = optuna.create_study(
-            sampler=_SAMPLERS[sampler](seed=seed), directions=directions
+            sampler=SAMPLERS[sampler](seed=seed), directions=directions
         )
         self._rows, self._used = measured.rows, np.zeros(len(measured.rows), dtype=bool)
         self._is_text = np.array([is_textual(values) for values in measured.knobs.values()])
