@@ -137,7 +137,7 @@ def theirs(sampler: str, problem: Problem, seed: int) -> Numbers:
 def scores(problem: Problem, tuner: str, options: argparse.Namespace) -> Numbers:
     """After each number of trials, the geometric mean over the seeds."""
     curves = []
-    for seed in range(options.seeds):
+    for seed in range(options.gp_seeds if tuner == "gp" else options.seeds):
         if tuner == "hpctune":
             found = ours(problem, seed)
         else:
@@ -160,14 +160,16 @@ def compare(name: str, figures: list[Mapping[str, Numbers]]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("table", type=Path, help="FastDownward's measurements")
+    parser.add_argument("measurements", type=Path, help="the folder with fastdownward.csv")
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--gp-seeds", type=int, default=10, help="for Optuna's slow sampler")
     parser.add_argument("--peers", nargs="*", choices=["gp", "tpe"], default=["gp", "tpe"])
     parser.add_argument("--keep", type=Path, help="a folder in which to keep Optuna's results")
     options = parser.parse_args()
     if options.keep:
         options.keep.mkdir(parents=True, exist_ok=True)
-    planners = [fast_downward(options.table, without) for without in ("", "landmarkCut")]
+    table = options.measurements / "fastdownward.csv"
+    planners = [fast_downward(table, without) for without in ("", "landmarkCut")]
     groups = {problem.name: [problem] for problem in planners}
     groups["the test functions"] = list(map(continuous, FUNCTIONS))
     for name, problems in groups.items():

@@ -5,9 +5,16 @@ import statistics
 import time
 
 import numpy as np
+from functions import FUNCTIONS
 
+from hpctune.learning.designs.space_filling import Row, spread_over
+from hpctune.learning.search.goal_evaluator import GoalEvaluator
 from hpctune.learning.search.interface import Search
 from hpctune.learning.search.model_search import CANDIDATES, ModelSearch
+from hpctune.learning.search.results import Results
+from hpctune.spec.goal import Goal
+from hpctune.spec.search_space.knobs import Range
+from hpctune.spec.search_space.space import Space, SpaceDefinition
 
 from harness import report
 from peers import OptunaSearch
@@ -44,6 +51,30 @@ def main() -> None:
     report("Optuna gp", f"{(theirs := medians.pop('Optuna gp')):.3f} s")
     for name, median in medians.items():
         report(name, f"{median:.3f} s", "0.1 s, and less", median <= min(0.1, theirs))
+
+    report("hpctune, 10 continuous knobs", f"{(own := continuous()):.3f} s", "0.1 s", own <= 0.1)
+
+
+def continuous() -> float:
+    function, generator = FUNCTIONS[-1], np.random.default_rng(0)
+    ranges = [Range(min=low, max=high, continuous=True) for low, high in function.box]
+    space = Space(SpaceDefinition(knobs={f"x{at}": each for at, each in enumerate(ranges)}), {})
+    search = ModelSearch(Results(GoalEvaluator(Goal(), space, {})), (), 0)
+
+    def observe(row: Row) -> None:
+        place = np.array(list(space.configuration(row).values()))
+        search.observe(row, {"time": function.value(place)})
+
+    for row in spread_over(space, OBSERVED - TIMED // 2, (), generator):
+        observe(row)
+    seconds = []
+    for _ in range(TIMED):
+        began = time.perf_counter()
+        proposed = search.propose()
+        assert proposed
+        observe(proposed)
+        seconds.append(time.perf_counter() - began)
+    return statistics.median(seconds)
 
 
 if __name__ == "__main__":

@@ -110,6 +110,10 @@ class GaussianProcess:
         self._whitening = lapack.dtrtri(root, lower=1)[0]
         self._whitened = self._whitening @ values
 
+    def whiten(self, values: Numbers) -> Numbers:
+        """Values at the points of the data, without the correlations that the process expects."""
+        return self._whitening @ values
+
     def group_offsets(self, groups: Indices, values: Numbers) -> Numbers:
         """For each point of the data, by how much its group's values clearly lie above the rest.
 

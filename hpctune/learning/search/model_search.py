@@ -27,6 +27,7 @@ CANDIDATES = 3000
 MAX_PRIORS = 3
 # Proposals alternate between these least gains. With none, the search would refine a plateau.
 GAINS = (0.02, 0.08)
+_CONTINUOUS_GAINS = (0.0, 0.02)  # the floor of a valley is reached in ever smaller steps
 _EARLY_TRIALS = 10  # among which a prior's leader is tried unseen
 _MAX_MODELLED = 250
 _CARRIED_OVER = 300
@@ -138,10 +139,14 @@ class ModelSearch:
 
     def _new_acquisition(self, priors: Sequence[TransferPrior]) -> Acquisition:
         ranked = self._results.ranked()
-        self._leads = [ranked.lead_of(gain) for gain in GAINS]
         # Until something meets the constraints, there is no front, and coming closer counts.
         has_front = self._goal_count > 1 and ranked.is_feasible.any()
         modelled = ranked.most_informative(self._max_modelled)
+        gains = GAINS
+        if self._space.continuous and not (has_front or priors):
+            ranked = modelled = self._surrogate.warped(modelled)
+            gains = _CONTINUOUS_GAINS
+        self._leads = [ranked.lead_of(gain) for gain in gains]
         centres = modelled.rows[modelled.order[:_CENTRES]]
         if has_front:
             self._leads = [0.0, GAINS[-1]]  # in turn, or a plateau is refined for ever

@@ -16,6 +16,7 @@ from hpctune.learning.models.scale import Scale, bounded
 from hpctune.learning.search.goal_evaluator import GoalEvaluator
 from hpctune.learning.search.results import RankedResults
 from hpctune.learning.search.transfer_prior import TransferPrior
+from hpctune.learning.search.warping import log_warped
 from hpctune.spec.search_space.columns import Indices, Numbers
 
 _STEPS, _MAX_FIRST_STEPS = 8, 30
@@ -30,6 +31,8 @@ _WIDE = Hyperprior(
     signal=2.5,
     broad=8,
 )
+# Warped costs need no such allowance, and have finer detail.
+_CONTINUOUS = Hyperprior({**_WIDE.weights, "order": 0.5}, signal=0.5, broad=8)
 
 
 class Surrogate:
@@ -40,6 +43,16 @@ class Surrogate:
         self._encoding = Encoding(evaluator.space.domains.values())
         self._processes: dict[object, GaussianProcess] = {}
         self._node_offsets: dict[int, float] = {}  # of the scores, as of the latest fit
+
+    def warped(self, ranked: RankedResults) -> RankedResults:
+        """With scores that follow the costs, in place of ranks. For a search with no prior."""
+        if not ranked.is_feasible.any():
+            return ranked
+        complete = ranked.complete()
+        known = self._encoding(complete.rows)
+        process = self._processes.get(()) or self._fitted((), known, complete.scores)
+        process.condition(known, complete.scores)
+        return log_warped(ranked, process.whiten)
 
     def predict(
         self, ranked: RankedResults, rows: Indices, priors: Sequence[TransferPrior]
@@ -125,7 +138,8 @@ class Surrogate:
             hyperprior = CAUTIOUS
             if key == ():  # the scores, with no prior
                 # A resumed search has far to go from the wide prior to its results.
-                hyperprior, steps = _WIDE, min(max(_STEPS, 2 * len(values)), _MAX_FIRST_STEPS)
+                hyperprior = _CONTINUOUS if self._evaluator.space.continuous else _WIDE
+                steps = min(max(_STEPS, 2 * len(values)), _MAX_FIRST_STEPS)
             self._processes[key] = GaussianProcess(self._encoding, len(priors), hyperprior)
             if priors:
                 priors[0].initialise(self._processes[key])
