@@ -90,7 +90,7 @@ learning-benchmarks: $(VENV)/installed
 # MEASUREMENTS is a folder of measurements at several sizes; docs/benchmarks.md credits them.
 replayed-benchmarks: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable '.[peers]'
-	set -e; for script in sizing small_inputs climbing several_goals; do \
+	set -e; for script in sizing small_inputs climbing several_goals knob_kinds; do \
 		$(BIN)/python benchmarks/$$script.py $(MEASUREMENTS); done
 
 # With the programs that benchmarks/jobs.py names.

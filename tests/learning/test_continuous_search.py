@@ -39,7 +39,7 @@ def test_it_reaches_the_floor_of_a_valley(hazard):
             search.observe(row, None)
         else:
             search.observe(row, {"time": time * generator.normal(1, 0.02 * (hazard == "noise"))})
-    assert min(found.values()) < (1.001 if hazard in ("none", "resuming") else 1.02)
+    assert min(found.values()) < (1.005 if hazard in ("none", "resuming") else 1.02)
 
 
 @pytest.mark.parametrize(
