@@ -137,7 +137,7 @@ def theirs(sampler: str, problem: Problem, seed: int) -> Numbers:
 def scores(problem: Problem, tuner: str, options: argparse.Namespace) -> Numbers:
     """After each number of trials, the geometric mean over the seeds."""
     curves = []
-    for seed in range(options.gp_seeds if tuner == "gp" else options.seeds):
+    for seed in range(options.seeds if tuner == "hpctune" else options.peer_seeds):
         if tuner == "hpctune":
             found = ours(problem, seed)
         else:
@@ -162,7 +162,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measurements", type=Path, help="the folder with fastdownward.csv")
     parser.add_argument("--seeds", type=int, default=10)
-    parser.add_argument("--gp-seeds", type=int, default=10, help="for Optuna's slow sampler")
+    parser.add_argument("--peer-seeds", type=int, default=10)
     parser.add_argument("--peers", nargs="*", choices=["gp", "tpe"], default=["gp", "tpe"])
     parser.add_argument("--keep", type=Path, help="a folder in which to keep Optuna's results")
     options = parser.parse_args()

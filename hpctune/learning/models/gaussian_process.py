@@ -112,7 +112,8 @@ class GaussianProcess:
 
     def whiten(self, values: Numbers) -> Numbers:
         """Values at the points of the data, without the correlations that the process expects."""
-        return self._whitening @ values
+        whitened: Numbers = self._whitening @ values
+        return whitened
 
     def group_offsets(self, groups: Indices, values: Numbers) -> Numbers:
         """For each point of the data, by how much its group's values clearly lie above the rest.
