@@ -9,7 +9,7 @@ import numpy as np
 from hpctune.knowledge.records import IMPORTED, Observation
 from hpctune.knowledge.short_trials import is_short
 from hpctune.learning.sizing.upper_bound import SHARE, upper_bound
-from hpctune.sizing.runs import Runs, is_of_tune
+from hpctune.sizing.runs import OTHER_WORK, Runs, is_of_tune
 from hpctune.spec.trial.metrics import MEMORY_GROWTH, NODE_MEMORY
 from hpctune.spec.values import Input, is_number
 
@@ -18,7 +18,6 @@ _BEYOND_LIMIT = 1.25  # what a run that was ended at its limit is taken to have 
 _WIDER = 2.326 / 1.645  # from the upper end of a 90% interval to the 99th percentile
 _FAR_FACTOR = 2  # beyond the measured inputs, which takes three sizes of input to predict
 _LEAST_INPUTS = 3
-_ERRATIC = 3  # the factor between runs of one input
 
 
 @dataclass(frozen=True)
@@ -107,7 +106,7 @@ class Needs:
         bound, *at_own_inputs = upper_bound(sizes, used, np.r_[wanted, at_limits]).tolist()
         excess = np.r_[np.ones(len(used)), reached * _BEYOND_LIMIT / at_own_inputs]
         bound *= max(float(np.quantile(excess, SHARE, method="higher")), 1)
-        is_erratic = not np.ptp(sizes, axis=0).any() and used.max() > _ERRATIC * used.min()
+        is_erratic = not np.ptp(sizes, axis=0).any() and used.max() > OTHER_WORK * used.min()
         return Need(bound, *facts, is_erratic=bool(is_erratic))
 
     def _sizes(self, inputs: Sequence[Input]) -> np.ndarray:

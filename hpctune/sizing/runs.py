@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from statistics import median
 
 import numpy as np
 from msgspec import structs
@@ -23,6 +24,7 @@ from hpctune.spec.trial.resources import Size
 from hpctune.spec.values import Configuration, Input, as_text, describe, is_number, key_of
 
 NODES = "nodes"
+OTHER_WORK = 3  # runs whose times differ by this factor did not do the same work
 # What imported tables call the parts of a size.
 _SIZE_NAMES = {
     "nodes": (NODES,),
@@ -133,8 +135,10 @@ class Measured:
         """By their nodes. At one size, all of `among` have the same input."""
         best: dict[int, Best] = {}
         for plan in {runs.plan.id: runs.plan for runs in among}.values():
-            worked = [runs for runs in among if runs.plan is plan and runs.has_worked]
-            worked = _most_used(worked) if is_job_history(plan) else worked
+            own = [runs for runs in among if runs.plan is plan]
+            worked = [runs for runs in own if runs.has_worked]
+            if is_job_history(plan):
+                worked = [runs for runs in _most_used(worked) if not _is_brief_test(runs, own)]
             for each in _Contest(plan, worked).winners(given) if worked else ():
                 held = best.setdefault(each.runs.size.nodes, each)
                 best[each.runs.size.nodes] = min(held, each, key=lambda one: one.cost)
@@ -182,6 +186,20 @@ def _most_used(worked: Sequence[Runs]) -> list[Runs]:
         return sum(o.status == "ok" for o in runs.compared), runs.compared[-1].time
 
     return list({runs.size.nodes: runs for runs in sorted(worked, key=use)}.values())
+
+
+def _is_brief_test(runs: Runs, every: Sequence[Runs]) -> bool:
+    """A rarer size whose jobs ended far sooner than even ideal scaling of the usual ones allows."""
+    own, usual = _lengths(runs), max(every, key=lambda other: len(_lengths(other)))
+    if not 0 < len(own) < len(lengths := _lengths(usual)):
+        return False
+    return OTHER_WORK * max(own) < median(lengths) * min(usual.size.nodes / runs.size.nodes, 1)
+
+
+def _lengths(runs: Runs) -> list[float]:
+    """Of the jobs that succeeded or ran out of time."""
+    seconds = ((o.metrics if o.status == "ok" else o.at_least).get("time") for o in runs.compared)
+    return [each for each in seconds if each]
 
 
 def _plans(history: History, kind: int | None) -> list[Plan]:

@@ -102,7 +102,8 @@ def source_notes(
     shown = {row.nodes for row in scaling.measured} | {chosen.size.nodes}
     if lacking := sorted({runs.size.nodes for runs in kin} - shown):
         sizes = ", ".join(map(str, lacking))
-        yield f"runs on {sizes} node(s) are not in the table: they failed, or had other inputs"
+        other = "were far too brief" if is_job_history(chosen.plan) else "had other inputs"
+        yield f"runs on {sizes} node(s) are not in the table: they failed, or {other}"
     kinds, count = measured.job_kinds
     if len(kinds) < count:
         text = f"this is from job kind {', '.join(map(str, kinds))} of {count}"

@@ -211,3 +211,18 @@ def test_a_name_chooses_the_job(user):
         user.advice()
     with pytest.raises(HpctuneError, match=r"no run of this input has succeeded: step 8\.0"):
         user.advice("--input", "job_name=hidden")
+
+
+@pytest.mark.parametrize("state", ["COMPLETED", "TIMEOUT"])
+@pytest.mark.parametrize("nodes", [1, 4])
+def test_a_brief_test_on_another_size_does_not_become_the_advice(user, state, nodes):
+    usual = job(1, 60, state) + job(2, 61, state)
+    user.imports(HEADER + usual + job(3, 1, nodes=nodes))
+    advice = user.advice()
+    assert advice["nodes"] == 2
+    assert any("were far too brief" in note for note in advice["notes"])
+
+
+def test_a_rare_size_that_scales_is_kept(user):
+    user.imports(USUAL + job(30, 8, nodes=16, tasks=64))
+    assert user.advice()["nodes"] == 16
