@@ -49,10 +49,11 @@ def choose(
         chosen, why, warnings = _by_efficiency(valid, scaling, floor)
     if len(valid) < len(options):
         ideal = _by_deadline(options, scaling, deadline) if deadline else None
-        better = (ideal or _by_efficiency(options, scaling, floor))[0]
+        better, _, misses = ideal or _by_efficiency(options, scaling, floor)
         if better.request.refusal:
             why = why.replace("measured size", "measured size within the partition's limits")
-            warnings.append(f"{nodes_text(better.nodes)} would serve, but {better.request.refusal}")
+            would = "would come closer" if misses else "would serve"
+            warnings.append(f"{nodes_text(better.nodes)} {would}, but {better.request.refusal}")
     return chosen, f"{nodes_text(chosen.nodes)}: {why}", warnings
 
 

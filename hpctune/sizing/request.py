@@ -39,7 +39,7 @@ def request_for(runs: Runs, time: Need, memory: Need, partition: Partition | Non
         size = replace(size, cpus=resources.cpus)
     seconds = _rounded_time(_asked(time) + _OUTSIDE_PROGRAM[0]) if _asked(time) else None
     if _asked(memory):
-        asked = _rounded(_asked(memory) / MIB + _OUTSIDE_PROGRAM[1])
+        asked = round(rounded_up(_asked(memory) / MIB + _OUTSIDE_PROGRAM[1]))
         size = replace(size, memory=max(asked, size.memory))  # its step asks for what it declares
     request = JobRequest(size, resources, seconds)
     return _within(request, partition, time, memory) if partition else request
@@ -96,9 +96,9 @@ def _asked(need: Need) -> float:
     return need.amount * _MARGIN if need.amount else need.at_least * _AFTER_LIMIT
 
 
-def _rounded(amount: float) -> int:
-    """Up to two digits, since more would be false precision."""
-    step: int = 10 ** max(math.floor(math.log10(amount)) - 1, 0)
+def rounded_up(amount: float) -> float:
+    """To two digits, since more would be false precision."""
+    step = 10.0 ** (math.floor(math.log10(amount)) - 1)
     return math.ceil(amount / step) * step
 
 

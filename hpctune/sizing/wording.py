@@ -1,11 +1,11 @@
 """Advice in words, for the terminal and the report alike."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 
 from hpctune.knowledge.selection.wording import cautions
 from hpctune.learning.sizing.scaling_law import LEAST_SIZES
 from hpctune.sizing.needs import Need
-from hpctune.sizing.request import MIB, JobRequest
+from hpctune.sizing.request import MIB, JobRequest, rounded_up
 from hpctune.sizing.runs import Best, Measured, Runs, is_job_history, is_of_tune
 from hpctune.sizing.scaling import Scaling, ScalingRow
 from hpctune.slurm.partitions import Partition
@@ -22,13 +22,13 @@ def rounded(value: float, digits: int = 3) -> str:
     )
 
 
-def duration(seconds: float) -> str:
+def duration(seconds: float, number: Callable[[float], str] = rounded) -> str:
     unit, scale = _unit_for(seconds)
-    return f"{rounded(seconds / scale)} {unit}"
+    return f"{number(seconds / scale)} {unit}"
 
 
-def amount_of_memory(size: float) -> str:
-    return f"{rounded(size / 2**30)} GiB" if size >= 2**30 else f"{rounded(size / MIB)} MiB"
+def amount_of_memory(size: float, number: Callable[[float], str] = rounded) -> str:
+    return f"{number(size / 2**30)} GiB" if size >= 2**30 else f"{number(size / MIB)} MiB"
 
 
 def nodes_text(nodes: int) -> str:
@@ -57,8 +57,8 @@ def table_cells(scaling: Scaling) -> list[list[str]]:
 
 
 def needs_text(seconds: float | None, memory: float | None) -> str:
-    parts = [duration(seconds)] if seconds else []
-    parts += [f"{amount_of_memory(memory)} a node"] if memory else []
+    parts = [duration(seconds, _bound)] if seconds else []
+    parts += [f"{amount_of_memory(memory, _bound)} a node"] if memory else []
     return f"99 runs in 100 stay under {' and '.join(parts)}" if parts else ""
 
 
@@ -68,6 +68,8 @@ def table_notes(scaling: Scaling, fields: Input, wanted: Collection[int]) -> Ite
         yield "one size tells nothing of how the program scales; `hpctune scale` measures that"
     if 0 < count < LEAST_SIZES and (count > 1 or wanted):
         yield f"other sizes are not predicted: that takes {LEAST_SIZES} measured sizes"
+    if any(row.runs == 1 and not row.projected for row in scaling.measured):
+        yield "the interval of a single run is assumed, from a usual spread between runs"
     if scaling.is_weak:
         yield "this is weak scaling: the work grows with the nodes, so the ideal time is constant"
     if other := {name: value for name, value in scaling.input.items() if fields[name] != value}:
@@ -77,6 +79,8 @@ def table_notes(scaling: Scaling, fields: Input, wanted: Collection[int]) -> Ite
 def needs_notes(time: Need, memory: Need, scaling: Scaling, process: float) -> Iterator[str]:
     if scaling.is_per_unit and not time.amount:
         yield "the job's time is unknown: its short trials had no total, which --total gives"
+    if not (scaling.rows or time.cut_off):
+        yield "no run has finished, so nothing says how much time the job needs"
     if not (memory.runs or memory.cut_off):
         text = "node_memory was not measured, so nothing says how much memory the job needs"
         yield text + f"; its largest process held {amount_of_memory(process)}" * bool(process)
@@ -88,8 +92,8 @@ def needs_notes(time: Need, memory: Need, scaling: Scaling, process: float) -> I
     for name, need, amount in (("time", time, duration), ("memory", memory, amount_of_memory)):
         if need.cut_off:
             text = f"{need.cut_off} run(s) ran out of {name}, at up to {amount(need.at_least)}"
-            guess = "" if need.amount else ", so twice that is asked for, which is a guess"
-            yield f"{text}. What they needed is unknown{guess}"
+            guess = "a quarter more" if need.amount else "twice that"
+            yield f"{text}. They are taken to have needed {guess}, which is a guess"
 
 
 def source_notes(
@@ -152,6 +156,10 @@ def request_warnings(request: JobRequest, partition: Partition | None) -> list[s
             "the usual margin"
         )
     return warnings
+
+
+def _bound(value: float) -> str:
+    return rounded(rounded_up(value))
 
 
 def _remarks(need: Need) -> Iterator[str]:

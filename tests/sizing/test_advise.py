@@ -4,6 +4,7 @@ import pytest
 
 from hpctune.errors import BadInput, HpctuneError
 from hpctune.sizing import advice as advising
+from hpctune.sizing.wording import needs_text
 from hpctune.slurm.partitions import NodeKind, Partition
 from hpctune.slurm.time_limits import format_time, parse_time
 
@@ -126,6 +127,11 @@ def test_a_run_longer_than_the_partition_allows_is_a_chain(partition):
     assert says(advice["warnings"], "a chain of 3 jobs")
 
 
+def test_a_size_that_misses_the_deadline_is_not_said_to_serve(user, partition):
+    partition(max_nodes=2)
+    assert says(user.advice("--deadline", "1m")["warnings"], "8 nodes would come closer, but")
+
+
 def test_the_size_keeps_within_the_partition(partition):
     advice = partition(max_nodes=2)
     assert advice["nodes"] == 2 and says(advice["warnings"], "4 nodes would serve, but")
@@ -173,3 +179,9 @@ def test_a_table_that_gives_no_advice(user, table, message):
 )
 def test_durations_are_read_as_sbatch_does(text, seconds):
     assert parse_time(text) == parse_time(format_time(seconds)) == seconds
+
+
+def test_little_data_gives_no_false_precision(user):
+    user.has_measured(SERIES)
+    assert says(user.advice()["notes"], "the interval of a single run is assumed")
+    assert needs_text(7.41, 25.2 * GIB) == "99 runs in 100 stay under 7.5 s and 26 GiB a node"

@@ -226,3 +226,8 @@ def test_a_brief_test_on_another_size_does_not_become_the_advice(user, state, no
 def test_a_rare_size_that_scales_is_kept(user):
     user.imports(USUAL + job(30, 8, nodes=16, tasks=64))
     assert user.advice()["nodes"] == 16
+
+
+def test_a_job_that_only_ran_out_of_memory_says_why_it_has_no_time(user):
+    user.imports(HEADER + job(1, 5, "OUT_OF_MEMORY"))
+    assert any("nothing says how much time" in note for note in user.advice()["notes"])
