@@ -5,6 +5,7 @@ from trial_jobs.simulated_slurm import TOO_MANY, hpctune, status
 
 from hpctune.campaign.trial_jobs import worker
 from hpctune.errors import HpctuneError
+from hpctune.knowledge.storage import gathering
 
 CAMPAIGN = """
 command = "echo {nodes} $SLURM_JOB_NUM_NODES >> calls.log; {launch} true {a}"
@@ -166,7 +167,10 @@ def test_the_partitions_limits_bound_each_job(slurm, pool):
     assert max(int(job.options["--time"]) for job in slurm.jobs.values()) == 10
 
 
-def test_a_search_keeps_its_budget_and_confirms_its_winner(project, slurm, pool, caplog):
+def test_a_search_keeps_its_budget_and_confirms_its_winner(
+    project, slurm, pool, caplog, monkeypatch
+):
+    monkeypatch.setattr(gathering, "_MOST_FILES", 4)
     project.write(
         """
         command = "true {a}"

@@ -19,6 +19,7 @@ from hpctune.campaign.jobs.job_list import (
 )
 from hpctune.campaign.loop.node_hours import NodeHours
 from hpctune.campaign.loop.recorder import Recorder
+from hpctune.campaign.loop.trial_loop import PUBLISH_SECONDS
 from hpctune.campaign.trial_jobs.scheduling import MOST_LOSSES, Scheduler
 from hpctune.campaign.trial_jobs.submission import Submission
 from hpctune.campaign.trial_jobs.turn import hand_out, plan, record_stop, waiting_for_store
@@ -31,6 +32,7 @@ from hpctune.knowledge.records import Observation
 from hpctune.knowledge.storage.paths import builds_folder, trials_folder
 from hpctune.knowledge.storage.store import Store
 from hpctune.machine import host_name, node_type
+from hpctune.shared_storage import exists
 from hpctune.signals import noting_signals
 from hpctune.slurm.allocation import allocated_nodes, current_job
 from hpctune.slurm.resources import job_nodes, job_resources
@@ -115,6 +117,7 @@ class _Job:
         self._nodes = dict(list(job_nodes().items())[: job.size.nodes])
         self._results: list[tuple[Observation, float]] = []  # each with its launcher's seconds
         self._has_begun = self._must_leave = self._awaits_room = False
+        self._published = self._began
 
     def run(self) -> bool:
         """Says whether it must come back, since Slurm took no job."""
@@ -191,7 +194,11 @@ class _Job:
             spent = 0.0 if job.trial else self._node_hours.book()
             hand_out(self._source, store, queue, scheduler, spent)
             self._awaits_room = _stands_by(queue, scheduler, self._id)
-            store.publish()  # each time, since opening the store may have gathered the journal
+            is_due = store.has_gathered or time.monotonic() - self._published > PUBLISH_SECONDS
+            if is_due or not job.trial or not exists(submission.kb):
+                store.publish()
+                self._published = time.monotonic()
+            store.sync()
             return self._prepared(job.trial, planners) if job.trial else None
 
     def _begin(self, store: Store, queue: TrialQueue, job: TrialJob) -> None:

@@ -67,6 +67,7 @@ class Store:
         self.crash_log = self._journal / "started.log"
         self._merged: dict[str, int] = {}
         self.is_published = False
+        self.has_gathered = False  # then, until it is published, each opening gathers again
 
     def __enter__(self) -> Self:
         check_format(self.kb)
@@ -162,6 +163,7 @@ class Store:
         self._writer.sync()
         self._require_lease()  # so whoever takes over finds the new file whole
         gathering.remove_taken()
+        self.has_gathered = True
         return records
 
     def _read_published(self, has_journal: bool) -> tuple[list[Record], dict[str, int]]:
