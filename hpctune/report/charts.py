@@ -121,6 +121,19 @@ def measure(axis: Axis, name: str, values: Any, prefix: str = "") -> None:
     axis.set_major_formatter(DistinctNumbers(size))
 
 
+def knob_scale(axes: Axes, is_log: bool, ends: Numbers) -> None:
+    """For the x axis of a small panel. Matplotlib's own labels for powers of ten need TeX."""
+    locator: ticker.Locator = ticker.MaxNLocator(4, steps=[1, 2, 5, 10])
+    if is_log:
+        axes.set_xscale("log")
+        if ends[1] >= 8 * ends[0]:
+            is_wide = ends[1] > 50 * ends[0]
+            locator = ticker.LogLocator(subs=(1,) if is_wide else (1, 2, 5), numticks=5)
+    axes.xaxis.set_major_locator(locator)
+    axes.xaxis.set_minor_locator(ticker.NullLocator())
+    axes.xaxis.set_major_formatter(DistinctNumbers())
+
+
 def whole_numbers(axis: Axis) -> None:
     axis.set_major_locator(ticker.MaxNLocator(6, integer=True, min_n_ticks=1))
     axis.set_major_formatter(DistinctNumbers())

@@ -82,10 +82,7 @@ def _effect(axes: Axes, name: str, study: ShownStudy, surface: Surface) -> None:
     place_of = domain.column if isinstance(domain, Interval) else np.asarray
     places = place_of(indices)
     if isinstance(domain, Interval):
-        axes.set_xscale("log" if domain.is_log else "linear")
-        if not domain.is_log:
-            axes.locator_params("x", nbins=4)
-        axes.tick_params("x", which="minor", labelbottom=False)
+        charts.knob_scale(axes, domain.is_log, domain.column(np.array([0, domain.size - 1])))
     else:
         places = places + np.random.default_rng(0).uniform(-0.18, 0.18, len(indices))
         _label_values(axes, domain)

@@ -102,3 +102,4 @@ def test_a_search_finds_a_place_on_each_scale_and_the_report_draws_them(project)
     assert {row.get("tolerance") for row in direct} == {None}
     printed("report", project.kb, "--output", page := project.folder / "report.html")
     assert "tolerance, where it applies" in page.read_text()
+    assert "mathdefault" not in page.read_text()
