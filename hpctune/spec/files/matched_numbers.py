@@ -32,10 +32,12 @@ _NUMBERS = re.compile(
     rf"{_SIGN}(?:\d+|(?<![\w.])\.\d+)(?:[.,{GROUP_MARKS}]\d+)*(?:\.(?=[eEdD][+-]\d))?{_EXPONENT}",
     re.ASCII,
 )
-_PART = rf"\d+(?:[.,]\d+)?(?: (?=[a-z]{{2}}))?{TIME_UNIT}"
+# Only the last part may have a fraction or a spaced `s`: `3.2 s  15 ms` is two columns.
+_PART = rf"\d+(?: (?=[a-z]{{2}}|h\b))?{TIME_UNIT}"
+_LAST_PART = rf"\d+(?:[.,]\d+)?(?: (?=[a-z]{{2}}|[hs]\b))?{TIME_UNIT}"
 _CLOCK = r"\d+(?::[0-5]\d){1,2}(?:[.,]\d+)?(?![\d]|:\d)"
 _DURATIONS = re.compile(
-    rf"(?<![\d.])(?:(?:{_PART},? *)+(?:{_PART}|{_CLOCK})|(?<!\d:)(?:\d+-)?{_CLOCK})", re.ASCII
+    rf"(?<![\d.])(?:(?:{_PART},? *)+(?:{_LAST_PART}|{_CLOCK})|(?<!\d:)(?:\d+-)?{_CLOCK})", re.ASCII
 )
 _UNIT = re.compile(rf" ?({TIME_UNIT})")
 _TWO_FIELDS = re.compile(r"\d+:[\d.,]+")
