@@ -52,6 +52,8 @@ def test_the_front_survives_an_export_and_an_import(kb, project):
     lines = project("best", kb.path, "--front").stdout.splitlines()
     assert [line.split()[:2] for line in lines[1:]] == [["1", "90"], ["2", "50"], ["8", "20"]]
     assert "a job gets this" in lines[1]
+    by_size = project("best", kb.path, "--front", "--minimize", "size", "--minimize", "cost")
+    assert "a job with this goal gets this" in by_size.stdout
 
 
 def test_production_runs_learn_the_front(project):

@@ -30,16 +30,20 @@ def front_notes(front: Sequence[Winner], winner: Winner) -> list[str]:
     notes = list(dict.fromkeys(text for each in front for text in each.choice.misses()))
     if all(each.choice.row != winner.choice.row for each in front):
         notes.append(
-            f"a job gets {describe(winner.points.applying(winner.choice.row))}: what is "
+            f"{_job(winner)} gets {describe(winner.points.applying(winner.choice.row))}: what is "
             f"listed has no proven lead over it in {winner.goal.objective}"
         )
     return notes
 
 
+def _job(winner: Winner) -> str:
+    return "a job" if winner.goal == winner.points.summary.goal else "a job with this goal"
+
+
 def _remarks(point: Winner, winner: Winner) -> str:
     points, row = point.points, point.choice.row
     remarks = {
-        "a job gets this": row == winner.choice.row,
+        f"{_job(winner)} gets this": row == winner.choice.row,
         "baseline": point.is_baseline,
         "predicted": not points.measured[row],
         "not run since a drift": points.stale[row],
