@@ -186,7 +186,7 @@ def status_of(history: History, kb: Path, running: Owner | None) -> Status:
         set_aside=history.count_set_aside(observations),
         node_hours=history.node_seconds() / 3600,
         studies=studies,
-        failures=[observation for observation in observations if observation.has_failed],
+        failures=list(history.as_shown(o for o in observations if o.has_failed)),
         imported=sum(observation.revision == IMPORTED for observation in observations),
         models=models,
         trials_compete=plan.trials_compete,

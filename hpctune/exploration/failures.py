@@ -1,9 +1,11 @@
 """The rules for failures: what is tried again, what is avoided, and when exploring stops."""
 
 import math
+import shlex
 import textwrap
 from collections import Counter
 from collections.abc import Container, Iterable, Sequence
+from pathlib import Path
 
 from hpctune.execution.program_error import program_error
 from hpctune.knowledge.points import Histories, has_worked
@@ -83,7 +85,7 @@ def error_of(failure: Observation) -> str:
     return kept or program_error([failure.log.encode(errors="replace")])
 
 
-def explain(failures: Sequence[Observation]) -> str:
+def explain(failures: Sequence[Observation], kb: Path | str = "KB") -> str:
     """The commonest causes, and one failure in full."""
     causes = Counter(failure.reason for failure in failures).most_common(3)
     lines = [f"{count} x {reason}" for reason, count in causes]
@@ -94,7 +96,8 @@ def explain(failures: Sequence[Observation]) -> str:
         lines[-1] += ", which printed:"
         lines += (f"| {line}" for line in error.splitlines())
     if example.transcript:
-        lines.append(f"for its command and output: hpctune show KB {example.id[:ID_DIGITS]}")
+        command = shlex.join(["hpctune", "show", str(kb), example.id[:ID_DIGITS]])
+        lines.append(f"for its command and output: {command}")
     if example.trial_dir:
         lines.append(f"its folder is kept: {example.trial_dir}")
     return textwrap.indent("\n".join(lines), "  ")

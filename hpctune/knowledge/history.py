@@ -162,8 +162,12 @@ class History:
         return list({(record.node_type, key_of(record.keys)): record for record in own}.values())
 
     def node_seconds(self, plan: Plan | None = None) -> float:
-        revision = (plan or self.plan).summary.revision
-        return sum(r.node_seconds for r in self.spending() if r.revision == revision)
+        """Of the plan's revision, and of those whose trials were carried into it."""
+        revision, records = (plan or self.plan).summary.revision, self.spending()
+        own = (r for r in records if isinstance(r, Observation) and r.revision == revision)
+        originals = {trial.copy_of for trial in own}
+        revisions = {revision} | {r.revision for r in records if r.id in originals}
+        return sum(r.node_seconds for r in records if r.revision in revisions)
 
     def spending(self) -> list[Observation | Stop]:
         """The records of any revision that tell what its trials have cost."""

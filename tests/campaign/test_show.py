@@ -74,7 +74,7 @@ def test_the_list_and_one_trial(user):
     assert "exited with status 1: Error: 3 does not divide the grid" in row
 
     failure = trial_with(3)
-    assert f"hpctune show KB {failure['id'][:8]}" in status
+    assert f"hpctune show app.h5 {failure['id'][:8]}" in status
     text = call("show", "app.h5", failure["id"][:8])
     assert text == call("show", "app.h5", row.split()[0])
     assert "command    bash solve.sh 3\nenv        BLOCK='3 rows'\n" in text
@@ -99,9 +99,10 @@ def test_past_the_limit_a_trial_keeps_its_command_and_error(user, monkeypatch):
     assert "output     not kept" in call("show", "app.h5", str(trial_with(1)["trial"]))
 
 
-def test_a_knob_that_does_not_apply_is_not_shown(user):
+def test_a_knob_that_does_not_apply_is_not_shown(user, caplog):
     user.write('knobs.m = { values = [7], when = "n == 1" }' + CAMPAIGN)
-    explore()
+    assert "for example n=3 on" in explore()
+    assert "n=3 on" in caplog.text and "m=7 n=3" not in caplog.text
     assert {tuple(trial["knobs"].items()) for trial in show() if "m" in trial["knobs"]} == {
         (("m", 7), ("n", 1))
     }
@@ -127,6 +128,8 @@ def test_an_added_metric_costs_no_trial(user, caplog):
     assert [(t["trial"], t["copy_of"]) for t in show("--all")] == [
         (t["trial"], t["id"]) for t in before
     ]
+    node_hours = json.loads(call("campaign", "status", "app.h5", "--json"))["node_hours"]
+    assert node_hours >= sum(trial["node_seconds"] for trial in before) / 3600
     best = user.best("--maximize", "flops")
     assert best["knobs"] == {"n": 2} and best["metrics"]["size"]["mean"] == 8
     assert sum(o["node_seconds"] for o in user.observations("--all")) == pytest.approx(

@@ -33,7 +33,8 @@ class EarlyStop:
                 self._lost_baselines.append(observation)
 
     def forgive(self, failures: Sequence[Observation]) -> None:
-        self._lost_baselines = [o for o in self._lost_baselines if o not in failures]
+        forgiven = {failure.id for failure in failures}
+        self._lost_baselines = [o for o in self._lost_baselines if o.id not in forgiven]
 
     def stop_if_hopeless(self) -> None:
         for lost in self._lost_baselines:

@@ -343,13 +343,14 @@ class Loop:
         outages.note(observation, since, self._clock(), has_worked)
         if has_one_node := len(observation.nodes) <= 1:
             health.note(observation)
+        (shown,) = self._store.history.as_shown([observation])
         if not observation.is_small:  # its failures cost only the small input
-            self._early_stop.finished(observation, planner.lacks_baseline(observation))
+            self._early_stop.finished(shown, planner.lacks_baseline(observation))
         if observation.status == "ok" and observation.reason not in self._caveats:
             self._caveats.add(observation.reason)
             _log.warning("%s", observation.reason)
         if observation.has_failed:
-            self._hooks.watcher.trial_failed(observation)
+            self._hooks.watcher.trial_failed(shown)
             # This one failure would change the result, so first check that the node works.
             if has_one_node and (has_worked or planner.lacks_baseline(observation)):
                 health.suspect(observation.host)

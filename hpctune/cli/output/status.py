@@ -66,7 +66,7 @@ def _print_kind(status: Status, number: int) -> None:
         ]
     )
     if status.failures:
-        click.echo(explain(status.failures))
+        click.echo(explain(status.failures, status.kb))
     if status.models:
         click.echo()
         print_models(status.models, status.state)

@@ -118,9 +118,8 @@ def _statuses(table: Table, layout: Layout) -> list[_Said]:
 def _with_reason(name: str, read: Callable[[str], Outcome | None], cell: str) -> _Said:
     outcome = read(cell)
     is_plain = outcome in (None, "ok", cell.strip().lower())
-    return outcome, "" if is_plain else f"the file's {name} is {cell.strip()[:80]!a}".replace(
-        "'", ""
-    )
+    word = ascii(cell.strip()[:80])[1:-1]
+    return outcome, "" if is_plain else f"the file's {name} is {word}"
 
 
 def _failure_in(cell: str) -> Outcome | None:
