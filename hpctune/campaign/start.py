@@ -2,6 +2,7 @@
 
 import logging
 import math
+import shutil
 import signal
 import sys
 import time
@@ -91,18 +92,25 @@ class Request:
     def needs_whole_job(self) -> bool:
         return bool(current_job()) and needs_whole_job(self.load().recipe)
 
-    def prepare(self) -> tuple[Campaign, Path, Revision]:
-        """Raises BadInput for whatever can be found wrong without running a trial."""
+    def prepare(self, may_submit: bool = False) -> tuple[Campaign, Path, Revision]:
+        """Raises BadInput for whatever can be found wrong without running a trial.
+
+        `may_submit` says that the trials may run in a later job, on other nodes than this.
+        """
         campaign = self.load()
         kb = self.kb_for(campaign)
         campaign = fitted(campaign, None)
         check_machine(campaign, kb)
         check_parallel(campaign, self.workers)
-        recipe = campaign.recipe
-        if recipe.measures_energy and (problem := energy_problem(recipe, self.workers)):
+        is_for_other_nodes = may_submit and self.workers == 1 and shutil.which("sbatch")
+        if not is_for_other_nodes and (problem := self._energy_problem(campaign)):
             raise BadInput(f"{campaign.path.name}: {problem}")
         identify_programs(revision := self.revision(campaign), campaign, kb)
         return campaign, kb, revision
+
+    def _energy_problem(self, campaign: Campaign) -> str:
+        recipe = campaign.recipe
+        return energy_problem(recipe, self.workers) if recipe.measures_energy else ""
 
     def kb_for(self, campaign: Campaign) -> Path:
         kb = self.kb or Path(f"{campaign.name}.h5")
@@ -116,7 +124,13 @@ class Request:
 
     def preview(self) -> tuple[Campaign, Path, Revision, History]:
         """`prepare`, and the warnings that the run would give, while nothing is spent yet."""
-        campaign, kb, revision = self.prepare()
+        campaign, kb, revision = self.prepare(may_submit=True)
+        if problem := self._energy_problem(campaign):
+            _log.warning(
+                "on this machine, %s. A submitted job checks its own nodes before any trial; to "
+                "know beforehand, run `srun --exclusive hpctune doctor`",
+                problem,
+            )
         warn_of_doubts(campaign)
         history = History()
         if journal_sizes(journal_folder(kb.resolve())):

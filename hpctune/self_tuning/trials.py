@@ -60,7 +60,7 @@ class _JobRequest(Request):
     own_store: Store
     limits: Limits
 
-    def prepare(self) -> tuple[Campaign, Path, Revision]:
+    def prepare(self, may_submit: bool = False) -> tuple[Campaign, Path, Revision]:
         return self.campaign, self.own_store.kb, self.own_revision
 
     def store(self, kb: Path) -> Store:

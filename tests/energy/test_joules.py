@@ -9,6 +9,7 @@ from energy.sysfs import cray
 import hpctune
 from hpctune.app import step_energy
 from hpctune.app.collective import _combined
+from hpctune.campaign.start import Request
 from hpctune.execution.energy import TrialEnergy
 from hpctune.execution.trial import Outcome
 
@@ -140,3 +141,13 @@ def test_ranks_that_share_a_node_count_it_once_and_only_together(node, monkeypat
     monkeypatch.setattr(step_energy, "host_name", lambda: "n1")
     with pytest.raises(hpctune.HpctuneError, match="2 trials would share one"):
         step_energy.StepEnergy(comm, False, True)
+
+
+def test_a_login_node_without_a_source_may_submit_but_not_run(sysfs, project, monkeypatch, caplog):
+    project.write("#!/bin/sh\nexit 1", "sbatch", executable=True)
+    monkeypatch.setenv("PATH", str(project.folder), prepend=":")
+    request = Request(project.write("command = 'echo {use}'\n" + SETTINGS), project.kb)
+    request.preview()
+    assert "on this machine, joules cannot be measured" in caplog.text
+    with pytest.raises(hpctune.BadInput, match="joules cannot be measured"):
+        request.prepare()

@@ -61,7 +61,7 @@ class TrainingRequest(Request):
     def needs_whole_job(self) -> bool:
         return False
 
-    def prepare(self) -> tuple[Campaign, Path, Revision]:
+    def prepare(self, may_submit: bool = False) -> tuple[Campaign, Path, Revision]:
         library()  # fail now if it is missing, rather than after the trials
         training = self.training
         campaign = self._campaign(2)  # until the nodes are known
