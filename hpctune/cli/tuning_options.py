@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from hpctune.cli.options import OneOf, input_option, kbs_option, pairs_option, together
+from hpctune.cli.options import (
+    OneOf,
+    input_option,
+    kbs_option,
+    objective_option,
+    pairs_option,
+    together,
+)
 from hpctune.errors import BadInput
 from hpctune.launch.request import POLICIES, Request
 from hpctune.spec.trial.placeholders import Placeholders
@@ -30,6 +37,11 @@ tuning_options = together(
         input_option,
         default_option,
         all_knobs_option,
+        objective_option("--minimize", "The job's own goal, in place of the stored one."),
+        objective_option("--maximize", "Instead of --minimize."),
+        click.option(
+            "--subject-to", multiple=True, metavar="CONSTRAINT", help="In place of the stored ones."
+        ),
         click.option(
             "--launcher",
             metavar="COMMAND",

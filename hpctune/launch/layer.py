@@ -9,6 +9,7 @@ from hpctune.errors import BadInput, blame, unknown
 from hpctune.knowledge.points import Points
 from hpctune.knowledge.programs import program_cautions
 from hpctune.knowledge.selection.nearest_input import FarFeature, far_features
+from hpctune.knowledge.selection.own_goal import OwnGoal, pruning_cautions
 from hpctune.knowledge.selection.ranking import Ranking
 from hpctune.knowledge.selection.select import candidates, select
 from hpctune.knowledge.selection.wording import cautions
@@ -37,6 +38,7 @@ class Job:
     command: Sequence[str] = ()
     thread_options: Sequence[ThreadOption] = ()
     optional: Collection[str] = ()  # the placeholders that may be the program's own text
+    goal: OwnGoal | None = None
 
 
 @dataclass(frozen=True)
@@ -72,7 +74,8 @@ def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
             delivered |= summary.sizing.names if job.launches else knobs_set_by_job(summary.sizing)
         undelivered = [k for k in summary.knobs if k not in delivered and not job.all_knobs]
         held = undelivered if summary.baseline else []
-        ranking = Ranking(points, summary.goal)
+        goal = job.goal.checked_goal(points) if job.goal else summary.goal
+        ranking = Ranking(points, goal)
         remembered = JobChoice(kb, points, job.input, node_type)
         considered = candidates(ranking, node_type)
         if needs_build and not (considered := considered & _has_build(points)).any():
@@ -114,7 +117,9 @@ def choose_layer(kb: Path, points: Points, job: Job, node_type: str) -> Layer:
             raise BadInput("a stored value has a NUL character")
 
     doubts: list[str] = []
-    warnings = [f"{kb}: {text}" for text in cautions(points, row)]
+    warnings = [
+        f"{kb}: {text}" for text in (*cautions(points, row), *pruning_cautions(points, goal))
+    ]
     warnings += (f"{kb}: {t}" for t in program_cautions(summary.programs, node_type, job.command))
     if job.thread_options and THREADS in env and env[THREADS].names:
         warnings.append(

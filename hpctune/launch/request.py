@@ -40,6 +40,9 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     fields: dict[str, str] = {}
     defaults: dict[str, str] = {}
     all_knobs: bool = False
+    minimize: str | tuple[str, ...] | None = None
+    maximize: str | tuple[str, ...] | None = None
+    subject_to: tuple[str, ...] = ()
     launcher: str | None = None
     policy: str | None = None
     resize: bool = False
@@ -51,9 +54,15 @@ class Request(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     def only_tunes(self) -> bool:
         return bool(self.tune) and self == Request(tune=self.tune)
 
+    @property
+    def has_goal(self) -> bool:
+        return bool(self.minimize or self.maximize or self.subject_to)
+
     def over(self, other: "Request") -> "Request":
         """With what this one leaves open taken from the other."""
         merged = {n: getattr(self, n) or getattr(other, n) for n in self.__struct_fields__}
+        if self.minimize or self.maximize:  # which replace the whole goal
+            merged |= {n: getattr(self, n) for n in ("minimize", "maximize", "subject_to")}
         merged["fields"] = other.fields | self.fields
         merged["defaults"] = other.defaults | self.defaults
         return Request(**merged)

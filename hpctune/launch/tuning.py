@@ -10,6 +10,7 @@ from pathlib import Path
 from hpctune import machine
 from hpctune.errors import BadInput, HpctuneError
 from hpctune.knowledge.records import Verdict
+from hpctune.knowledge.selection.own_goal import OwnGoal
 from hpctune.knowledge.storage.experts import read_experts
 from hpctune.knowledge.storage.points_file import read_points_if_any
 from hpctune.knowledge.storage.verdicts import read_verdicts
@@ -193,6 +194,13 @@ def _job(request: Request, placeholders: Placeholders, command: Sequence[str] = 
     defaults = request.defaults | {name: v for name, v in lists.items() if isinstance(v, tuple)}
     launches = "launch" in placeholders.names or request.launcher is not None
     job = Job(request.fields, defaults, placeholders.names, request.all_knobs, launches, command)
+    if request.has_goal:
+        own = OwnGoal(
+            minimize=request.minimize,
+            maximize=request.maximize,
+            subject_to=request.subject_to or None,
+        )
+        job = replace(job, goal=own)
     return replace(job, optional=placeholders.names - placeholders.needed)
 
 

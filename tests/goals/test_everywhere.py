@@ -56,6 +56,18 @@ def test_the_front_survives_an_export_and_an_import(kb, project):
     assert "a job with this goal gets this" in by_size.stdout
 
 
+def test_a_job_may_bring_its_own_goal(kb, project):
+    def job(*goal):
+        return project(
+            "run", "--kb", kb.path, *goal, "--default", "level=9", "--", "echo", "{level}"
+        )
+
+    assert job("--subject-to", "size < 55").stdout == "1\n"
+    assert job("--minimize", "size", "--subject-to", "error < 1").stdout == "3\n"
+    misspelled = job("--minimize", "sise")
+    assert "'sise'" in misspelled.stderr and "running untuned" in misspelled.stderr
+
+
 def test_production_runs_learn_the_front(project):
     metrics = "[metrics]\ncost = 'cost (\\S+)'\nsize = 'size (\\S+)'\n"
     command = "shell = true\ncommand = 'echo cost {level} size $(( ({level} - 1) ** 2 ))'\n"

@@ -48,6 +48,8 @@ def command(
     """
     if file and options["strict"]:
         raise click.UsageError("--strict does not go with --learn, which explores by design")
+    if file and Request(**options).has_goal:
+        raise click.UsageError("--learn takes its goal from the campaign file")
     if file and state.attempt == UNTUNED:
         run_baseline(file, Request(**options), words)
     if file:

@@ -1,12 +1,10 @@
 """Answers "which configuration is best?", for `hpctune best` and for Python."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, cast, get_args
-
-import msgspec
 
 from hpctune.errors import BadInput, HpctuneError, unknown
 from hpctune.knowledge.history import has_unpublished_results, load_history
@@ -15,38 +13,22 @@ from hpctune.knowledge.points import Points
 from hpctune.knowledge.records import ANY_NODE_TYPE
 from hpctune.knowledge.selection.gain import Winner
 from hpctune.knowledge.selection.nearest_input import FarFeature, far_features
+from hpctune.knowledge.selection.own_goal import OwnGoal, pruning_cautions
 from hpctune.knowledge.selection.ranking import ANY_NODE_TYPE_NAME, Ranking, rows_for_node_type
 from hpctune.knowledge.selection.select import candidates, select, select_front
 from hpctune.knowledge.storage.points_file import read_points
-from hpctune.spec.goal import Goal, Objectives, check_goal
 from hpctune.spec.schema import Comparison
-from hpctune.spec.values import is_number, is_textual
+from hpctune.spec.values import is_number
 
 _log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Query:
-    """None leaves that part of the stored goal as it is."""
-
+class Query(OwnGoal):
     input: Mapping[str, str] = field(default_factory=dict)
     compare: Mapping[str, str] = field(default_factory=dict)
-    minimize: Objectives | None = None
-    maximize: Objectives | None = None
-    subject_to: Sequence[str] | None = None
-    confidence: float | None = None
     node_type: str | None = None
     job_kind: int = 1
-
-    def goal(self, stored: Goal) -> Goal:
-        """A new objective drops the stored constraints too."""
-        if self.minimize is not None or self.maximize is not None:
-            stored = Goal(minimize=self.minimize, maximize=self.maximize)
-        return msgspec.structs.replace(
-            stored,
-            subject_to=stored.subject_to if self.subject_to is None else tuple(self.subject_to),
-            confidence=stored.confidence if self.confidence is None else self.confidence,
-        )
 
 
 @dataclass(frozen=True)
@@ -78,20 +60,13 @@ def ask(kb: Path, query: Query) -> Answer:
 
 
 def ask_points(points: Points, query: Query) -> Answer:
-    summary, goal = points.summary, query.goal(points.summary.goal)
-    textual = [name for name, knob in points.knobs.items() if is_textual(knob.values)]
-    measured = [*summary.metrics, *summary.knobs]
-    check_goal(goal, measured, summary.input_fields, textual, summary.baseline is not None)
+    summary, goal = points.summary, query.checked_goal(points)
     for name in sorted(query.input.keys() - set(summary.input_fields)):
         raise unknown("input field", name, summary.input_fields)
     comparisons = _comparisons(points, query.compare)
 
-    if points.pruned and goal != summary.goal:
-        _log.warning(
-            "%d configurations were pruned as too slow, and could win under this goal; run the "
-            "campaign with prune = false under [search] to measure them",
-            points.pruned,
-        )
+    for caution in pruning_cautions(points, goal):
+        _log.warning("%s", caution)
     if query.node_type is not None:
         _check_node_type(points, query.node_type)
     ranking = Ranking(points, goal)
