@@ -11,6 +11,7 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from hpctune.campaign.jobs.job_list import FINISHED, OUT_OF_NODE_HOURS, read_job_list
+from hpctune.errors import BadInput
 from hpctune.exploration.cost.wording import dropped_text
 from hpctune.knowledge.history import History, load_history, winner_under
 from hpctune.knowledge.job_kinds import job_kinds
@@ -145,6 +146,9 @@ def read_status(kb: Path) -> Status:
     queue = listed.queue
     ending = queue.ending if queue and queue.ending not in (FINISHED, OUT_OF_NODE_HOURS) else ""
     has_records = exists(kb) or journal_sizes(journal_folder(kb.resolve()))
+    if listed.campaign_jobs and not (has_records or jobs or ending):
+        job = listed.campaign_jobs[-1]
+        raise BadInput(f"the knowledge base {kb} does not exist; the log of job {job} may say why")
     if has_records or not (jobs or ending):
         status, *others = (status_of(each, kb, running) for each in job_kinds(load_history(kb)))
         status = dataclasses.replace(status, other_kinds=others)

@@ -3,7 +3,7 @@
 import pytest
 from trial_jobs.simulated_slurm import TOO_MANY, hpctune, status
 
-from hpctune.campaign.trial_jobs import worker
+from hpctune.campaign.trial_jobs import planning, worker
 from hpctune.errors import HpctuneError
 from hpctune.knowledge.storage import gathering
 
@@ -210,3 +210,14 @@ def test_bad_options_submit_nothing(slurm, words, message):
     with pytest.raises(HpctuneError, match=message):
         submit("--jobs=2", *words)
     assert not slurm.jobs
+
+
+def test_a_job_that_cannot_measure_energy_ends_the_campaign(slurm, pool, project, monkeypatch):
+    monkeypatch.setattr(planning, "energy_problem", lambda _: "this node has no counters")
+    project.write("#!/bin/sh\nexit 1", "sbatch", executable=True)
+    monkeypatch.setenv("PATH", str(project.folder), prepend=":")
+    project.write(CAMPAIGN + "goal.minimize = 'joules'")
+    submit("--jobs", 1)
+    with pytest.raises(HpctuneError, match="no counters"):
+        slurm.run_all()
+    assert not pool.trials and "no counters" in hpctune("campaign", "status", "app.h5")

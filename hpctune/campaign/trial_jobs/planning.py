@@ -15,7 +15,8 @@ from hpctune.campaign.loop.planners import known_studies, open_planners
 from hpctune.campaign.trial_jobs.durations import expected_seconds
 from hpctune.campaign.trial_jobs.sizes import job_size
 from hpctune.campaign.trial_jobs.submission import Loaded
-from hpctune.errors import blame
+from hpctune.errors import BadInput, blame
+from hpctune.execution.energy import energy_problem
 from hpctune.execution.trial import Worker
 from hpctune.exploration.confirmation import MAX_WINNER_RUNS
 from hpctune.exploration.failures import FIRST_TRIALS, explain, to_retry
@@ -48,6 +49,9 @@ class CampaignTrials:
     whole_job: int  # the nodes of a command that starts its own tasks; else 0
 
     def load(self, queue: TrialQueue, size: JobSize) -> Loaded:
+        recipe = self.campaign.recipe
+        if recipe.measures_energy and (problem := energy_problem(recipe)):
+            raise BadInput(problem)
         return Loaded(self.campaign, self.revision)
 
     def record_plan(self, store: Store, queue: TrialQueue) -> None:

@@ -17,7 +17,6 @@ from hpctune.errors import BadInput, HpctuneError
 from hpctune.exploration.resumption import clear_abandoned_trials, forgive_failures
 from hpctune.exploration.revision import digest
 from hpctune.knowledge.storage.store import Busy, Store
-from hpctune.slurm.allocation import current_job
 from hpctune.slurm.queue import queued_jobs
 from hpctune.slurm.sbatch_options import without
 
@@ -28,7 +27,7 @@ _log = logging.getLogger(__name__)
 def campaign_submission(request: Request, max_jobs: int, options: Sequence[str]) -> Submission:
     if request.workers > 1:
         raise BadInput("with --jobs, each trial has its nodes to itself; drop --workers")
-    campaign, kb, revision = request.prepare(may_submit=not current_job())
+    campaign, kb, revision = request.prepare(may_submit=True)
     check_parallel(campaign, max_jobs)
     words = ["campaign", "submit", str(request.file.absolute()), f"--jobs={max_jobs}"]
     command = [*request.command(kb, words), AS_JOB, "--", *options]
