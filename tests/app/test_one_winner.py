@@ -16,6 +16,7 @@ from hpctune.launch.tuning import tune
 from hpctune.production.learner import learn
 from hpctune.production.shared_store import SharedStore
 from hpctune.report.results import ReportData
+from hpctune.spec.trial.placeholders import Template
 
 from app.test_library import drive, driver  # noqa: F401
 from production.runs import learning_run, production_of
@@ -67,7 +68,9 @@ def winners(project, driver, node_type, sizes):
             "best": best.knobs,
             "status": study.winner.fields(kb)["knobs"],
             "report": report.study({"n": str(n)}, node_type).winner.fields(kb)["knobs"],
-            "run": tune(Request(kbs=(str(kb),), fields={"n": str(n)}), ["a"], False).values,
+            "run": tune(
+                Request(kbs=(str(kb),), fields={"n": str(n)}), Template("{a}"), False
+            ).values,
             "run --learn": learned,
         }.items():
             found.setdefault(name, []).append(knobs["a"])

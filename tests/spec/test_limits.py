@@ -99,9 +99,9 @@ def test_expressions():
 def test_matches(monkeypatch):
     monkeypatch.setattr(metrics, "MAX_MATCHES", 3)
     total = metrics.Metric(regex=r"\d", reduce="sum")
-    assert (total.read(b"123"), metrics.Metric(regex=r"\d").read(b"1234")) == (6, 4)
+    assert (total.read(b"1 2 3"), metrics.Metric(regex=r"\d").read(b"1 2 3 4")) == (6, 4)
     with pytest.raises(metrics.Unreadable, match="matches are over the limit of 3"):
-        total.read(b"1234")
+        total.read(b"1 2 3 4")
 
 
 def test_a_command_that_prints_without_end_is_ended_and_its_last_words_kept():

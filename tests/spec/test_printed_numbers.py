@@ -64,6 +64,7 @@ def test_a_group_around_a_part_gives_the_whole(regex, text, number):
         (r"^(\d+),", "100,250,7", 100),
         (r",([\d.]+)$", "3,0.5,2.25", 2.25),
         (r"(\d+)\.\d+ s", "12.75 s", 12),
+        (r"(\d+)_", "7_001", 7),
         (r"run-(\d+)", "run-7", 7),
         (r"solve +([\d.]+)", "solve  3.2s  15ms", 3.2),
         (r"([\d.]+)ms$", "solve  3.2s  15ms", 15),
@@ -85,6 +86,9 @@ def test_a_regex_that_cuts_on_purpose_keeps_its_meaning(regex, text, number):
         (r"t (\S+)", "t 1,250", 'may mark decimals or separate thousands.*decimal = ","'),
         (r"t (\d+)", "t 1,250", "takes only 1 of 1,250"),
         (r"t (\d+)", "t 1:23", "takes only 1 of 1:23"),
+        (r"t (\d+)", "t 1_000", "takes only 1 of 1_000"),
+        (r"t (\d+)", "t 0x1F", "takes only 0 of 0x1F"),
+        (r"t ([\d.]+)", "t 1.5 E+03", "takes only 1.5 of 1.5 E"),
         (r"t (\S+)", "t 5m", "minutes or thousandths"),
     ],
 )

@@ -24,6 +24,7 @@ _CONTEXT_BYTES = 64
 # Quick tests of the bytes on each side, which most matches pass.
 _MAY_PRECEDE = re.compile(rb"(?:[\d.+\x80-\xff-]|[\d.][,:'eEdD]|\d ?[a-z]{1,12},? *)\Z")
 _MAY_FOLLOW = re.compile(rb"[\d.\xc2\xe2]|[,:'eEdD+-][+-]?\d| ?[dhms][a-z]*,? *\d")
+_RARE_REST = re.compile(rb"(?<=\d)(?:(?:_\d{3})+\b| [eED][+-]\d+)|(?<=\b0)x[\da-fA-F]+\b")
 _COUNTS_COLUMNS = re.compile(rb"\.\{\d+\}")
 
 _SIGN = rf"(?:(?<![^\s=:(\[,;|])[+{MINUS}-])?"
@@ -49,6 +50,11 @@ def whole_number(
     """Of the last group, or else of the match. In a count, 1,250 is whole. Raises NotANumber."""
     (start, end), output = match.span(match.re.groups), match.string
     text = output[start:end].decode(errors="replace") if start >= 0 else ""
+    if (rest := _RARE_REST.match(output, end)) and text and not _is_spelled_out(match, end):
+        raise NotANumber(
+            f"the regex takes only {text} of {text}{rest[0].decode()}; if that is meant, write "
+            f"the {rest[0][:1].decode()!r} beside the group"
+        )
     before = after = ""
     if text.strip() and not text[0].isspace():
         before = _decoded(output[max(start - _CONTEXT_BYTES, 0) : start])
