@@ -124,6 +124,7 @@ class Programs(Formula):
         reading, time = ran.reading, ran.reading.time or ran.elapsed
         metrics = {"time": time, "cpu_time": ran.elapsed, "max_rss": 1e6, "elapsed": ran.elapsed}
         metrics |= {"rate": reading.rate, "startup": reading.startup, "node_hours": time / 3600}
+        metrics["node_memory"] = 1e6
         outcome = Outcome(
             status="pruned" if ran.verdict == "behind" else "ok",
             metrics={name: (metrics | more)[name] for name in self.campaign.metrics},
