@@ -88,7 +88,7 @@ class Both:
         assert [line.split()[0] for line in tuned] == [line.split()[0] for line in plain]
         said = [line for line in user.lines("tuned.out") if line.startswith("hpctune: ")]
         # Each tuned line says what won, or that it runs untuned, and its program gets just that.
-        verdicts = re.findall(r"x1 won|running untuned", "\n".join(said))
+        verdicts = re.findall(r"x1(?: \w+=\S+)* won|running untuned", "\n".join(said))
         runs = [line.split()[1] for line in tuned if " " in line][-len(verdicts) :]
         assert runs == ["1" if "won" in verdict else "2" for verdict in verdicts]
         assert len(verdicts) == 2

@@ -10,6 +10,9 @@ STORED = Path(__file__).with_name("format1")
 
 
 def known_fields(rows, expected):
+    for row in rows:  # resuming adds a built-in metric that these trials never measured
+        if row.get("metrics", {}).get("node_memory") == {"mean": None, "std": None}:
+            del row["metrics"]["node_memory"]
     return [{name: row[name] for name in old} for row, old in zip(rows, expected, strict=True)]
 
 

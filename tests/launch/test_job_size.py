@@ -7,6 +7,7 @@ import pytest
 from hpctune.launch.request import Request
 from hpctune.launch.tuning import tune
 from hpctune.production.choosing import choose
+from hpctune.spec.trial.placeholders import Template
 from hpctune.spec.trial.sizes import Sizing
 
 from knowledge.builders import observation, points_of, publish
@@ -35,7 +36,8 @@ def job(tmp_path, monkeypatch, caplog):
             monkeypatch.setenv(name, str(value))
         caplog.clear()
         kbs = (str(publish(known, tmp_path / "app.h5")),)
-        tuning = tune(Request(kbs=kbs, fields={"n": str(n)}, strict=True), names)
+        command = Template(" ".join(f"{{{name}}}" for name in names))
+        tuning = tune(Request(kbs=kbs, fields={"n": str(n)}, strict=True), command)
         return tuning.values, "".join(r.message for r in caplog.records if r.levelname != "INFO")
 
     return job
