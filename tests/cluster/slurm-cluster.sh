@@ -28,7 +28,7 @@ within() { # SECONDS COMMAND...
   local deadline=$((SECONDS + $1))
   shift
   until "$@"; do
-    ((SECONDS < deadline)) || return 1
+    ((SECONDS < deadline)) || { echo "waited in vain for: $*" >&2; return 1; }
     sleep 0.05
   done
 }
@@ -116,6 +116,7 @@ with_node_names() {
 
 start_accounting() {
   local database=(--no-defaults --user=root --datadir="$dir/db" --innodb-flush-log-at-trx-commit=0)
+  database+=(--tmpdir="$dir") # at its start, a server deletes the others' temporary tables
   mkdir "$dir/db" # with --skip-grant-tables, an empty folder is database enough
   inside setsid mariadbd "${database[@]}" --socket="$dir/db.sock" --pid-file="$dir/db.pid" \
     --bind-address=127.0.0.1 --skip-grant-tables --debug-no-sync --innodb-log-file-size=8M \
@@ -174,9 +175,11 @@ signal_node() {
   local namespace
   [ -f "$dir/$1.pid" ] || return 0
   namespace=$(readlink "/proc/$(cat "$dir/$1.pid")/ns/uts")
-  for signal in STOP STOP "$2"; do # stopped first, so that none is started meanwhile
+  # Stopped first, so that none is started meanwhile. And the youngest first: the kernel wakes a
+  # stopped orphan, and srun's child would then cancel its step, as no crashed node can.
+  for signal in STOP STOP "$2"; do
     find /proc/[0-9]*/ns/uts -lname "${namespace//[][]/?}" 2>/dev/null | cut -d/ -f3 |
-      xargs -r kill -s "$signal" 2>/dev/null || true
+      xargs -r ps -o pid= --sort=-start_time,-pid | xargs -r kill -s "$signal" 2>/dev/null || true
   done
   [ "$2" != KILL ] || rm -f "$dir/$1.pid" "$dir/slurmd-$1.pid"
 }
@@ -185,6 +188,7 @@ case $action in
 up)
   mkdir -p "$dir/state" "${nodes[@]/#/$dir/}"
   chmod 755 "$dir"
+  trap '[ $? = 0 ] || tail "$dir"/*.log >&2' EXIT
   echo "${CLUSTER_FEATURES:-}" >"$dir/features"
   echo "$count" >"$dir/nodes"
   start_network
@@ -196,7 +200,7 @@ up)
   ! has cgroups || make_cgroups
   with_node_names slurmctld -c -i
   for node in "${nodes[@]}"; do start_node "$node"; done
-  within 30 all_idle || { tail "$dir"/*.log >&2; exit 1; }
+  within 30 all_idle
   ;;
 down)
   # All is killed outright, since nothing of it is kept.
