@@ -86,6 +86,14 @@ def test_a_page_that_a_second_task_maps_later_counts_once():
     assert memory_metrics([("n1", first), ("n1", second)])["node_memory"] == 100 * 1024
 
 
+@pytest.mark.parametrize("tasks", [2, 128])
+@pytest.mark.parametrize(("kibibytes_a_second", "grows"), [(400, False), (4000, True)])
+def test_buffers_that_fill_in_each_task_are_not_growth(tasks, kibibytes_a_second, grows):
+    samples = [(at / 10, 16_000 + kibibytes_a_second * at // 10, 0, -1) for at in range(60)]
+    growth = memory_metrics([("n1", samples)] * tasks)["memory_growth"]
+    assert growth == pytest.approx(grows * tasks * kibibytes_a_second * 1024, rel=0.06)
+
+
 def test_a_long_run_keeps_few_samples_and_its_peak():
     sampler = memory.Sampler(0)
     for second in range(20_000):
