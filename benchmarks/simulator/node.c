@@ -15,13 +15,19 @@ EXPORT struct call node_call(const struct node *node, const struct simulated_reg
     if (threads == 1) return (struct call){mean * region->phases * fair, 1, traffic, 1 - 1 / fair};
 
     double slowest = mean * (1 + region->imbalance * (1 - 1.0 / threads));
+    double meeting = node->barrier * (0.5 + 0.5 * log2(threads));
+    if (region->speed_ups) {
+        /* A curve includes the barrier. It does not tell whether threads stall or wait for each
+         * other, so each gets half of the loss. */
+        slowest = fmax(0, region->work / region->phases / region->speed_ups[threads - 1] - meeting);
+        mean = fmin(slowest, (mean + slowest) / 2);
+    }
     /* Each thread beyond the processors makes two share one. */
     double sharing = fmin(1, 2 * excess / runnable), any = fmin(1, threads * sharing);
     double worst = fair + any * node->unevenness;
     double phase = slowest * worst;
     if (spins) {
         /* A short phase ends only while all threads run at once, or after each has had a turn. */
-        double meeting = node->barrier * (0.5 + 0.5 * log2(threads));
         double by_chance =
             node->overlap * (slowest + meeting) * pow(fmax(2, fair), fmin(threads * sharing, 30));
         double by_turns = node->slice * fmax(1, fair - 1);

@@ -23,6 +23,8 @@ struct simulated_region {
     double phases;    /* each ends at a barrier */
     double calls;     /* in each round of its program */
     struct code_features code;
+    /* Measured with 1, 2, ... threads on an idle node, in place of memory and imbalance; or NULL. */
+    const double *speed_ups;
 };
 
 /* What the other programs do, on average. */

@@ -13,6 +13,8 @@ from hpctune.learning.threads.features import CodeCounts
 from hpctune.learning.threads.models import ThreadModels
 from hpctune.threads.replay import settings_for
 
+from simulator.curves import Curve
+
 PASSIVE, ORACLE = "passive", "oracle"  # among policies
 _MOST_REGIONS = 16
 
@@ -40,6 +42,7 @@ class Region(NamedTuple):
     imbalance: float = 0
     phases: int = 1
     calls: int = 1
+    speed_ups: Curve = ()
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,9 @@ class Tenant:
     serial: float = 0
     arrives: float = 0
     leaves: float = float("inf")
+    # To show what each part of a policy is worth.
+    adapts_waiting: bool = True
+    times_calls: bool = True
 
 
 @cache
@@ -75,6 +81,7 @@ class _Region(ctypes.Structure):
     _fields_ = (
         *_doubles("work", "memory", "imbalance", "phases", "calls"),
         ("code", ctypes.c_int * 3),
+        ("speed_ups", ctypes.POINTER(ctypes.c_double)),
     )
 
 
@@ -86,6 +93,7 @@ class _Tenant(ctypes.Structure):
     _fields_ = (
         *(("policy", ctypes.c_char_p), ("experts", ctypes.c_char_p)),
         *((name, ctypes.c_int) for name in ("control", "ceiling", "region_count")),
+        *((name, ctypes.c_bool) for name in ("adapts_waiting", "times_calls")),
         ("regions", _Region * _MOST_REGIONS),
         *_doubles("serial", "arrives", "leaves", "work"),
     )
@@ -118,14 +126,20 @@ def simulate(
 
 
 def _packed_region(region: Region) -> _Region:
-    return _Region(region.work, *region[2:], tuple(region.code))
+    curve = _packed_curve(region.speed_ups) if region.speed_ups else None
+    return _Region(region.work, *region[2:-1], tuple(region.code), curve)
+
+
+@cache  # which also keeps it alive while C points to it
+def _packed_curve(curve: Curve) -> ctypes.Array[ctypes.c_double]:
+    return (ctypes.c_double * len(curve))(*curve)
 
 
 def _packed_tenant(tenant: Tenant) -> _Tenant:
     control = {PASSIVE: 1, ORACLE: 2}.get(tenant.policy, 0)
     return _Tenant(
         *settings_for("default" if control else tenant.policy, *tenant.models),
-        *(control, tenant.threads, len(tenant.regions)),
+        *(control, tenant.threads, len(tenant.regions), tenant.adapts_waiting, tenant.times_calls),
         tuple(map(_packed_region, tenant.regions)),
         *(tenant.serial, tenant.arrives, tenant.leaves),
     )

@@ -18,6 +18,7 @@ struct tenant {
     const char *policy, *experts;
     enum control control;
     int ceiling, region_count;
+    bool adapts_waiting, times_calls; /* if its policy does */
     struct simulated_region regions[MOST_REGIONS];
     double serial; /* seconds between rounds */
     double arrives, leaves;
@@ -85,7 +86,7 @@ static void consult_oracle(const struct node *node, struct process *process,
 
 /* As waiting.c does. */
 static void update_waiting(struct process *process) {
-    if (!process->instance->policy->adapts_waiting) return;
+    if (!process->instance->policy->adapts_waiting || !process->tenant->adapts_waiting) return;
     bool may_spin = process->pool <= process->estimator.spin_capacity;
     if (may_spin == process->spins || (may_spin && !process->may_resume)) return;
     process->spins = may_spin, process->may_resume &= !may_spin;
@@ -117,7 +118,7 @@ static void end_call(struct process *process, double now) {
         return;
     }
     struct run run = {tenant->ceiling, process->decision.threads, now - process->began, 1};
-    if (process->decision.is_timed)
+    if (process->decision.is_timed && tenant->times_calls)
         policy_observe(instance->policy, &instance->process, &instance->regions[process->region],
                        run);
     tenant->work += tenant->regions[process->region].work;

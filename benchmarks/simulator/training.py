@@ -1,4 +1,6 @@
-"""The training campaign of campaigns/threads.toml, on a simulated node."""
+"""A training campaign on a simulated node."""
+
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -14,7 +16,7 @@ _READINGS = 4
 
 
 def kernels(processors: int) -> dict[str, list[Region]]:
-    """Work and code features are as measured on two cores."""
+    """Those of campaigns/threads.toml. Work and code features are as measured on two cores."""
     return {
         "compute": [
             Region(3.2e-3 * processors, CodeCounts(6, 8, 45)),
@@ -45,25 +47,35 @@ def kernels(processors: int) -> dict[str, list[Region]]:
     }
 
 
-def simulated_cases(node: Node, budget: int = 3000) -> list[Case]:
+def simulated_cases(
+    node: Node, budget: int = 3000, programs: Mapping[str, Sequence[Region]] | None = None
+) -> list[Case]:
+    """Without `programs`, of the bundled kernels."""
     generator, width = np.random.default_rng(0), node.cores
-    settings = sampled(all_settings(kernels(width), _WORKLOADS, width), width, budget, 0)
-    recordings = {
-        setting: {team: _trial(node, setting, *team, generator) for team in setting.teams(width)}
-        for setting in settings
-    }
+    settings = all_settings(programs or kernels(width), _WORKLOADS, width)
+    recordings = {}
+    for setting in sampled(settings, width, budget, 0):
+        program = (programs or kernels(setting.processors))[setting.program]
+        recordings[setting] = {
+            team: _trial(node, program, setting, *team, generator) for team in setting.teams(width)
+        }
     return cases_of(recordings, width)
 
 
 def _trial(
-    node: Node, setting: Setting, threads: int, waiting: str, generator: np.random.Generator
+    node: Node,
+    program: Sequence[Region],
+    setting: Setting,
+    threads: int,
+    waiting: str,
+    generator: np.random.Generator,
 ) -> Recording:
     processors, workload = setting.processors, setting.workload_threads
     memory = 0 if setting.workload == NO_WORKLOAD else _WORKLOADS[setting.workload]
     # Real trials scatter far more once threads share CPUs.
     noise = node.noise * (2.5 if threads + workload > processors else 0.5)
     regions, busy, total = [], 0.0, 0.0
-    for number, region in enumerate(kernels(processors)[setting.program]):
+    for number, region in enumerate(program):
         others = (workload, workload * memory)
         seconds, runnable = call_of(node, region, threads, waiting == "spin", processors, others)
         seconds *= generator.lognormal(0, noise)
