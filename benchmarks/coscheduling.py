@@ -13,9 +13,10 @@ from pathlib import Path
 from statistics import geometric_mean
 from typing import TypeAlias
 
+from simulated_nodes import train
+
 from hpctune.learning.threads.models import ThreadModels
 
-from experts_simulated import train
 from openmp import (
     KEEP_HELP,
     POLICIES,

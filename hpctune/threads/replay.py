@@ -53,7 +53,7 @@ class Replay:
 
     def seconds(self, policy: str, models: ThreadModels) -> float:
         case, ceiling = self._case, len(self._teams)
-        sweep = case.adapting if policy in ("auto", GUIDED) else case.spinning
+        sweep = case.adapting if policy in ("auto", GUIDED, *LEARNED_POLICIES) else case.spinning
         means = np.array([np.mean(readings, axis=0) for readings in sweep.readings])
         readings = np.column_stack([np.interp(self._teams, sweep.threads, c) for c in means.T])
         seconds: float = library().replay(

@@ -1,14 +1,17 @@
 """Training and the policies, on a simulated node of 32 cores."""
 
 from dataclasses import replace
+from itertools import product
 
 import pytest
+from msgspec import structs
 
 from hpctune.learning.threads.features import CodeCounts
 from hpctune.learning.threads.fitting import fit_models, scaling_programs
 from hpctune.threads.replay import GUIDED, Replay
 from hpctune.threads.training.sweep import all_settings, sampled
 
+from simulator.curves import curve_through, halves, measured_nodes
 from simulator.node import ORACLE, PASSIVE, Node, Region, Tenant, simulate
 from simulator.training import simulated_cases
 
@@ -58,6 +61,71 @@ def test_the_thesis_policies_keep_full_teams_when_idle_and_gain_under_load(model
     assert (
         work(FINE, policy, models, neighbours)[0] > 5 * work(FINE, "default", models, neighbours)[0]
     )
+
+
+@pytest.mark.parametrize("policy", ["offline", "cdmapp", "mixture"])
+def test_the_thesis_policies_do_not_spin_on_a_full_node(models, policy):
+    program, neighbours = Tenant([Region(0.02, CODE)], 32), [replace(COARSE, threads=32)]
+    spinning = replace(program, adapts_waiting=False)
+    adapted, spun = (work(each, policy, models, neighbours)[0] for each in (program, spinning))
+    assert adapted > 1.5 * spun
+
+
+def test_the_mixture_keeps_up_with_whichever_expert_suits_the_program(models):
+    def constant(share):
+        return structs.replace(models.cdmapp, threads=[0.0] * 10 + [share])
+
+    experts = {"few": constant(0.1), "all": constant(1.0)}
+    neighbours, winners = [replace(COARSE, threads=32)], set()
+    for speeds in ({1: 1, 32: 30}, {1: 1, 4: 3, 8: 2, 32: 1}):
+        program = Tenant([Region(0.02, CODE, speed_ups=curve_through(speeds, 32))], 32)
+        mixture, *alone = (
+            work(program, "mixture", structs.replace(models, mixture=some), neighbours)[0]
+            for some in (experts, {"few": experts["few"]}, {"all": experts["all"]})
+        )
+        assert mixture > 0.9 * max(alone) > 1.3 * min(alone)
+        winners.add(alone.index(max(alone)))
+    assert winners == {0, 1}
+
+
+@pytest.mark.parametrize("threads", [1, 4, 6, 32])
+def test_an_idle_program_follows_its_measured_curve(models, threads):
+    curve = curve_through({1: 1, 4: 3.5, 8: 5, 32: 2}, 32)
+    program = Tenant([Region(0.002, CODE, phases=10, speed_ups=curve)], threads)
+    speed_up = work(program, "default", models)[0] / 6
+    assert speed_up == pytest.approx({1: 1, 4: 3.5, 6: 4.25, 32: 2}[threads], rel=0.02)
+
+
+def test_a_curve_starts_at_one_thread_and_is_never_superlinear():
+    amdahl = {threads: 7 / (0.2 + 0.8 / threads) for threads in (4, 8, 16)}
+    curve = curve_through(amdahl, 16)
+    assert [curve[0], curve[3], curve[15]] == pytest.approx([1, 2.5, 4])
+    assert curve_through({4: 1, 8: 0.5}, 8)[3::4] == pytest.approx((1, 0.5))
+    assert curve_through({1: 1, 2: 9, 4: 3}, 4) == pytest.approx((1, 2, 3, 3))
+
+
+def test_measured_programs_are_either_trained_on_or_tested(tmp_path):
+    parsec = ["cores,ghz,metric:speedup,feature:program,feature:size"] + [
+        f"{cores},{ghz},{speed_up},{name},{size}"
+        for name, size in product("abc", "12")
+        for ghz, at_32 in ((1, 15), (2, 16), (3, 30))
+        for cores, speed_up in ((1, 1), (32, at_32))
+    ]
+    settings = ["threads,bind,places,schedule,chunk,metric:time,metric:timed_out"] + [
+        f"{threads},{bind},cores,static,0,{seconds},{int(seconds == 99)}"
+        for threads, bind, seconds in (
+            *((4, "spread", 99), (8, "spread", 14), (112, "spread", 1), (112, "close", 9)),
+        )
+    ]
+    names = [",feature:program,feature:size", *[",x,1"] * 4]
+    (tmp_path / "parsec.csv").write_text("\n".join(parsec))
+    (tmp_path / "openmp_settings.csv").write_text("\n".join(map(str.__add__, settings, names)))
+    nodes = measured_nodes(tmp_path)
+    trained, tested = halves(nodes[32])
+    assert (list(trained), list(tested)) == (["a", "c"], ["b"])
+    assert [curve[-1] for curve in tested["b"]] == pytest.approx([16, 16])
+    assert nodes[12]["b"][0] == tested["b"][0][:12]
+    assert nodes[112]["x"][0] == pytest.approx(range(1, 113))
 
 
 def test_experts_split_by_scaling(cases, models):

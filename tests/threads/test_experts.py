@@ -43,9 +43,14 @@ def some_cases(generator):
         yield code, reading, int(generator.integers(1, processors)), 10 ** generator.uniform(-8, 1)
 
 
-def team_of(expert, features, processors):
+def off_the_cliff(threads, sizes):
+    return sizes[-1] if sizes[-1] < threads < 2 * sizes[-1] else threads
+
+
+def team_of(expert, features, processors, sizes):
     threads = 1 + (processors - 1) * expert.predict(features)[0]
-    return int(np.clip(threads + 0.5, 1, processors))
+    whole = int(np.clip(threads + 0.5, 1, processors))
+    return off_the_cliff(min(reversed(sizes), key=lambda size: abs(size - whole)), sizes)
 
 
 @pytest.mark.parametrize("policy", ["auto", *LEARNED_POLICIES])
@@ -58,17 +63,17 @@ def test_c_and_python_predict_the_same(predictor, policy):
     for (code, reading, threads, seconds), line in zip(cases, lines, strict=True):
         team, norm, *numbers = map(float, line.split())
         workload, processors = reading[:2]
-        features = thesis_features(code, reading)
+        features, sizes = thesis_features(code, reading), sizes_of(processors, workload)
         if policy == "auto":
             features = guide_features(code, processors, workload, threads, seconds)
             assert numbers[10:] == pytest.approx(models.guide.outputs(features))
         elif policy == "offline":
             assert numbers[10:] == pytest.approx(outputs := models.offline.outputs(features))
-            assert team == sizes_of(processors, workload)[outputs.argmax()]
+            assert team == off_the_cliff(sizes[outputs.argmax()], sizes)
         else:
             experts = [models.cdmapp] if policy == "cdmapp" else models.mixture.values()
             expert = min(experts, key=lambda each: linear(each.error, each.clamped(features)))
-            assert team == team_of(expert, features, processors)
+            assert team == team_of(expert, features, processors, sizes)
         assert [norm, *numbers[:10]] == pytest.approx([reading.norm, *features])
         teams.add(team)
     assert len(teams) > 10

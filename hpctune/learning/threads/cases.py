@@ -73,18 +73,13 @@ class GuideSample(NamedTuple):
 
 
 def thesis_samples(case: Case) -> Iterator[ThesisSample]:
-    """The best team is the fastest within the share of the CPUs that a full team would get.
-
-    A larger one gains only what its neighbours lose.
-    """
-    sweep, processors = case.spinning, case.processors
-    fair = max(processors**2 // (processors + case.workload_threads), 1)
+    sweep, processors = case.adapting, case.processors
     sizes = sizes_of(processors, case.workload_threads)
-    modest = [threads for threads in sweep.threads if threads <= fair and threads in sizes]
+    teams = [threads for threads in sweep.threads if threads in sizes]
     readings = [reading for trial in sweep.readings for reading in trial]
     for row, code, share in case.regions():
-        seconds = sweep.seconds_with(modest)[row]
-        best = modest[int(np.argmax(seconds <= _TIE * seconds.min()))]
+        seconds = sweep.seconds_with(teams)[row]
+        best = teams[int(np.argmax(seconds <= _TIE * seconds.min()))]
         following = sweep.readings[sweep.threads.index(best)]
         norm = float(np.mean([reading.norm for reading in following]))
         for reading in readings:

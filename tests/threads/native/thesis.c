@@ -56,11 +56,20 @@ static struct expert expert_of(int workload, int threads) {
 }
 
 static void cdmapp_corrects_only_after_a_change(void) {
-    models = (struct models){.expert_count = 1, .experts = {expert_of(4, 14)}};
-    CHECK(threads_beside(&policy_cdmapp, 4) == 14 && threads_beside(&policy_cdmapp, 6) == 14);
+    models = (struct models){.expert_count = 1, .experts = {expert_of(4, 12)}};
+    CHECK(threads_beside(&policy_cdmapp, 4) == 12 && threads_beside(&policy_cdmapp, 10) == 12);
     /* The norm is 30.5 instead of 20.4. */
-    CHECK(threads_beside(&policy_cdmapp, 14) == 4);
-    CHECK(threads_beside(&policy_cdmapp, 4) == 14);
+    CHECK(threads_beside(&policy_cdmapp, 14) == 2);
+    CHECK(threads_beside(&policy_cdmapp, 4) == 12);
+}
+
+static void a_team_a_little_above_the_spare_processors_gets_those(void) {
+    models = (struct models){.expert_count = 1, .experts = {expert_of(4, 12)}};
+    process = (struct process_memory){0}, region = (struct region_memory){0};
+    CHECK(threads_beside(&policy_mixture, 2) == 12);
+    CHECK(threads_beside(&policy_mixture, 5) == 11);
+    CHECK(threads_beside(&policy_mixture, 9) == 7);
+    CHECK(threads_beside(&policy_mixture, 10) == 12);
 }
 
 static void the_selector_follows_the_environment(void) {
@@ -77,9 +86,36 @@ static void the_selector_follows_the_environment(void) {
     }
 }
 
+/* The share of 20 s in which the team was the best. Each thread more or fewer costs a tenth. */
+static double share_with_best(int workload, int best) {
+    double total = 0, with_best = 0;
+    while (total < 20) {
+        int threads = threads_beside(&policy_mixture, workload);
+        double seconds = 0.002 * (1 + 0.1 * abs(threads - best));
+        policy_observe(&policy_mixture, &process, &region, (struct run){16, threads, seconds, 1});
+        total += seconds, with_best += seconds * (threads == best);
+    }
+    return with_best / total;
+}
+
+static void the_fastest_expert_wins_though_another_predicts_the_load(void) {
+    models = (struct models){.expert_count = 3,
+                             .experts = {expert_of(15, 2), expert_of(2, 16), expert_of(4, 8)}};
+    process = (struct process_memory){0}, region = (struct region_memory){0};
+    CHECK(threads_beside(&policy_mixture, 16) == 2);
+    CHECK(share_with_best(16, 16) > 0.9);
+    CHECK(share_with_best(4, 8) > 0.9);
+    /* The winner under such a load is remembered. */
+    CHECK(threads_beside(&policy_mixture, 16) == 16);
+    /* And it is replaced if the program changes. */
+    CHECK(share_with_best(16, 2) > 0.6);
+}
+
 int main(void) {
     section_6_4_3();
     section_5_4_4();
     cdmapp_corrects_only_after_a_change();
+    a_team_a_little_above_the_spare_processors_gets_those();
     the_selector_follows_the_environment();
+    the_fastest_expert_wins_though_another_predicts_the_load();
 }

@@ -12,19 +12,20 @@ double change_detected(double predicted, double observed, int processors) {
 static int predict(struct process_memory *process, struct region_memory *region,
                    struct cpu_load load, const double *features) {
     struct cdmapp_process *state = &process->cdmapp;
-    struct prediction prediction = expert_predict(&process->models->experts[0], features);
+    const struct expert *expert = &process->models->experts[0];
     int processors = load.processors;
     unsigned reading = process->environment.readings;
     if (reading != state->reading) {
         double observed = processors * environment_norm(&process->environment, load);
+        double next = processors * expert_predict(expert, features).norm;
         double spare = processors - load.workload;
         bool was_predicted = state->reading && reading == state->reading + 1;
         double change = was_predicted ? change_detected(state->norm, observed, processors) : 0;
         /* A norm falls both when processors go and when a workload does, so it gives no sign. */
-        *state = (struct cdmapp_process){reading, processors * prediction.norm, spare,
-                                         spare > state->spare ? change : -change};
+        double correction = spare > state->spare ? change : -change;
+        *state = (struct cdmapp_process){reading, next, spare, correction};
     }
-    return whole_threads(1 + (processors - 1) * prediction.threads + state->correction, processors);
+    return expert_team(expert, load, features, state->correction);
 }
 
 static struct decision choose(struct process_memory *process, struct region_memory *region,
@@ -32,5 +33,7 @@ static struct decision choose(struct process_memory *process, struct region_memo
     return thesis_choose(process, region, ceiling, predict);
 }
 
-const struct policy policy_cdmapp = {"cdmapp", .follows_load = true, .needs = NEEDS_EXPERTS,
-                                     .choose = choose};
+const struct policy policy_cdmapp = {
+    "cdmapp", .adapts_waiting = true, .follows_load = true, .needs = NEEDS_EXPERTS,
+    .choose = choose,
+};

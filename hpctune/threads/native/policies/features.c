@@ -17,6 +17,20 @@ struct cpu_load cpu_load_of(const struct environment *environment, int ceiling) 
     return (struct cpu_load){own, GREATER(0, own - (spare < 0 ? spare * own / all : spare))};
 }
 
+/* The estimate of a workload is rough once threads share CPUs, and depends on the own team. */
+bool loads_are_similar(struct cpu_load first, struct cpu_load second) {
+    int fit = size_threads(first, SIZE_SPARE), now = size_threads(second, SIZE_SPARE);
+    double ratio = (first.processors + first.workload) / (second.processors + second.workload);
+    return first.processors == second.processors && ratio < 1.6 && ratio > 1 / 1.6 &&
+           10 * __builtin_abs(fit - now) < first.processors &&
+           (fit == first.processors) == (now == first.processors);
+}
+
+int load_class(struct cpu_load load) {
+    double share = load.workload / load.processors;
+    return share < 0.05 ? 0 : share < 0.6 ? 1 : share < 0.95 ? 2 : 3;
+}
+
 int size_threads(struct cpu_load load, int size) {
     static const int sixteenths[SIZES] = {0, 1, 2, 4, 8, 12, 16};
     if (size == SIZE_SPARE)

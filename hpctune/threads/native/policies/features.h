@@ -15,6 +15,11 @@ struct cpu_load {
 enum { SIZE_ONE = 0, SIZE_ALL = SIZES - 2, SIZE_SPARE = SIZES - 1 };
 
 struct cpu_load cpu_load_of(const struct environment *environment, int ceiling);
+bool loads_are_similar(struct cpu_load first, struct cpu_load second);
+/* What probes have found is remembered for each of these, from no workload to a full node. */
+enum { LOADS = 4 };
+int load_class(struct cpu_load load);
+
 int size_threads(struct cpu_load load, int size);
 /* The size that is nearest to a team. Of those that are equally near, the last. */
 int nearest_size(struct cpu_load load, int threads);

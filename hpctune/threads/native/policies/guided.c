@@ -16,8 +16,7 @@ enum { TRY_NEXT_BEST, TRY_OTHER_SIDE, TRY_SPARE, TRY_SERIAL, TRY_CEILING, TRIES 
 static int threads_of(const struct guided_process *state, int size) { return state->teams[size]; }
 
 static float *corrections(struct guided_process *state) {
-    double share = state->load.workload / state->load.processors;
-    return state->corrections[share < 0.05 ? 0 : share < 0.6 ? 1 : share < 0.95 ? 2 : 3];
+    return state->corrections[load_class(state->load)];
 }
 
 static double cost(struct guided_process *state, int size) {
@@ -84,19 +83,10 @@ static void predict(struct process_memory *process, struct region_memory *region
         adopt(state, with_size(state->plan, size));
 }
 
-/* The estimate of a workload is rough once threads share CPUs, and depends on the own team. */
-static bool is_similar(struct cpu_load first, struct cpu_load second) {
-    int fit = size_threads(first, SIZE_SPARE), now = size_threads(second, SIZE_SPARE);
-    double ratio = (first.processors + first.workload) / (second.processors + second.workload);
-    return first.processors == second.processors && ratio < 1.6 && ratio > 1 / 1.6 &&
-           10 * __builtin_abs(fit - now) < first.processors &&
-           (fit == first.processors) == (now == first.processors);
-}
-
 static void note_load(struct guided_process *state, struct cpu_load now) {
     state->load = now;
     for (int size = 0; size < SIZES; size++) state->teams[size] = size_threads(now, size);
-    if (is_similar(state->first, now)) return;
+    if (loads_are_similar(state->first, now)) return;
     state->load_changes++, state->first = now, state->began = state->clock;
     state->next_probe = state->clock + SETTLING;
     state->longest_call = 0;

@@ -1,61 +1,111 @@
-/* Section 6.4: the expert that has best predicted the environment for such features chooses the
- * size.
+/* Section 6.4: one of several experts chooses the sizes.
  *
- * Each expert's error is a linear function of the features, so experts meet at hyperplanes. Every
- * reading of the load moves those functions towards the errors that it shows. An expert's choice
- * tends to bring about the environment that it predicted, so its error in training counts too. */
-#include "thesis.h"
+ * The thesis follows the expert that has best predicted the environment. That says little about
+ * its teams, so here it only ranks the experts. Probes then time the others against the leader,
+ * and the winner is remembered for such a load. */
+#include "selector.h"
 
-static const double LEARNING_RATE = 0.4;
+/* Seconds in regions, as all times here. */
+static const double SETTLING = 0.08, PROBE_LENGTH = 0.05, MIN_PAUSE = 0.4;
+static const double PAUSE_PER_LOSS = 100, CLEAR_WIN = 0.95;
 
-static double expected_error(const struct process_memory *process, int expert,
-                             const double *features) {
-    const struct expert *model = &process->models->experts[expert];
-    double inputs[FEATURES];
-    range_clamp(&model->range, features, inputs);
-    return linear(model->error, inputs, FEATURES) +
-           linear(process->mixture.learned[expert], features, FEATURES);
-}
-
-static void learn(struct process_memory *process, double observed) {
-    const double *features = process->mixture.features;
-    double length = 1;
-    for (int i = 0; i < FEATURES; i++) length += features[i] * features[i];
-    for (int expert = 0; expert < process->models->expert_count; expert++) {
-        double predicted = expert_predict(&process->models->experts[expert], features).norm;
-        double residual = __builtin_fabs(observed - predicted) -
-                          linear(process->mixture.learned[expert], features, FEATURES);
-        double step = LEARNING_RATE * GREATER(-1e6, LESSER(residual, 1e6)) / length;
-        for (int i = 0; i <= FEATURES; i++)
-            process->mixture.learned[expert][i] += (float)(step * (i < FEATURES ? features[i] : 1));
-    }
+static int *winner(struct mixture_process *state) {
+    return &state->winners[load_class(state->load)];
 }
 
 static int predict(struct process_memory *process, struct region_memory *region,
                    struct cpu_load load, const double *features) {
     struct mixture_process *state = &process->mixture;
-    unsigned reading = process->environment.readings;
-    if (reading != state->reading) {
-        if (state->reading && reading == state->reading + 1)
-            learn(process, environment_norm(&process->environment, load));
-        state->reading = reading;
-        for (int i = 0; i < FEATURES; i++) state->features[i] = features[i];
-    }
-    int best = 0;
-    double least = expected_error(process, 0, features);
-    for (int expert = 1; expert < process->models->expert_count; expert++) {
-        double error = expected_error(process, expert, features);
-        if (error < least) best = expert, least = error;
-    }
-    region->trained.expert = best;
-    double share = expert_predict(&process->models->experts[best], features).threads;
-    return whole_threads(1 + (load.processors - 1) * share, load.processors);
+    selector_note_reading(process, load, features);
+    region->trained.expert = state->is_probing ? state->candidate
+                             : *winner(state)  ? *winner(state) - 1
+                                               : selector_best(process, features, 0);
+    return expert_team(&process->models->experts[region->trained.expert], load, features, 0);
+}
+
+static void follow_winner(struct mixture_process *state) {
+    state->is_probing = false, state->baselines++;
+    state->next_probe = state->clock + SETTLING;
 }
 
 static struct decision choose(struct process_memory *process, struct region_memory *region,
                               int ceiling) {
-    return thesis_choose(process, region, ceiling, predict);
+    struct mixture_process *state = &process->mixture;
+    struct trained_region *own = &region->trained;
+    if (!thesis_predicts(&process->environment, ceiling)) {
+        state->load = (struct cpu_load){0};
+        return thesis_choose(process, region, ceiling, predict);
+    }
+    struct cpu_load load = cpu_load_of(&process->environment, ceiling);
+    if (!loads_are_similar(state->load, load)) {
+        state->load = load, state->tried = 0, state->lost = 0;
+        follow_winner(state);
+    }
+    /* A probe's start or end may change the expert, so predict again. */
+    unsigned phase = 2 * state->baselines + state->is_probing;
+    if (own->phase != phase) own->phase = phase, own->reading = 0;
+    return (struct decision){thesis_choose(process, region, ceiling, predict).threads, true};
 }
 
-const struct policy policy_mixture = {"mixture", .follows_load = true, .needs = NEEDS_EXPERTS,
-                                      .choose = choose};
+/* The best ranked expert whose size for this region has not been tried in this round. */
+static bool find_candidate(struct process_memory *process, const struct region_memory *region) {
+    struct mixture_process *state = &process->mixture;
+    struct cpu_load load = cpu_load_of(&process->environment, region->request.ceiling);
+    double features[FEATURES];
+    thesis_features(&region->code, &process->environment, load, features);
+    int sizes[MOST_EXPERTS] = {0};
+    uint32_t excluded = 0;
+    for (int expert = 0; expert < process->models->expert_count; expert++) {
+        int threads = expert_team(&process->models->experts[expert], load, features, 0);
+        sizes[expert] = nearest_size(load, policy_permitted(&region->request, threads));
+    }
+    state->tried |= 1u << sizes[region->trained.expert];
+    for (int expert = 0; expert < process->models->expert_count; expert++)
+        excluded |= (state->tried >> sizes[expert] & 1) << expert;
+    state->candidate = selector_best(process, features, excluded);
+    if (state->candidate < 0) return false;
+    state->tried |= 1u << sizes[state->candidate];
+    return true;
+}
+
+static void evaluate_probe(struct mixture_process *state) {
+    const struct probe *probe = &state->probe;
+    if (!probe_is_over(probe, state->clock - state->next_probe, PROBE_LENGTH)) return;
+    if (probe->actual < CLEAR_WIN * probe->expected) *winner(state) = state->candidate + 1;
+    state->lost += GREATER(0, probe->actual - probe->expected);
+    follow_winner(state);
+}
+
+static void observe(struct process_memory *process, struct region_memory *region,
+                    const struct run *run) {
+    struct mixture_process *state = &process->mixture;
+    struct trained_region *own = &region->trained;
+    if (!state->load.processors) return; /* the workload has gone since the call began */
+    state->clock += run->seconds;
+    if (state->is_probing) {
+        probe_add(&state->probe, own->baselines == state->baselines ? &own->baseline : NULL, run);
+        evaluate_probe(state);
+        return;
+    }
+    if (own->baselines != state->baselines) own->baseline = (struct baseline){0};
+    own->baselines = state->baselines;
+    own->baseline.seconds += run->seconds, own->baseline.calls += run->calls;
+    if (state->clock < state->next_probe) return;
+    state->probe = (struct probe){0}, state->next_probe = state->clock;
+    if ((state->is_probing = find_candidate(process, region))) {
+        *winner(state) = own->expert + 1;
+    } else {
+        state->next_probe += GREATER(MIN_PAUSE, PAUSE_PER_LOSS * state->lost);
+        state->tried = 0, state->lost = 0;
+    }
+}
+
+const struct policy policy_mixture = {
+    "mixture",
+    .adapts_waiting = true,
+    .follows_load = true,
+    .times_every_region = true,
+    .needs = NEEDS_EXPERTS,
+    .choose = choose,
+    .observe = observe,
+};

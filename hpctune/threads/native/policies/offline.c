@@ -8,7 +8,7 @@ static int predict(struct process_memory *process, struct region_memory *region,
     int likeliest = 0;
     for (int size = 1; size < SIZES; size++)
         if (logits[size] > logits[likeliest]) likeliest = size;
-    return size_threads(load, likeliest);
+    return team_off_the_cliff(load, size_threads(load, likeliest));
 }
 
 static struct decision choose(struct process_memory *process, struct region_memory *region,
@@ -16,5 +16,7 @@ static struct decision choose(struct process_memory *process, struct region_memo
     return thesis_choose(process, region, ceiling, predict);
 }
 
-const struct policy policy_offline = {"offline", .follows_load = true, .needs = NEEDS_NETWORK,
-                                      .choose = choose};
+const struct policy policy_offline = {
+    "offline", .adapts_waiting = true, .follows_load = true, .needs = NEEDS_NETWORK,
+    .choose = choose,
+};

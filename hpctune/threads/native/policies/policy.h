@@ -6,7 +6,7 @@
 #include "settings/permissions.h"
 #include "util.h"
 
-enum { LEVELS = 3, PROBES = 3, LOADS = 4 };
+enum { LEVELS = 3, PROBES = 3 };
 
 struct request {
     int ceiling;
@@ -41,9 +41,20 @@ struct process_memory {
             double spare, correction;
         } cdmapp;
         struct mixture_process {
-            unsigned reading;
-            double features[FEATURES]; /* at that reading */
-            float learned[MOST_EXPERTS][FEATURES + 1];
+            struct selector {
+                unsigned reading;
+                double features[FEATURES]; /* at that reading */
+                float learned[MOST_EXPERTS][FEATURES + 1];
+            } selector;
+            struct cpu_load load; /* at its last large change */
+            int winners[LOADS];   /* an expert + 1, or 0 before the first probe */
+            int candidate;
+            bool is_probing;
+            unsigned baselines; /* so far: one begins after each probe or change of the load */
+            unsigned tried;     /* a bit for each size, in this round of probes */
+            double lost;        /* seconds, in that round */
+            double clock, next_probe;
+            struct probe probe;
         } mixture;
         struct guided_process {
             struct cpu_load load, first; /* now, and at its last large change */
@@ -87,6 +98,8 @@ struct region_memory {
         struct trained_region {
             unsigned reading;
             int ceiling, threads, expert; /* as predicted for that reading */
+            unsigned phase, baselines;    /* the mixture's, at the last prediction and timing */
+            struct baseline baseline;
         } trained;
         struct guided_region {
             unsigned load_changes, plans;
