@@ -21,7 +21,7 @@ from openmp import KEEP_HELP, PROGRAMS, TRAINING, build, trained, working_folder
 from simulator.node import Node, Region, call_of
 from simulator.training import kernels
 
-FITTED = ("wake_delay", "slice", "overlap", "unevenness")
+FITTED = ("wake_delay", "slice", "lockout", "unevenness")
 _EMPTY_REGIONS = 50_000
 _ANY = Region(0, CodeCounts(0, 0, 0))
 # What the source of programs/kernels.c says of them. Only their work is measured.
@@ -35,17 +35,21 @@ HELD_OUT = {
 
 
 class Measurement(NamedTuple):
-    """Of one region, team and amount of load."""
+    """Of one program, team and amount of load. A wait for a CPU often falls into the region after
+    the one that caused it, so a program's regions count together."""
 
-    region: Region
+    regions: list[Region]
     threads: int
     spins: bool
     workload_threads: int
-    seconds: list[float]  # beside each workload
+    seconds: list[float]  # for a round of all regions, beside each workload
 
     def error(self, node: Node) -> float:
         others = (self.workload_threads, 0.3 * self.workload_threads)
-        simulated, _ = call_of(node, self.region, self.threads, self.spins, node.cores, others)
+        simulated = sum(
+            region.calls * call_of(node, region, self.threads, self.spins, node.cores, others)[0]
+            for region in self.regions
+        )
         return float(np.log(simulated / statistics.geometric_mean(self.seconds)))
 
 
@@ -55,14 +59,19 @@ def measurements(kb: Path, known: Mapping[str, Sequence[Region]], cores: int) ->
     for setting in (each for each in recordings if each.processors == cores):
         alone = recordings[Setting(setting.program, NO_WORKLOAD, 0, cores)][1, "spin"].regions
         repeated = [each for each in alone if each.calls > 1]
-        for first, region in zip(repeated, known[setting.program], strict=True):
-            for (threads, waiting), recording in recordings[setting].items():
+        regions = {
+            first.region: region._replace(work=first.seconds)
+            for first, region in zip(repeated, known[setting.program], strict=True)
+        }
+        for (threads, waiting), recording in recordings[setting].items():
+            seconds = {each.region: each.seconds for each in recording.regions}
+            if seconds.keys() >= regions.keys():
                 key = (threads, waiting == "spin", setting.workload_threads)
-                entry = Measurement(region._replace(work=first.seconds), *key, [])
-                seconds = [r.seconds for r in recording.regions if r.region == first.region]
-                found.setdefault((first.region, key), entry).seconds.extend(seconds)
+                entry = Measurement(list(regions.values()), *key, [])
+                total = sum(region.calls * seconds[name] for name, region in regions.items())
+                found.setdefault((setting.program, key), entry).seconds.append(total)
     # The idle run with one thread is what gave the work.
-    return [m for m in found.values() if m.seconds and (m.threads > 1 or m.workload_threads)]
+    return [m for m in found.values() if m.threads > 1 or m.workload_threads]
 
 
 def meeting_seconds(folder: Path) -> dict[str, Any]:

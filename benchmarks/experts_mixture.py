@@ -21,9 +21,9 @@ def variants(nodes: Nodes, cores: int) -> dict[str, dict[str, Any]]:
     mixture = {"policy": "mixture", "models": models}
     return {
         ORACLE: {"policy": ORACLE},
-        "mixture, spinning and no probes": mixture
+        "mixture, spinning and no timing": mixture
         | {"adapts_waiting": False, "times_calls": False},
-        "mixture, no probes": mixture | {"times_calls": False},
+        "mixture, no timing": mixture | {"times_calls": False},
         "mixture": mixture,
         "mixture, only this node type": mixture | {"models": models[:1]},
         # The first models count as the node's own: the next width's.

@@ -9,8 +9,8 @@ struct node {
     double wake;       /* the same for two that sleep */
     double wake_delay; /* more, if one wakes on a CPU that is taken */
     double slice;      /* for which a thread that spins keeps another from its CPU */
-    double overlap;    /* how much worse than chance spinning threads get to run together */
-    double unevenness; /* how much more than its fair share the worst-placed thread waits */
+    double lockout;    /* the share of runs whose threads never run at once, at two for each CPU */
+    double unevenness; /* the share by which the worst-placed thread is slower than is fair */
     double saturation; /* the share of the cores whose pure memory traffic takes all bandwidth */
     double thread_start;
     double noise; /* relative */

@@ -25,10 +25,10 @@ class Node:
     # Fitted to real runs on two cores by benchmarks/calibration.py.
     barrier: float = 2e-6
     wake: float = 1.55e-5
-    wake_delay: float = 8e-6
-    slice: float = 2.7e-3
-    overlap: float = 2.4
-    unevenness: float = 0.26
+    wake_delay: float = 4.7e-6
+    slice: float = 4.9e-3
+    lockout: float = 0.13
+    unevenness: float = 0.39
     # Assumed, since two cores cannot show them.
     saturation: float = 0.25
     thread_start: float = 2e-5

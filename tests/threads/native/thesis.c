@@ -86,6 +86,19 @@ static void the_selector_follows_the_environment(void) {
     }
 }
 
+static void a_short_region_gets_only_spare_processors(const struct policy *policy) {
+    models = (struct models){.expert_count = 1, .experts = {expert_of(12, 16)}};
+    process = (struct process_memory){0}, region = (struct region_memory){0};
+    const double lengths[] = {1e-3, 2e-5, 1e-3};
+    for (int stage = 0; stage < 3; stage++) {
+        for (int call = 0; call < 10; call++) {
+            struct run run = {16, threads_beside(policy, 12), lengths[stage], 1};
+            policy_observe(policy, &process, &region, run);
+        }
+        CHECK(threads_beside(policy, 12) == (stage == 1 ? 4 : 16));
+    }
+}
+
 /* The share of 20 s in which the team was the best. Each thread more or fewer costs a tenth. */
 static double share_with_best(int workload, int best) {
     double total = 0, with_best = 0;
@@ -116,6 +129,8 @@ int main(void) {
     section_5_4_4();
     cdmapp_corrects_only_after_a_change();
     a_team_a_little_above_the_spare_processors_gets_those();
+    a_short_region_gets_only_spare_processors(&policy_cdmapp);
+    a_short_region_gets_only_spare_processors(&policy_mixture);
     the_selector_follows_the_environment();
     the_fastest_expert_wins_though_another_predicts_the_load();
 }

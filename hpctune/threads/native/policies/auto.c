@@ -6,7 +6,6 @@ static const double FIRST_PROBE = 0.05; /* seconds in regions, as all times here
 static const double LONGEST_PROBE = 0.15;
 static const double CLEAR_WIN = 0.92;
 static const double MIN_PAUSE = 0.4, PAUSE_PER_LOSS = 50, MAX_PAUSE_PER_PROBE = 1000;
-enum { MAX_SHORTNESS = 8 };
 
 static int threads_at(int level, const struct environment *environment, int ceiling) {
     int fit = threads_that_fit(environment->spare_cpus, LESSER(environment->processors, ceiling));
@@ -20,7 +19,7 @@ static struct decision choose(struct process_memory *process, struct region_memo
     if (!process->environment.is_contended || !region->calls)
         return (struct decision){ceiling, false};
     int level = state->is_probing ? state->candidate : state->level;
-    if (region->automatic.shortness > MAX_SHORTNESS / 2) level = 0;
+    if (region_is_short(region)) level = 0;
     return (struct decision){threads_at(level, &process->environment, ceiling), true};
 }
 
@@ -66,8 +65,6 @@ static void observe(struct process_memory *process, struct region_memory *region
     struct auto_process *state = &process->automatic;
     struct auto_region *own = &region->automatic;
     state->clock += run->seconds;
-    own->shortness += run->seconds < SHORT_REGION * run->calls ? 1 : -2;
-    own->shortness = GREATER(0, LESSER(own->shortness, MAX_SHORTNESS));
     if (state->is_probing) {
         probe_add(&state->probe, own->level == state->level ? &own->baseline : NULL, run);
         evaluate_probe(state);

@@ -32,19 +32,17 @@ static struct decision choose(struct process_memory *process, struct region_memo
                               int ceiling) {
     struct mixture_process *state = &process->mixture;
     struct trained_region *own = &region->trained;
+    struct cpu_load load = cpu_load_of(&process->environment, ceiling);
     if (!thesis_predicts(&process->environment, ceiling)) {
         state->load = (struct cpu_load){0};
-        return thesis_choose(process, region, ceiling, predict);
-    }
-    struct cpu_load load = cpu_load_of(&process->environment, ceiling);
-    if (!loads_are_similar(state->load, load)) {
+    } else if (!loads_are_similar(state->load, load)) {
         state->load = load, state->tried = 0, state->lost = 0;
         follow_winner(state);
     }
     /* A probe's start or end may change the expert, so predict again. */
     unsigned phase = 2 * state->baselines + state->is_probing;
     if (own->phase != phase) own->phase = phase, own->reading = 0;
-    return (struct decision){thesis_choose(process, region, ceiling, predict).threads, true};
+    return thesis_choose(process, region, ceiling, predict);
 }
 
 /* The best ranked expert whose size for this region has not been tried in this round. */

@@ -50,6 +50,8 @@ struct decision policy_choose(const struct policy *policy, struct process_memory
 void policy_observe(const struct policy *policy, struct process_memory *process,
                     struct region_memory *region, struct run run) {
     region->is_tiny = run.seconds < TINY_REGION;
+    int shortness = region->shortness + (run.seconds < SHORT_REGION ? 1 : -2);
+    region->shortness = GREATER(0, LESSER(shortness, MAX_SHORTNESS));
     run.calls = 1 + region->untimed;
     run.seconds *= run.calls;
     region->untimed = 0;

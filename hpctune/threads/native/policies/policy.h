@@ -6,7 +6,7 @@
 #include "settings/permissions.h"
 #include "util.h"
 
-enum { LEVELS = 3, PROBES = 3 };
+enum { LEVELS = 3, PROBES = 3, MAX_SHORTNESS = 8 };
 
 struct request {
     int ceiling;
@@ -80,9 +80,10 @@ struct region_memory {
     struct code_features code;
     struct request request; /* the latest */
     int untimed;            /* calls since the last timed one */
+    int shortness;          /* rises with each call under SHORT_REGION, and falls with others */
     bool is_tiny;
     struct auto_region {
-        int level, shortness;
+        int level;
         unsigned probes;
         struct baseline baseline; /* at that level */
     } automatic;
@@ -141,6 +142,10 @@ struct decision policy_choose(const struct policy *policy, struct process_memory
 /* For a timed decision, with the seconds of that one call. */
 void policy_observe(const struct policy *policy, struct process_memory *process,
                     struct region_memory *region, struct run run);
+
+static inline bool region_is_short(const struct region_memory *region) {
+    return region->shortness > MAX_SHORTNESS / 2;
+}
 
 static inline int policy_permitted(const struct request *request, int threads) {
     if (request->permission == RESIZE_NEVER) return request->ceiling;

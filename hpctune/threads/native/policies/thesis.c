@@ -20,7 +20,8 @@ struct decision thesis_choose(struct process_memory *process, struct region_memo
         latest->threads = predict(process, region, load, features);
         latest->reading = environment->readings, latest->ceiling = ceiling;
     }
-    return (struct decision){latest->threads, false};
+    int most = region_is_short(region) ? size_threads(load, SIZE_SPARE) : ceiling;
+    return (struct decision){LESSER(latest->threads, most), true};
 }
 
 struct prediction expert_predict(const struct expert *expert, const double *features) {

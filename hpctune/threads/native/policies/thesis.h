@@ -9,7 +9,7 @@ typedef int (*predictor)(struct process_memory *, struct region_memory *, struct
 /* Whether there is a known workload, so that the models have something to predict from. */
 bool thesis_predicts(const struct environment *environment, int ceiling);
 /* Asks the predictor once for each region and reading of the load. With no workload the team is
- * full, as in section 4.3.4. */
+ * full, as in section 4.3.4. A short region gets only spare processors, as under `auto`. */
 struct decision thesis_choose(struct process_memory *process, struct region_memory *region,
                               int ceiling, predictor predict);
 
