@@ -16,13 +16,14 @@ from hpctune.learning.threads.features import CodeCounts
 from hpctune.threads.training.recordings import recordings_in
 from hpctune.threads.training.sweep import NO_WORKLOAD, Setting
 
-from harness import cost_of, interleaved
+from harness import cost_of, interleaved, report
 from openmp import KEEP_HELP, PROGRAMS, TRAINING, build, trained, working_folder
 from simulator.node import Node, Region, call_of
 from simulator.training import kernels
 
 FITTED = ("wake_delay", "slice", "lockout", "unevenness")
 _EMPTY_REGIONS = 50_000
+_SPINNING = "loaded, spinning"
 _ANY = Region(0, CodeCounts(0, 0, 0))
 # What the source of programs/kernels.c says of them. Only their work is measured.
 HELD_OUT = {
@@ -38,11 +39,20 @@ class Measurement(NamedTuple):
     """Of one program, team and amount of load. A wait for a CPU often falls into the region after
     the one that caused it, so a program's regions count together."""
 
+    program: str
     regions: list[Region]
     threads: int
     spins: bool
     workload_threads: int
     seconds: list[float]  # for a round of all regions, beside each workload
+
+    @property
+    def kind(self) -> str:
+        if not self.workload_threads:
+            return "idle"
+        if self.threads == 1:
+            return "loaded, one thread"
+        return _SPINNING if self.spins else "loaded, sleeping"
 
     def error(self, node: Node) -> float:
         others = (self.workload_threads, 0.3 * self.workload_threads)
@@ -67,7 +77,7 @@ def measurements(kb: Path, known: Mapping[str, Sequence[Region]], cores: int) ->
             seconds = {each.region: each.seconds for each in recording.regions}
             if seconds.keys() >= regions.keys():
                 key = (threads, waiting == "spin", setting.workload_threads)
-                entry = Measurement(list(regions.values()), *key, [])
+                entry = Measurement(setting.program, list(regions.values()), *key, [])
                 total = sum(region.calls * seconds[name] for name, region in regions.items())
                 found.setdefault((setting.program, key), entry).seconds.append(total)
     # The idle run with one thread is what gave the work.
@@ -97,21 +107,24 @@ def fit(start: Node, measured: Sequence[Measurement]) -> Node:
     return node_at(result.x)
 
 
-def print_errors(title: str, node: Node, measured: Sequence[Measurement]) -> None:
+def errors_left_out(start: Node, measured: Sequence[Measurement]) -> list[float]:
+    """Each from a node that was fitted to the other programs."""
+    programs = {each.program for each in measured}
+    nodes = {name: fit(start, [m for m in measured if m.program != name]) for name in programs}
+    return [each.error(nodes[each.program]) for each in measured]
+
+
+def print_errors(title: str, measured: Sequence[Measurement], errors: Sequence[float]) -> None:
     print(f"\n{title}: the factor between simulated and real, as median and 90th percentile")
-    for name, group in {
-        "idle": [m for m in measured if not m.workload_threads],
-        "loaded, one thread": [m for m in measured if m.workload_threads and m.threads == 1],
-        "loaded, sleeping": [m for m in measured if not m.spins],
-        "loaded, spinning": [
-            m for m in measured if m.workload_threads and m.threads > 1 and m.spins
-        ],
-        "all": measured,
-    }.items():
-        errors = np.exp(np.percentile([abs(m.error(node)) for m in group], [50, 90]))
-        scatter = [abs(np.log(m.seconds[0] / m.seconds[-1])) for m in group if len(m.seconds) > 1]
-        real = f"; between two real trials {np.exp(np.median(scatter)):.2f}" if scatter else ""
-        print(f"  {name:<20}{errors[0]:>6.2f}{errors[1]:>7.2f}   of {len(group)}{real}")
+    groups: dict[str, list[tuple[float, list[float]]]] = {}
+    for each, error in zip(measured, errors, strict=True):
+        groups.setdefault(each.kind, []).append((abs(error), each.seconds))
+    for kind, group in sorted(groups.items()):
+        median, high = np.exp(np.percentile([error for error, _ in group], [50, 90]))
+        scatter = [abs(np.log(real[0] / real[-1])) for _, real in group if len(real) > 1]
+        between = f"; between two real trials {np.exp(np.median(scatter)):.2f}" if scatter else ""
+        figure = f"{median:.3f} {high:.2f} of {len(group)}{between}"
+        report(f"  {kind}", figure, "under 1.3" * (kind == _SPINNING), median < 1.3)
 
 
 def main() -> None:
@@ -121,15 +134,17 @@ def main() -> None:
         site, cores = trained(TRAINING, folder)
         others, _ = trained(PROGRAMS / "held_out.toml", folder)
         shipped = Node(cores)
-        fitted = fit(
-            replace(shipped, **meeting_seconds(folder)), measurements(site, kernels(cores), cores)
-        )
+        start = replace(shipped, **meeting_seconds(folder))
+        known = measurements(site, kernels(cores), cores)
+        fitted = fit(start, known)
         for name in ("barrier", "wake", *FITTED):
             before, now = getattr(shipped, name), getattr(fitted, name)
             print(f"{name:<12}shipped {before:<10.3g}fitted {now:.3g}")
         held_out = measurements(others, HELD_OUT, cores)
-        print_errors("The shipped node, on other programs", shipped, held_out)
-        print_errors("The fitted node, on other programs", fitted, held_out)
+        for name, node in (("shipped", shipped), ("fitted", fitted)):
+            errors = [each.error(node) for each in held_out]
+            print_errors(f"The {name} node, on other programs", held_out, errors)
+        print_errors("Each bundled kernel, left out", known, errors_left_out(start, known))
 
 
 if __name__ == "__main__":

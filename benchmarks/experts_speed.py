@@ -52,7 +52,7 @@ def share_with(threads: int, command: list[str], env: Mapping[str, str]) -> tupl
 
 
 def mixture_teams(kernels: str, env: Mapping[str, str], cores: int) -> None:
-    for kind, threads in (("idle", cores), ("heavy", 1)):
+    for kind, threads in (("idle", cores), ("busy", cores - max(cores // 2, 1))):
         shares, are_same = [], []
         for name, steps in STEPS.items():
             command = [kernels, name, str(2 * steps)]
