@@ -18,8 +18,8 @@ MATCH = 0.97
 
 def variants(nodes: Nodes, cores: int) -> dict[str, dict[str, Any]]:
     models = nodes.models_for(cores)
-    mixture = {"policy": "mixture", "models": models}
-    return {
+    mixture: dict[str, Any] = {"policy": "mixture", "models": models}
+    parts: dict[str, dict[str, Any]] = {
         ORACLE: {"policy": ORACLE},
         "mixture, spinning and no timing": mixture
         | {"adapts_waiting": False, "times_calls": False},
@@ -28,7 +28,8 @@ def variants(nodes: Nodes, cores: int) -> dict[str, dict[str, Any]]:
         "mixture, only this node type": mixture | {"models": models[:1]},
         # The first models count as the node's own: the next width's.
         UNTRAINED: mixture | {"models": sorted(models[1:], key=lambda m: abs(m.width - cores))},
-    } | {
+    }
+    return parts | {
         f"{name}@{width}": mixture | {"models": [replace(each, mixture={name: expert})]}
         for width, each in nodes.trained.items()
         for name, expert in each.mixture.items()

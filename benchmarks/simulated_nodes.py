@@ -52,8 +52,9 @@ class Nodes:
         failing: Iterable[bool] = (False, True),
     ) -> dict[Key, Outcome]:
         keys = [
-            Key(kind, cores, *rest)
-            for cores, *rest in product(self.trained, WORKLOADS, failing, self.seeds)
+            Key(kind, cores, workload, is_failing, seed)
+            for cores, workload, is_failing in product(self.trained, WORKLOADS, failing)
+            for seed in self.seeds
             for kind in self.tested.get(cores, KINDS)
         ]
         run = partial(_outcome, self.tested, {c: variants(c) for c in self.trained}, period)
