@@ -28,18 +28,18 @@ def team_sizes(lines: Sequence[Line]) -> Iterator[Block]:
         processes[line.host, line.pid].append(line)
     shown = sorted(processes.values(), key=len, reverse=True)[:_MOST_PROCESSES]
     start = min(own[0].time for own in shown)
-    # The last decision has no end of its own.
+    # A process that was killed, or still runs, has no end of its own.
     end = 1.05 * (max(own[-1].time for own in shown) - start) or 1.0
     grid = charts.panels(len(shown), height=2.3, sharex=True)
     for axes, own in zip(grid, shown, strict=True):
-        _process(axes, own, start, end)
+        _process(axes, own, start, own[-1].time - start if own[-1].end else end)
     grid[-1].set_xlabel("seconds")
     regions = counted(len({line.region for line in lines}), "region")
-    yield Text(f"The trace has {counted(len(lines), 'decision')} on {regions}.")
-    caption = (
-        "Each region's team. Where it is shaded, waiting threads slept rather than spun. A trace "
-        "has only changes: the last one held until the process ended, which is not shown."
-    )
+    decisions = counted(sum(not line.end for line in lines), "decision")
+    yield Text(f"The trace has {decisions} on {regions}.")
+    caption = "Each region's team. Where it is shaded, waiting threads slept rather than spun."
+    if not all(own[-1].end for own in shown):
+        caption += " A process with no recorded end is drawn to the right edge."
     if len(shown) < len(processes):
         caption += f" These {len(shown)} of {len(processes):,} processes changed most."
     if any(len({line.region for line in own}) > _MOST_REGIONS for own in shown):

@@ -42,6 +42,7 @@ class Runner:
         shutil.rmtree(trace, ignore_errors=True)
         trace.mkdir()
         own = preloading(policy, encode(permissions), program.env) | {"HPCTUNE_TRACE": str(trace)}
+        own["HPCTUNE_SUMMARY"] = ""  # its line would differ from run to run
         env = {**program.env, **own, **container_variables(own, program.env)}
         redirection = ["sh", "-c", 'exec "$@" < "$0"', str(program.stdin)] if program.stdin else []
         with _noting_written(program.files) as written:

@@ -17,6 +17,7 @@ class Line(msgspec.Struct, frozen=True, kw_only=True):
     region: str
     threads: int
     waiting: str
+    end: bool = False
 
 
 class Decision(Line, frozen=True, kw_only=True):
@@ -40,7 +41,7 @@ _Line = TypeVar("_Line", bound=Line)
 
 
 def read_trace(folder: Path) -> list[Decision]:
-    return read_lines(folder, Decision)
+    return [line for line in read_lines(folder, Decision) if not line.end]
 
 
 def read_lines(folder: Path, kind: type[_Line]) -> list[_Line]:

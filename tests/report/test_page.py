@@ -189,7 +189,7 @@ def test_a_real_trace_beside_verdicts(opened, tmp_path):
     )
     page = opened(report_of(folder / "checked.h5", tmp_path, trace=tmp_path / "trace"))
     assert any("stencil" in text for text in page.locator("#trace text").all_text_contents())
-    assert "until the process ended" in page.inner_text("#trace figcaption")
+    assert "no recorded end" not in page.inner_text("#trace figcaption")
     verdicts = json.loads((folder / "verdicts.json").read_text())
     assert {row[0]: row[2] == "permitted" for row in rows(page, "verdicts")} == {
         verdict["region"]: verdict["permitted"] for verdict in verdicts

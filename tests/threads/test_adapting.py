@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import require, wait_until
-from threads.tools import COMPILERS, CPUS, ON_TWO_CPUS, busy, trace_in, tuned
+from threads.tools import COMPILERS, CPUS, ON_TWO_CPUS, busy, run, trace_in, tuned
 
 
 class Spinner:
@@ -171,3 +171,29 @@ def test_loadbalance_shares_the_node_and_survives_a_death(start):
     second.comes_to(team=1)
     first.process.kill()
     second.comes_to(team=2)
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+@pytest.mark.parametrize("linking", ["-Wl,-z,lazy", "-Wl,-z,relro,-z,now"])
+def test_sleeping_that_slows_a_pipeline_is_taken_back(build, compiler, linking, tmp_path):
+    program, stop = build("pipeline.c", compiler, linking), tmp_path / "stop"
+    expected = run([program, program])
+
+    def spins_for_longer_than_a_probe():
+        lines = trace_in(tmp_path)
+        return (
+            len(lines) > 2
+            and lines[-1]["waiting"] == "spin"
+            and lines[-1]["time"] < time.time() - 1.5
+        )
+
+    env = os.environ | tuned(HPCTUNE_TRACE=tmp_path, HPCTUNE_SUMMARY=1)
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with busy(CPUS[:1]), subprocess.Popen([*ON_TWO_CPUS, program, stop], env=env, **pipes) as job:
+        try:
+            wait_until(spins_for_longer_than_a_probe, 30)
+        finally:
+            stop.touch()
+        answers, summary = job.communicate()
+    assert set(answers.splitlines()) == {expected.strip()}
+    assert "let them spin under load, which measured faster" in summary

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from threads.tools import COMPILERS, run, trace_in, tuned
+from threads.tools import COMPILERS, ON_TWO_CPUS, busy, run, trace_in, tuned
 
 SHARED = ("-shared", "-fPIC")
 
@@ -81,3 +81,13 @@ def test_a_library_that_replaces_another_at_its_address(build, check, renamed, t
     steps = [f"now:{first}", "call:2", "close:2", f"now:{renamed}", "call:3", "close:3"]
     lines = check([*runtimes, *steps, f"now:{first}", "call:4"], [1000] * 3)
     assert {Path(line["path"]).name for line in lines} == {"a.so", "renamed.so"}
+
+
+@pytest.mark.parametrize("mode", ["now", "lazy"])
+def test_counted_barriers_stay_with_their_own_runtime(build, renamed, mode):
+    """Under load. Another runtime's barrier would not hold the team, and items would be missed."""
+    plugins = [build("plugin.c", "gcc", *SHARED), build("plugin.c", "clang", *SHARED), renamed]
+    calls = [f"call:{n}" for n in range(3) for _ in range(5000)] * 2
+    command = [build("host.c", openmp=False), *(f"{mode}:{path}" for path in plugins), *calls]
+    with busy():
+        assert set(run([*ON_TWO_CPUS, *command], tuned()).splitlines()) == {"1000 2"}

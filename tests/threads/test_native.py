@@ -47,8 +47,9 @@ def sanitized(request, tmp_path_factory):
         ("policies", ["policies/*.c"]),
         ("thesis", ["policies/*.c"]),
         ("sensing", [f"*/{name}.c" for name in SENSING]),
+        ("wait_probe", ["sensing/wait_probe.c"]),
     ],
-    ids=["policies", "thesis", "sensing"],
+    ids=["policies", "thesis", "sensing", "wait_probe"],
 )
 def test_parts(test, sources, sanitizer, tmp_path):
     paths = [path for pattern in sources for path in NATIVE.glob(pattern)]

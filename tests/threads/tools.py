@@ -99,9 +99,10 @@ def run(command, env=None, status=0, **options):
     return done.stdout
 
 
-def trace_in(folder):
+def trace_in(folder, with_ends=False):
     texts = (path.read_text().rpartition("\n")[0] for path in Path(folder).glob("*.jsonl"))
     lines = [json.loads(line) for text in texts for line in text.splitlines()]
+    lines = [line for line in lines if with_ends or "end" not in line]
     return sorted(lines, key=lambda line: line["time"])
 
 

@@ -3,6 +3,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "output/trace.h"
+#include "sensing/monitor.h"
 #include "system/libc.h"
 #include "teams.h"
 #include "util.h"
@@ -130,6 +132,8 @@ EXPORT int dlclose(void *handle) {
     runtimes_forget_unloaded();
     return result;
 }
+
+__attribute__((destructor)) static void at_exit(void) { trace_end(), monitor_summarise(); }
 
 /* gcc's address sanitizer aborts if any library is loaded before it, unless told not to. */
 EXPORT const char *__asan_default_options(void) { return "verify_asan_link_order=0"; }

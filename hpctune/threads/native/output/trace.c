@@ -4,7 +4,6 @@
 #include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
-#include <stdarg.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/syscall.h>
@@ -16,6 +15,7 @@
 #include "settings/settings.h"
 #include "system/clocks.h"
 #include "system/files.h"
+#include "text.h"
 
 /* The state in a region's last line, small enough to compare atomically. */
 union traced {
@@ -28,16 +28,12 @@ union traced {
 
 static uint16_t generation = 1; /* a forked child starts its own file afresh */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static char line[4 * PATH_MAX];
-static size_t length;
+static THREAD_LOCAL bool is_writing;
+static char bytes[4 * PATH_MAX];
+static struct text line = {bytes, sizeof bytes, 0};
+static struct region *_Atomic last_written;
 
-__attribute__((format(printf, 1, 2))) static void put(const char *format, ...) {
-    va_list values;
-    va_start(values, format);
-    int added = vsnprintf(line + length, sizeof line - length, format, values);
-    va_end(values);
-    length = LESSER(length + (size_t)GREATER(added, 0), sizeof line - 1);
-}
+#define put(...) text_put(&line, __VA_ARGS__)
 
 static void put_escaped(const char *text) {
     for (; *text; text++) {
@@ -46,10 +42,9 @@ static void put_escaped(const char *text) {
     }
 }
 
-/* Not %f, which writes a comma in some locales. */
 static void put_number(const char *name, double value) {
-    unsigned long hundredths = (unsigned long)(100 * value + 0.5);
-    put(",\"%s\":%lu.%02lu", name, hundredths / 100, hundredths % 100);
+    put(",\"%s\":", name);
+    text_put_decimal(&line, value);
 }
 
 static void put_environment(const struct environment *environment) {
@@ -73,21 +68,22 @@ static void append_line(const char *host) {
     int file = file_open(path, O_WRONLY | O_CREAT, 0666);
     if (file < 0) return;
     long end = syscall(SYS_lseek, file, 0, SEEK_END);
-    if (end >= 0 && !file_write(file, line, length, end)) syscall(SYS_ftruncate, file, end);
+    if (end >= 0 && !file_write(file, bytes, line.length, end)) syscall(SYS_ftruncate, file, end);
     file_close(file);
 }
 
-static void write_line(const struct region *region, union traced state,
-                       const struct environment *environment) {
+static void write_line(struct region *region, union traced state,
+                       const struct environment *environment, bool is_end) {
     static const char *const reasons[] = {"null", "\"clause\"", "\"nesting\"", "\"old_abi\"",
                                           "\"runtime\""};
     const struct binary *binary = region->binary;
     uintptr_t offset = (uintptr_t)region->code - binary->base;
     struct utsname names;
     uname(&names);
+    is_writing = true;
     pthread_mutex_lock(&lock);
     struct timespec now = time_on(CLOCK_REALTIME);
-    length = 0;
+    line.length = 0, last_written = region;
     put("{\"time\":%ld.%06ld,\"host\":\"", now.tv_sec, now.tv_nsec / 1000);
     put_escaped(names.nodename);
     put("\",\"pid\":%d,\"region\":\"", getpid());
@@ -110,9 +106,10 @@ static void write_line(const struct region *region, union traced state,
         put(",\"code\":{\"loads_stores\":%d,\"branches\":%d,\"instructions\":%d}",
             code->loads_stores, code->branches, code->instructions);
     if (environment) put_environment(environment);
-    put("}\n");
-    if (length < sizeof line - 1) append_line(names.nodename);
+    put(is_end ? ",\"end\":true}\n" : "}\n");
+    if (line.length < line.size - 1) append_line(names.nodename);
     pthread_mutex_unlock(&lock);
+    is_writing = false;
 }
 
 void trace_team(const struct team *team) {
@@ -131,17 +128,23 @@ void trace_team(const struct team *team) {
     const struct process_memory *process = policy_try_lock();
     struct environment environment;
     if (process) environment = process->environment, policy_unlock();
-    write_line(team->region, state, process ? &environment : NULL);
+    write_line(team->region, state, process ? &environment : NULL, false);
     errno = error;
 }
 
 void trace_waiting(struct region *region, const struct environment *environment) {
     union traced state = {region->traced};
     if (state.generation == generation && region->binary->runtime->spin_limit.variable)
-        write_line(region, state, environment);
+        write_line(region, state, environment, false);
+}
+
+void trace_end(void) {
+    struct region *region = last_written;
+    /* A signal's handler may call exit while this very thread holds the lock. */
+    if (region && !is_writing) write_line(region, (union traced){region->traced}, NULL, true);
 }
 
 void trace_forked(void) {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    generation++;
+    generation++, last_written = NULL;
 }

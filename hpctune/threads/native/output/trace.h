@@ -6,4 +6,6 @@
 void trace_team(const struct team *team);
 /* After a change of waiting, with the region that started last. */
 void trace_waiting(struct region *region, const struct environment *environment);
+/* At exit: the state of the region that was written last, marked as the end. */
+void trace_end(void);
 void trace_forked(void);

@@ -49,10 +49,13 @@ void estimator_note_load(struct estimator *estimator, const struct sample *sampl
     contention_note_free_cpus(&estimator->reduced_team, sample->now, -1, sample->threads);
 }
 
+bool estimator_is_over_quota(const struct estimator *estimator, const struct sample *sample) {
+    return estimator->quota && sample->ceiling > estimator->quota + 0.01;
+}
+
 void estimator_update(struct estimator *estimator, const struct sample *sample) {
     struct environment *environment = &estimator->environment;
-    /* Spinning would use up a quota, though no thread may seem to wait. */
-    bool is_over_quota = estimator->quota && sample->ceiling > estimator->quota + 0.01;
+    bool is_over_quota = estimator_is_over_quota(estimator, sample);
     environment->is_contended = estimator->full_team.is_contended || is_over_quota;
     if (is_over_quota && !estimator->full_team.is_contended)
         environment->spare_cpus = estimator->quota;

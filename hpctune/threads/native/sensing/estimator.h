@@ -32,5 +32,7 @@ void estimator_note_sample(struct estimator *estimator, const struct sample *sam
  * the reading should cover. */
 void estimator_note_load(struct estimator *estimator, const struct sample *sample,
                          struct load_reading reading, double waiting, int cpus);
+/* Then spinning would use up the quota, though no thread may seem to wait. */
+bool estimator_is_over_quota(const struct estimator *estimator, const struct sample *sample);
 /* After each sample, and after its reading of the load if it had one. */
 void estimator_update(struct estimator *estimator, const struct sample *sample);

@@ -6,26 +6,30 @@
 
 #include "estimator.h"
 #include "output/recorder.h"
+#include "output/summary.h"
 #include "output/trace.h"
 #include "peers.h"
 #include "policy_lock.h"
 #include "quota.h"
+#include "runtime/barriers.h"
 #include "runtime/waiting.h"
 #include "settings/settings.h"
 #include "system/clocks.h"
 #include "tasks.h"
 #include "util.h"
+#include "wait_choice.h"
 
 static const double FIRST_PERIOD = 0.001, LIMITS_PERIOD = 1;
 /* /proc/stat is slow on a wide node. This is the share of one CPU that reading it may take. */
 static const double LOAD_BUDGET = 0.005;
+enum { MOST_PAUSES = 500 };
 
 /* Written by the threads that start teams. */
 static struct region *_Atomic latest_region;
 static atomic_int latest_ceiling, running_teams;
 static atomic_bool has_new_teams;
 
-static atomic_bool is_sampling;
+static atomic_bool is_started, is_sampling;
 static _Atomic double due;
 
 /* Belongs to the thread that has set `is_sampling`. */
@@ -35,6 +39,9 @@ static struct {
     struct membership membership;
     cpu_set_t cpus;
     double period, sampled_at, cpu_seconds, limits_due;
+    struct wait_choice wait_choice;
+    double started_at;
+    struct summary summary;
     struct tasks tasks;
 } sampler;
 
@@ -42,6 +49,7 @@ void monitor_team_began(struct region *region, int ceiling, bool is_counted) {
     atomic_store_explicit(&latest_region, region, memory_order_release);
     atomic_store_explicit(&latest_ceiling, ceiling, memory_order_relaxed);
     atomic_store_explicit(&has_new_teams, true, memory_order_relaxed);
+    barriers_note_region();
     if (is_counted) atomic_fetch_add_explicit(&running_teams, 1, memory_order_relaxed);
 }
 
@@ -90,6 +98,22 @@ static void publish(void) {
     policy_unlock();
 }
 
+/* Before the state changes, since the sample is of the time that has passed. */
+static void add_to_summary(const struct sample *sample) {
+    const struct environment *environment = &sampler.estimator.environment;
+    const struct region *region = latest_region;
+    struct summary *summary = &sampler.summary;
+    int threads = region ? region->threads : 0;
+    summary->ceiling = GREATER(summary->ceiling, sample->ceiling);
+    bool adapts_waiting = region && region->binary->runtime->spin_limit.variable;
+    summary->slept += sample->seconds * (adapts_waiting && waiting_is_asleep());
+    summary->spun += sample->seconds * wait_choice_prefers_spinning(&sampler.wait_choice);
+    summary->resized += sample->seconds * (threads && threads < sample->ceiling);
+    if (!environment->is_contended || !environment->knows_load) return;
+    summary->contended += sample->seconds;
+    summary->workload += sample->seconds * environment->workload_threads;
+}
+
 static void take_sample(double now, int monitor_id) {
     const struct policy *policy = settings()->policy;
     struct estimator *estimator = &sampler.estimator;
@@ -105,6 +129,7 @@ static void take_sample(double now, int monitor_id) {
     };
     sampler.sampled_at = now, sampler.cpu_seconds = cpu_seconds;
 
+    add_to_summary(&sample);
     estimator_note_sample(estimator, &sample);
     if (now >= sampler.limits_due || sampler.tasks.count != known_tasks) {
         read_limits();
@@ -122,7 +147,8 @@ static void take_sample(double now, int monitor_id) {
     }
     estimator_update(estimator, &sample);
     publish();
-    if (waiting_set_capacity(estimator->spin_capacity) && settings()->trace_folder && latest_region)
+    int capacity = wait_choice_capacity(&sampler.wait_choice, estimator, &sample, latest_region);
+    if (waiting_set_capacity(capacity) && settings()->trace_folder && latest_region)
         trace_waiting(latest_region, &estimator->environment);
     /* Short programs get early samples, and sleeping ones few. */
     bool is_asleep = sample.running < 0.02 && sampler.period >= SAMPLE_PERIOD;
@@ -136,11 +162,13 @@ void monitor_start(const struct runtime *runtime) {
         sampler.runtime = runtime;
         sampler.period = FIRST_PERIOD;
         sampler.sampled_at = monotonic_seconds(), sampler.cpu_seconds = process_cpu_seconds();
+        sampler.started_at = sampler.sampled_at;
         sched_getaffinity(0, sizeof sampler.cpus, &sampler.cpus);
         read_limits();
         if (settings()->policy->shares_node && !runtime->binds_threads)
             share_node(runtime->max_threads(), sampler.sampled_at);
         publish();
+        is_started = true;
     }
     is_sampling = false;
 }
@@ -154,8 +182,23 @@ double monitor_poll(int monitor_id) {
     return GREATER(due - now, FIRST_PERIOD / 2);
 }
 
+void monitor_summarise(void) {
+    if (!is_started || !settings()->has_summary) return;
+    /* Not for ever: a signal's handler may have called exit in the middle of a sample. */
+    for (int turn = 0; atomic_exchange(&is_sampling, true); turn++)
+        if (turn == MOST_PAUSES || usleep(1000)) return;
+    struct summary summary = sampler.summary;
+    summary.seconds = monotonic_seconds() - sampler.started_at;
+    summary.waited = sampler.tasks.waited;
+    summary.ceiling = GREATER(summary.ceiling, latest_ceiling);
+    summary.cpus = CPU_COUNT(&sampler.cpus), summary.quota = sampler.estimator.quota;
+    summary.adapts_waiting = sampler.runtime->spin_limit.variable;
+    is_sampling = false;
+    summary_write(&summary);
+}
+
 void monitor_forked(void) {
     memset(&sampler, 0, sizeof sampler);
-    is_sampling = false;
+    is_started = is_sampling = false;
     running_teams = 0;
 }

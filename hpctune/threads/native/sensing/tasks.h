@@ -14,6 +14,7 @@ struct task {
 
 struct tasks {
     int count, next;
+    double waited; /* seconds on a run queue, of all that were ever read */
     struct task list[MOST_TASKS];
 };
 

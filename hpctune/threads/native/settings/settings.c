@@ -37,7 +37,9 @@ static void read_settings(void) {
         mkdir(folder, 0777);
         current.trace_folder = realpath(folder, NULL);
     }
-    current.is_instrumented = current.trace_folder || current.record_path;
+    const char *summary = getenv("HPCTUNE_SUMMARY");
+    current.has_summary = summary && *summary && strcmp(summary, "0");
+    current.is_instrumented = current.trace_folder || current.record_path || current.has_summary;
 }
 
 const struct settings *settings(void) {

@@ -7,7 +7,8 @@ struct settings {
     const char *permissions;     /* HPCTUNE_RESIZE, or NULL if that is absent or damaged */
     const char *trace_folder;    /* HPCTUNE_TRACE, or NULL */
     const char *record_path;     /* HPCTUNE_RECORD, in a training trial */
-    bool is_instrumented;        /* by either file; then all features are sampled */
+    bool has_summary;            /* HPCTUNE_SUMMARY */
+    bool is_instrumented;        /* by any of those three; then all features are sampled */
 };
 
 /* Read when the first region starts. */

@@ -1,6 +1,8 @@
 #include "symbols.h"
 
 #include <string.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "util.h"
 
@@ -75,10 +77,35 @@ bool object_has_import(const struct object *object, bool (*is_wanted)(struct imp
         for (size_t i = 0; i < count; i++) {
             size_t symbol = ELF64_R_SYM(relocations[i].r_info);
             if (!symbol || symbols[symbol].st_shndx != SHN_UNDEF) continue;
-            struct import import = {strings + symbols[symbol].st_name, NULL};
-            memcpy(&import.target, (const void *)(object->base + relocations[i].r_offset), 8);
+            struct import import = {strings + symbols[symbol].st_name, NULL,
+                                    object->base + relocations[i].r_offset};
+            memcpy(&import.target, (const void *)import.slot, 8);
             if (is_wanted(import, context)) return true;
         }
     }
     return false;
+}
+
+static bool is_in_data(const struct object *object, uintptr_t address) {
+    for (int i = 0; i < object->header_count; i++) {
+        const ElfW(Phdr) *header = &object->headers[i];
+        uintptr_t offset = address - object->base - header->p_vaddr;
+        if (header->p_type == PT_LOAD && offset < header->p_memsz) return header->p_flags & PF_W;
+    }
+    return false;
+}
+
+bool object_rebind(const struct object *object, struct import import, const void *function) {
+    if (import.slot % sizeof function || !is_in_data(object, import.slot)) return false;
+    size_t size = (size_t)getpagesize();
+    uintptr_t page = import.slot / size;
+    /* The loader rounds both ends of the read-only part down. */
+    const ElfW(Phdr) *read_only = object_header(object, PT_GNU_RELRO);
+    uintptr_t start = read_only ? object->base + read_only->p_vaddr : 0;
+    bool is_protected =
+        read_only && page >= start / size && page < (start + read_only->p_memsz) / size;
+    if (is_protected && mprotect((void *)(page * size), size, PROT_READ | PROT_WRITE)) return false;
+    __atomic_store_n((const void **)import.slot, function, __ATOMIC_RELEASE);
+    if (is_protected) mprotect((void *)(page * size), size, PROT_READ);
+    return true;
 }

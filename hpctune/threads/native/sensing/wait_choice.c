@@ -1,0 +1,34 @@
+#include "wait_choice.h"
+
+#include <limits.h>
+
+#include "runtime/barriers.h"
+
+static const double FIRST_REDIRECTION_PERIOD = 0.001, LAST_REDIRECTION_PERIOD = 1;
+
+/* Imports are bound at their first call, so they are looked at again, ever more rarely. */
+static bool counts_more_barriers(struct wait_choice *choice, const struct region *region,
+                                 double now) {
+    if (now < choice->redirection_due) return false;
+    double period = GREATER(2 * choice->redirection_period, FIRST_REDIRECTION_PERIOD);
+    choice->redirection_period = LESSER(period, LAST_REDIRECTION_PERIOD);
+    choice->redirection_due = now + choice->redirection_period;
+    return barriers_redirect(region->code, region->binary->runtime);
+}
+
+int wait_choice_capacity(struct wait_choice *choice, const struct estimator *estimator,
+                         const struct sample *sample, const struct region *region) {
+    unsigned before = choice->barriers;
+    bool was_open = choice->is_open;
+    choice->barriers = barriers_passed();
+    /* What spinning takes from a quota shows too late for a probe. */
+    choice->is_open = sample->threads > estimator->spin_capacity && region &&
+                      region->binary->runtime->spin_limit.variable &&
+                      !estimator_is_over_quota(estimator, sample);
+    if (choice->is_open && !counts_more_barriers(choice, region, sample->now) && was_open)
+        wait_probe_note(&choice->probe,
+                        (struct progress){sample->seconds, choice->barriers - before});
+    else
+        wait_probe_interrupt(&choice->probe);
+    return choice->is_open && wait_probe_spins(&choice->probe) ? INT_MAX : estimator->spin_capacity;
+}

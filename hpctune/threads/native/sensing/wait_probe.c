@@ -1,0 +1,52 @@
+#include "wait_probe.h"
+
+#include "util.h"
+
+/* A rate counts once it rests on this much. Barriers come in bursts. */
+static const struct progress ENOUGH = {.seconds = 0.1, .barriers = 24};
+static const double BASELINE_LENGTH = 4; /* times that */
+static const double CLEAR_WIN = 1.2, CLEAR_LOSS = 0.5;
+static const double MIN_PAUSE = 0.25, PAUSE_PER_LOSS = 60;
+enum { MOST_DOUBLINGS = 5 };
+
+static double length_of(struct progress progress) {
+    return LESSER(progress.seconds / ENOUGH.seconds, progress.barriers / ENOUGH.barriers);
+}
+
+static void note_baseline(struct wait_probe *state, struct progress latest) {
+    struct progress *baseline = &state->baseline;
+    baseline->seconds += latest.seconds, baseline->barriers += latest.barriers;
+    double excess = GREATER(1, length_of(*baseline) / BASELINE_LENGTH);
+    baseline->seconds /= excess, baseline->barriers /= excess;
+    state->pause -= latest.seconds;
+    state->is_probing = state->pause <= 0 && length_of(*baseline) >= 1;
+    state->probe = (struct progress){0};
+}
+
+static void note_probe(struct wait_probe *state, struct progress latest) {
+    struct progress *probe = &state->probe;
+    probe->seconds += latest.seconds, probe->barriers += latest.barriers;
+    double expected = probe->seconds * state->baseline.barriers / state->baseline.seconds;
+    double speed = probe->barriers / expected;
+    double length =
+        length_of((struct progress){probe->seconds, GREATER(expected, probe->barriers)});
+    if (length < 2 && !(speed < CLEAR_LOSS && expected >= ENOUGH.barriers)) return;
+
+    /* In a tie, sleeping leaves more to the neighbours. */
+    bool is_won = speed > (state->prefers_spinning ? 1 : CLEAR_WIN);
+    if (is_won) state->prefers_spinning ^= true, state->baseline = *probe;
+    state->losses = is_won ? 0 : LESSER(state->losses + 1, MOST_DOUBLINGS);
+    /* What the next probe of the slower way would lose. */
+    double loss = probe->seconds * (1 - (speed > 1 ? 1 / speed : speed));
+    state->pause = GREATER(MIN_PAUSE * (1 << state->losses), PAUSE_PER_LOSS * loss);
+    state->is_probing = false;
+}
+
+void wait_probe_note(struct wait_probe *state, struct progress latest) {
+    (state->is_probing ? note_probe : note_baseline)(state, latest);
+}
+
+void wait_probe_interrupt(struct wait_probe *state) {
+    state->is_probing = false;
+    state->baseline = (struct progress){0};
+}

@@ -1,0 +1,25 @@
+/* Finds out whether sleeping helps under load, by trying the other way of waiting now and then.
+ *
+ * It usually does. But a woken thread may land on its waker's CPU, and if the program also waits
+ * in loops of its own, the two then spin there for each other, a time slice at a time. */
+#pragma once
+#include <stdbool.h>
+
+struct progress {
+    double seconds, barriers;
+};
+
+struct wait_probe {
+    bool prefers_spinning, is_probing;
+    struct progress baseline, probe;
+    double pause; /* seconds until the next probe */
+    int losses;   /* probes in a row that changed nothing */
+};
+
+void wait_probe_note(struct wait_probe *state, struct progress latest);
+/* Forgets what was measured, but not which way has won. */
+void wait_probe_interrupt(struct wait_probe *state);
+
+static inline bool wait_probe_spins(const struct wait_probe *state) {
+    return state->prefers_spinning != state->is_probing;
+}

@@ -1,0 +1,76 @@
+/* The choice between sleeping and spinning, for programs whose speed with each is made up. */
+#include "sensing/wait_probe.h"
+
+#include "check.h"
+
+static const double TICK = 0.02;
+
+struct program {
+    double sleeping, spinning; /* rounds a second */
+    int burst;                 /* barriers at the end of each round */
+};
+
+/* Returns the rounds done, over those of the faster way. */
+static double run(struct wait_probe *state, struct program program, double seconds) {
+    double rounds = 0;
+    for (double now = 0; now < seconds; now += TICK) {
+        long before = (long)rounds;
+        rounds += TICK * (wait_probe_spins(state) ? program.spinning : program.sleeping);
+        wait_probe_note(state, (struct progress){TICK, program.burst * ((long)rounds - before)});
+    }
+    double best = program.spinning > program.sleeping ? program.spinning : program.sleeping;
+    return rounds / (seconds * best);
+}
+
+static void sleeping_that_helps_is_kept_at_little_cost(void) {
+    struct wait_probe state = {0};
+    CHECK(run(&state, (struct program){20000, 300, 1}, 10) > 0.97);
+    CHECK(!state.prefers_spinning);
+}
+
+static void sleeping_that_harms_is_taken_back(void) {
+    for (int burst = 1; burst <= 16; burst *= 2) {
+        struct wait_probe state = {0};
+        CHECK(run(&state, (struct program){20, 70, burst}, 60) > 0.93);
+        CHECK(state.prefers_spinning);
+    }
+}
+
+static void a_tie_goes_to_sleeping(void) {
+    struct wait_probe state = {.prefers_spinning = true};
+    run(&state, (struct program){1000, 950, 1}, 5);
+    CHECK(!state.prefers_spinning);
+    run(&state, (struct program){1000, 1050, 1}, 30);
+    CHECK(!state.prefers_spinning);
+}
+
+static void the_choice_follows_a_change_of_phase(void) {
+    struct wait_probe state = {0};
+    run(&state, (struct program){100, 400, 1}, 100);
+    run(&state, (struct program){5000, 100, 1}, 15);
+    CHECK(!state.prefers_spinning);
+}
+
+static void nothing_is_tried_without_barriers(void) {
+    struct wait_probe state = {0};
+    for (int tick = 0; tick < 10000; tick++) {
+        wait_probe_note(&state, (struct progress){TICK, 0});
+        CHECK(!wait_probe_spins(&state));
+    }
+}
+
+static void a_probe_ends_when_the_program_stops(void) {
+    struct wait_probe state = {0};
+    while (!state.is_probing) wait_probe_note(&state, (struct progress){TICK, 5});
+    for (int tick = 0; tick < 50; tick++) wait_probe_note(&state, (struct progress){TICK, 0});
+    CHECK(!wait_probe_spins(&state));
+}
+
+int main(void) {
+    sleeping_that_helps_is_kept_at_little_cost();
+    sleeping_that_harms_is_taken_back();
+    a_tie_goes_to_sleeping();
+    the_choice_follows_a_change_of_phase();
+    nothing_is_tried_without_barriers();
+    a_probe_ends_when_the_program_stops();
+}

@@ -1,0 +1,48 @@
+/* usage: pipeline STOP_FILE
+ *
+ * Threads hand rows to each other in spin loops of their own, between loops with barriers. Until
+ * the file exists, it solves one problem again and again, and prints each answer. */
+#include <omp.h>
+#include <stdatomic.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+enum { ROWS = 24, COLUMNS = 8000, STEPS = 10, PASSES = 8 };
+static double grid[ROWS + 1][COLUMNS + 1];
+static atomic_long done[2][32];
+
+static void sweep(long *rows) {
+    int thread = omp_get_thread_num();
+    for (int row = 1; row <= ROWS; row++) {
+        ++*rows;
+        while (*done[!thread] < (thread ? *rows : *rows - 2)) continue;
+        for (int i = 1 + thread * COLUMNS / 2; i <= (thread + 1) * COLUMNS / 2; i++)
+            grid[row][i] = (grid[row][i - 1] + grid[row - 1][i] + grid[row][i] + i % 5) / 3.1;
+        *done[thread] = *rows;
+    }
+#pragma omp barrier
+}
+
+static void damp(void) {
+#pragma omp for
+    for (int i = 1; i <= COLUMNS; i++)
+        for (int row = 1; row <= ROWS; row++) grid[row][i] *= 0.999;
+}
+
+int main(int argc, char **argv) {
+    int stop = 0;
+#pragma omp parallel num_threads(2)
+    for (long rows = 0; !stop;) {
+        for (int step = 0; step < STEPS; step++) {
+            sweep(&rows);
+            for (int pass = 0; pass < PASSES; pass++) damp();
+        }
+#pragma omp single
+        {
+            printf("%.17g\n", grid[ROWS][COLUMNS / 2 + 1]);
+            memset(grid, 0, sizeof grid);
+            stop = !access(argv[argc - 1], F_OK);
+        }
+    }
+}

@@ -1,0 +1,74 @@
+"""What a process says and traces when it ends."""
+
+import os
+import re
+import socket
+import subprocess
+import time
+
+import pytest
+
+from threads.tools import COMPILERS, CPUS, ON_TWO_CPUS, busy, run, trace_in, tuned
+
+ON_ONE_CPU = ["taskset", "-c", str(CPUS[0])]
+
+
+def said(command, env):
+    variables = os.environ | {"OMP_NUM_THREADS": "2", "HPCTUNE_SUMMARY": "1"} | env
+    return subprocess.run(command, env=variables, capture_output=True, text=True, check=True).stderr
+
+
+@pytest.fixture
+def working(build):
+    return lambda compiler="gcc": [build("rounds.c", compiler), "1"]
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_neighbours_are_named_with_the_waiting_and_the_action(working, compiler):
+    with busy():
+        line = said([*ON_TWO_CPUS, *working(compiler)], tuned())
+    found = re.fullmatch(
+        rf"hpctune: rounds\d+ \({re.escape(socket.gethostname())}, process \d+\): "
+        r"2 threads waited (\S+) s each for a CPU, in (\S+) s; hpctune let .* of the time.*; "
+        r"likely cause: about \d+ threads? of other processes on the same CPUs\n",
+        line,
+    )
+    assert found, line
+    assert 0.1 < float(found[1]) < float(found[2])
+
+
+def test_more_threads_than_cpus_are_named(working):
+    line = said([*ON_ONE_CPU, *working()], tuned(OMP_NUM_THREADS=3, OMP_WAIT_POLICY="passive"))
+    assert "3 threads waited" in line
+    assert "hpctune changed nothing (waiting is fixed); likely cause: they share 1 CPU," in line
+
+
+def test_smaller_teams_are_named(working):
+    assert "made teams smaller for" in said(working(), tuned("check-one", resize=True))
+
+
+def test_a_process_of_one_thread_says_so(working):
+    assert said(working(), tuned(OMP_NUM_THREADS=1)).endswith("more than one thread\n")
+
+
+def test_nothing_is_said_unasked_or_without_openmp(build):
+    for value in ("", "0"):
+        assert said([build("team.cpp", "g++")], tuned(HPCTUNE_SUMMARY=value)) == ""
+    assert said(["true"], tuned()) == ""
+
+
+def test_a_closed_pipe_does_not_change_the_status(build):
+    reading, writing = os.pipe()
+    os.close(reading)
+    env = os.environ | tuned(HPCTUNE_SUMMARY=1)
+    done = subprocess.run([build("team.cpp", "g++")], env=env, stderr=writing)
+    os.close(writing)
+    assert done.returncode == 0
+
+
+def test_a_trace_ends_with_the_process(working, tmp_path):
+    run(working(), tuned(HPCTUNE_TRACE=tmp_path))
+    *lines, last = trace_in(tmp_path, with_ends=True)
+    assert (last["end"], last["threads"], last["region"]) == (True, 2, lines[0]["region"])
+    assert lines[0]["time"] + 0.9 < last["time"] < time.time()
+    assert not any("end" in line for line in lines)
