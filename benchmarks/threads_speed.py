@@ -1,12 +1,17 @@
-"""The policy `auto` against fixed settings, on an idle node and beside neighbours."""
+"""The policy `auto` against fixed settings, on an idle node and beside neighbours.
+
+The settings take turns in rounds, and a ratio is of runs in the same round. A setting drops out
+once each of its ratios is known to 3%, or is clearly far from 1.
+"""
 
 import argparse
+import math
 import os
 import random
 import shlex
+import signal
 import statistics
 import subprocess
-import sys
 import tempfile
 import threading
 import time
@@ -14,57 +19,60 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from harness import HPCTUNE, report
-from openmp import OPENBLAS, PROGRAMS, build, compilers, load, tuned_environment
+from scipy import stats
 
-FIXED = {
-    "default": {},
-    "passive": {"OMP_WAIT_POLICY": "passive"},
-    "dynamic": {"OMP_DYNAMIC": "true"},
-    "one": {"OMP_NUM_THREADS": "1"},
-}
+from harness import HPCTUNE, report
+from openmp import build, load, tuned_environment
+from openmp_programs import Program, own_programs, real_programs
+
+CPUS = len(os.sched_getaffinity(0))
+FIXED = {"default": {}, "passive": {"OMP_WAIT_POLICY": "passive"}, "one": {"OMP_NUM_THREADS": "1"}}
 LOADS = ("idle", "busy", "openmp", "changing")
-# About a second each on two idle cores.
-KERNEL_STEPS = {
-    "compute": 200,
-    "memory": 600,
-    "barriers": 40_000,
-    "imbalanced": 4000,
-    "tiny": 200_000,
-    "mixed": 110,
-}
 LONGER_FOR_CHANGING = 5
-CUT_OFF = 4  # times the slowest of the settings that do not spin under load
-FAR_BEHIND = 1.4
+CUT_OFF = 3  # times the slowest of the other settings; spinning can take minutes
+PRECISION, FAR = math.log(1.03), math.log(1.15)
+Times = Mapping[str, Sequence[float]]
 
 
 @dataclass(frozen=True)
-class Program:
-    name: str
-    words: Sequence[str]
-    steps: int = 0  # a last argument, if the program takes one
-    check_options: Sequence[str] = ()
+class Ratio:
+    """A speed-up's logarithm, and half of its 90% interval."""
 
-    def command(self, scale: float = 1) -> list[str]:
-        return [*self.words, *([str(max(1, round(self.steps * scale)))] if self.steps else [])]
+    middle: float
+    margin: float
+
+    @classmethod
+    def of(cls, times: Times, setting: str, against: str) -> "Ratio":
+        logs = [math.log(b / a) for a, b in zip(times[setting], times[against], strict=False)]
+        if len(logs) < 2:
+            return cls(logs[0], math.inf)
+        return cls(statistics.mean(logs), stats.t.ppf(0.95, len(logs) - 1) * stats.sem(logs))
+
+    @classmethod
+    def mean(cls, ratios: Sequence["Ratio"]) -> "Ratio":
+        margin = math.hypot(*(ratio.margin for ratio in ratios)) / len(ratios)
+        return cls(statistics.mean(ratio.middle for ratio in ratios), margin)
+
+    @property
+    def is_settled(self) -> bool:
+        return self.margin <= PRECISION or abs(self.middle) - self.margin > FAR
+
+    def __str__(self) -> str:
+        return f"{math.exp(self.middle):.2f} ±{math.expm1(self.margin):.0%}"
 
 
-def own_programs(folder: Path) -> list[Program]:
-    programs = []
-    for compiler in compilers():
-        kernels = build(compiler, "kernels", folder)
-        names = KERNEL_STEPS if compiler == "gcc" else ("barriers", "mixed")
-        programs += [Program(f"{n} ({compiler})", [kernels, n], KERNEL_STEPS[n]) for n in names]
-    if OPENBLAS:
-        linking = [str(OPENBLAS), f"-Wl,-rpath,{OPENBLAS.parent}"]
-        programs.append(Program("OpenBLAS LU", [build("gcc", "factorise", folder, linking)], 200))
-    return [*programs, Program("KMeans", [sys.executable, str(PROGRAMS / "kmeans.py")], 12)]
-
-
-def seconds_of(command: list[str], env: Mapping[str, str], limit: float) -> float:
+def seconds_of(command: list[str], env: Mapping[str, str], folder: Path, limit: float) -> float:
     began = time.perf_counter()
-    process = subprocess.Popen(command, env={**os.environ, **env}, stdout=subprocess.DEVNULL)
-    timer = threading.Timer(limit, process.kill)  # a wait with a timeout would poll
+    process = subprocess.Popen(
+        command,
+        env={**os.environ, "OMP_NUM_THREADS": str(CPUS), **env},
+        cwd=folder,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+    )
+    # A wait with a timeout would poll. mpirun passes this signal on to its ranks.
+    timer = threading.Timer(limit, process.send_signal, [signal.SIGTERM])
     timer.start()
     status = process.wait()
     seconds = time.perf_counter() - began
@@ -74,68 +82,89 @@ def seconds_of(command: list[str], env: Mapping[str, str], limit: float) -> floa
     return min(seconds, limit)
 
 
-def measure(
-    program: Program,
-    kind: str,
-    settings: Mapping[str, Mapping[str, str]],
-    rounds: int,
-    kernels: str,
-) -> tuple[dict[str, float], set[str]]:
-    """The median seconds of each setting, and those that were cut off."""
-    command = program.command(LONGER_FOR_CHANGING if kind == "changing" else 1)
-    times: dict[str, list[float]] = {name: [] for name in settings}
-
-    def run(name: str, limit: float = 3600) -> None:
-        with load(kind, kernels):
-            times[name].append(seconds_of(command, settings[name], limit))
-
-    for name in ("passive", "one", "auto", "checked"):
-        run(name)
-    limit = CUT_OFF * max(runs[0] for runs in times.values() if runs)
-    run("default", limit)
-    run("dynamic", limit)
-    # The time goes to the settings that a target compares: those far behind are run once.
-    best = min(times[name][0] for name in FIXED)
-    always = ("auto", "checked", "default" if kind == "idle" else "passive")
-    order = [name for name in settings if name in always or times[name][0] < FAR_BEHIND * best]
-    for number in range(1, rounds):
-        random.Random(number).shuffle(order)
-        for name in order:
-            run(name)
-    medians = {name: statistics.median(runs) for name, runs in times.items()}
-    return medians, {name for name, seconds in medians.items() if seconds == limit}
+def best_fixed(times: Times) -> str:
+    return max(FIXED, key=lambda name: Ratio.of(times, name, "auto").middle)
 
 
-def summarise(kind: str, rows: list[dict[str, float]]) -> None:
-    def ratios(setting: str, against: Sequence[str]) -> list[float]:
-        return [min(row[name] for name in against) / row[setting] for row in rows]
+def comparisons(times: Times, is_idle: bool) -> list[tuple[str, str]]:
+    pairs = [("auto", "default")] + [("auto", "passive")] * (not is_idle)
+    return pairs + [("checked", best_fixed(times))] * ("checked" in times)
 
-    def judge(setting: str, against: Sequence[str], mean: float, least: float) -> None:
-        values = ratios(setting, against)
-        overall = statistics.geometric_mean(values)
-        rival = against[0] if len(against) == 1 else "the best fixed setting"
-        target = " and ".join([f"mean {mean}"] * bool(mean) + [f"least {least}"] * bool(least))
-        figure = f"mean {overall:.2f}, least {min(values):.2f}"
-        is_met = overall >= mean and min(values) >= least
-        report(f"{kind}: {setting} against {rival}", figure, target, is_met)
 
-    means = (statistics.geometric_mean(ratios(name, ["default"])) for name in rows[0])
-    print(f"{'geometric mean':<22}{'':>9}" + "".join(f"{mean:>9.2f}" for mean in means))
-    if kind == "idle":
-        judge("auto", ["default"], 0.98, 0.95)
-        judge("checked", ["default"], 0.98, 0.95)
-    elif kind == "changing":
-        for setting in ("auto", "checked"):
-            best = max(FIXED, key=lambda name: statistics.geometric_mean(ratios(name, ["default"])))
-            judge(setting, [best], 1, 0)
-    else:
-        judge("auto", ["passive"], 1, 0)
-        judge("checked", list(FIXED), 0, 0.95)
+@dataclass(frozen=True)
+class Case:
+    program: Program
+    settings: Mapping[str, Mapping[str, str]]
+    folder: Path
+
+    def measure(self, kind: str, kernels: str, least_rounds: int, seconds: float) -> Times:
+        command = self.program.command(LONGER_FOR_CHANGING if kind == "changing" else 1)
+        times: dict[str, list[float]] = {name: [] for name in self.settings}
+        order, limit = sorted(times, key=lambda name: name == "default"), 3600.0
+        end = time.monotonic() + seconds
+        while order:
+            for name in order:
+                if name == "default" and not times[name]:
+                    limit = CUT_OFF * max(runs[0] for runs in times.values() if runs)
+                with load("idle" if self.program.is_hybrid else kind, kernels):
+                    times[name].append(seconds_of(command, self.settings[name], self.folder, limit))
+            rounds = max(map(len, times.values()))
+            wanted = {
+                name
+                for pair in comparisons(times, kind == "idle")
+                if min(len(times[name]) for name in pair) < least_rounds
+                or (time.monotonic() < end and not Ratio.of(times, *pair).is_settled)
+                for name in pair
+            }
+            # Pairs must stay in step, so one that has dropped out stays out.
+            order = [name for name in sorted(wanted) if len(times[name]) == rounds]
+            order = order if len(order) > 1 else []
+            random.Random(rounds).shuffle(order)
+        return times
+
+
+def prepare(program: Program, folder: Path, kb: Path) -> Case:
+    settings = FIXED | {"auto": tuned_environment()}
+    if program.check_options is not None:
+        check = [HPCTUNE, "threads", "check", "--kb", str(kb), *program.check_options, "--"]
+        done = subprocess.run(
+            [*check, *program.command(0.05)], cwd=folder, capture_output=True, text=True
+        )
+        if done.returncode:
+            print(f"{program.name} is not checked: {done.stderr.splitlines()[-1]}")
+        else:
+            settings["checked"] = tuned_environment("--kb", kb)
+    return Case(program, settings, folder)
+
+
+def summarise(kind: str, rows: Sequence[Times]) -> None:
+    def judge(name: str, ratio: Ratio, least: float) -> None:
+        report(f"{kind}: {name}", str(ratio), f"{least}", math.exp(ratio.middle) >= least)
+
+    gains = [Ratio.of(times, "auto", "default") for times in rows]
+    judge("auto over the default, mean", Ratio.mean(gains), 0.99 if kind == "idle" else 1)
+    judge("auto over the default, least", min(gains, key=lambda ratio: ratio.middle), 0.95)
+    if kind != "idle":
+        judge("auto over passive", Ratio.mean([Ratio.of(t, "auto", "passive") for t in rows]), 1)
+    if checked := [Ratio.of(t, "checked", best_fixed(t)) for t in rows if "checked" in t]:
+        judge("checked over the best fixed setting", Ratio.mean(checked), 0.97)
+
+
+def show_row(name: str, times: Times) -> None:
+    best = best_fixed(times)
+    checked = f"{Ratio.of(times, 'checked', best)} of {best}" if "checked" in times else ""
+    print(
+        f"{name:<18}{statistics.median(times['default']):>8.2f}{len(times['auto']):>7}",
+        *(f"{Ratio.of(times, 'auto', other)!s:>13}" for other in FIXED),
+        f"  {checked}",
+        flush=True,
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=3, help="at least")
+    parser.add_argument("--seconds", type=float, default=120, help="for each program and load")
     parser.add_argument("--load", action="append", choices=LOADS)
     parser.add_argument("--only", action="append", help="programs whose names contain this")
     parser.add_argument("--program", action="append", help="a command of yours to time instead")
@@ -145,27 +174,24 @@ def main() -> None:
         folder, checking = Path(scratch), shlex.split(options.check_options)
         kernels = build("gcc", "kernels", folder)
         programs = [
-            Program(Path(command).name, shlex.split(command), 0, checking)
-            for command in options.program or ()
-        ] or own_programs(folder)
-        programs = [p for p in programs if any(part in p.name for part in options.only or [""])]
-        settings = []
-        for number, program in enumerate(programs):
-            kb = folder / f"{number}.h5"
-            check = [HPCTUNE, "threads", "check", "--kb", str(kb), *program.check_options, "--"]
-            subprocess.run([*check, *program.command(0.05)], check=True, capture_output=True)
-            tuned = {"auto": tuned_environment(), "checked": tuned_environment("--kb", kb)}
-            settings.append(FIXED | tuned)
+            Program(Path(words[0]).name, words, 0, checking)
+            for words in map(shlex.split, options.program or ())
+        ] or [*own_programs(folder), *real_programs(folder)]
+        cases = [
+            prepare(program, Path.cwd() if options.program else folder, folder / f"{number}.h5")
+            for number, program in enumerate(programs)
+            if any(part in program.name for part in options.only or [""])
+        ]
         for kind in options.load or LOADS:
-            print(f"\n{kind:<22}{'seconds':>9}" + "".join(f"{name:>9}" for name in settings[0]))
+            heads = " ".join(f"{f'auto/{name}':>13}" for name in FIXED)
+            print(f"\n{kind:<18}{'seconds':>8}{'rounds':>7} {heads}   checked")
             rows = []
-            for program, own in zip(programs, settings, strict=True):
-                row, cut = measure(program, kind, own, options.rounds, kernels)
-                rows.append(row)
-                seconds = f"{'>' * ('default' in cut)}{row['default']:.2f}"
-                cells = "".join(f"{row['default'] / row[name]:>9.2f}" for name in row)
-                print(f"{program.name:<22}{seconds:>9}{cells}", flush=True)
-            summarise(kind, rows)
+            for case in cases:
+                if kind == "busy" or not case.program.is_hybrid:
+                    rows.append(case.measure(kind, kernels, options.rounds, options.seconds))
+                    show_row(case.program.name, rows[-1])
+            if rows:
+                summarise(kind, rows)
 
 
 if __name__ == "__main__":
