@@ -90,7 +90,8 @@ learning-benchmarks: $(VENV)/installed
 # MEASUREMENTS is a folder of measurements at several sizes; docs/benchmarks.md credits them.
 replayed-benchmarks: $(VENV)/installed
 	$(BIN)/pip install --quiet --editable '.[peers]'
-	set -e; for script in sizing small_inputs climbing several_goals knob_kinds; do \
+	set -e; for script in sizing small_inputs climbing several_goals knob_kinds experts_simulated \
+		experts_mixture; do \
 		$(BIN)/python benchmarks/$$script.py $(MEASUREMENTS); done
 
 # With the programs that benchmarks/jobs.py names.
