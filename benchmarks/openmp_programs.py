@@ -1,6 +1,6 @@
 """The programs that `threads_speed.py` times. Each takes about a second on two idle cores.
 
-They need Debian's gromacs, lammps, graphicsmagick, fasttree and libopenblas0-openmp.
+They need Debian's gromacs, graphicsmagick, fasttree and libopenblas0-openmp.
 """
 
 import random
@@ -52,7 +52,6 @@ def real_programs(folder: Path) -> list[Program]:
     assert OPENBLAS, "libopenblas0-openmp is not installed"
     linking = [str(OPENBLAS), f"-Wl,-rpath,{OPENBLAS.parent}"]
     gromacs = [*codes.stage("gromacs", folder), *_NO_FILES]
-    lammps = [*codes.stage("lammps", folder, length=300), "-sf", "omp", "-log", "none"]
     picture = "convert -size 1600x1600 gradient:red-blue -swirl 200 -blur 0x6 -median 2 ppm:-"
     tree = ["fasttreeMP", "-quiet", "-nopr", "-nt", str(_alignment(folder))]
     return [
@@ -62,7 +61,6 @@ def real_programs(folder: Path) -> list[Program]:
         Program("FastTree", tree),
         Program("GROMACS", ["gmx", *gromacs[1:], "-ntmpi", "1", "-nsteps"], 400, None),
         Program("GROMACS, 2 ranks", [*_TWO_RANKS, *gromacs, "-nsteps"], 200, None, True),
-        Program("LAMMPS, 2 ranks", [*_TWO_RANKS, *lammps], 0, None, True),
     ]
 
 

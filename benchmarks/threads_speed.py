@@ -79,6 +79,8 @@ def seconds_of(command: list[str], env: Mapping[str, str], folder: Path, limit: 
     timer.cancel()
     if status and seconds < limit:
         raise RuntimeError(f"{command} exited with status {status}")
+    if seconds >= limit:
+        print(f"{Path(command[0]).name} was cut off, so the next gain over the default is too low")
     return min(seconds, limit)
 
 
@@ -109,11 +111,10 @@ class Case:
                 with load("idle" if self.program.is_hybrid else kind, kernels):
                     times[name].append(seconds_of(command, self.settings[name], self.folder, limit))
             rounds = max(map(len, times.values()))
-            wanted = {
+            wanted = set(times) if rounds < least_rounds else {
                 name
                 for pair in comparisons(times, kind == "idle")
-                if min(len(times[name]) for name in pair) < least_rounds
-                or (time.monotonic() < end and not Ratio.of(times, *pair).is_settled)
+                if time.monotonic() < end and not Ratio.of(times, *pair).is_settled
                 for name in pair
             }
             # Pairs must stay in step, so one that has dropped out stays out.
@@ -187,7 +188,8 @@ def main() -> None:
             print(f"\n{kind:<18}{'seconds':>8}{'rounds':>7} {heads}   checked")
             rows = []
             for case in cases:
-                if kind == "busy" or not case.program.is_hybrid:
+                is_too_short = kind == "changing" and not (case.program.steps or options.program)
+                if (kind == "busy" or not case.program.is_hybrid) and not is_too_short:
                     rows.append(case.measure(kind, kernels, options.rounds, options.seconds))
                     show_row(case.program.name, rows[-1])
             if rows:

@@ -29,7 +29,7 @@ def test_neighbours_are_named_with_the_waiting_and_the_action(working, compiler)
         line = said([*ON_TWO_CPUS, *working(compiler)], tuned())
     found = re.fullmatch(
         rf"hpctune: rounds\d+ \({re.escape(socket.gethostname())}, process \d+\): "
-        r"2 threads waited (\S+) s each for a CPU, in (\S+) s; hpctune let .* of the time.*; "
+        r"threads waited for a CPU for up to (\S+) s of (\S+) s; hpctune let .* of the time.*; "
         r"likely cause: about \d+ threads? of other processes on the same CPUs\n",
         line,
     )
@@ -39,12 +39,11 @@ def test_neighbours_are_named_with_the_waiting_and_the_action(working, compiler)
 
 def test_more_threads_than_cpus_are_named(working):
     line = said([*ON_ONE_CPU, *working()], tuned(OMP_NUM_THREADS=3, OMP_WAIT_POLICY="passive"))
-    assert "3 threads waited" in line
-    assert "hpctune changed nothing (waiting is fixed); likely cause: they share 1 CPU," in line
+    assert "changed nothing (waiting is fixed); likely cause: more threads than its 1 CPU " in line
 
 
-def test_smaller_teams_are_named(working):
-    assert "made teams smaller for" in said(working(), tuned("check-one", resize=True))
+def test_smaller_teams_are_named(build):
+    assert "made 1 team smaller" in said([build("team.cpp", "g++")], tuned("check-one", True))
 
 
 def test_a_process_of_one_thread_says_so(working):
@@ -64,6 +63,11 @@ def test_a_closed_pipe_does_not_change_the_status(build):
     done = subprocess.run([build("team.cpp", "g++")], env=env, stderr=writing)
     os.close(writing)
     assert done.returncode == 0
+
+
+def test_a_file_that_took_the_place_of_stderr_is_left_alone(working, tmp_path):
+    assert said([*working(), tmp_path / "results"], tuned()) == ""
+    assert (tmp_path / "results").read_text() == ""
 
 
 def test_a_trace_ends_with_the_process(working, tmp_path):

@@ -51,6 +51,24 @@ static void the_choice_follows_a_change_of_phase(void) {
     CHECK(!state.prefers_spinning);
 }
 
+static void one_unlucky_probe_does_not_decide(void) {
+    struct wait_probe state = {0};
+    while (!state.losses) run(&state, (struct program){200, 0, 1}, TICK);
+    run(&state, (struct program){200, 700, 1}, 1);
+    CHECK(state.prefers_spinning);
+    while (state.prefers_spinning) run(&state, (struct program){3000, 700, 1}, TICK);
+    run(&state, (struct program){3000, 700, 1}, 1);
+    run(&state, (struct program){200, 700, 1}, 2);
+    CHECK(state.prefers_spinning);
+}
+
+static void a_win_by_a_change_of_phase_is_soon_undone(void) {
+    struct wait_probe state = {0};
+    while (!state.is_probing) run(&state, (struct program){50, 50, 1}, TICK);
+    run(&state, (struct program){20000, 300, 1}, 4);
+    CHECK(!state.prefers_spinning);
+}
+
 static void nothing_is_tried_without_barriers(void) {
     struct wait_probe state = {0};
     for (int tick = 0; tick < 10000; tick++) {
@@ -62,7 +80,7 @@ static void nothing_is_tried_without_barriers(void) {
 static void a_probe_ends_when_the_program_stops(void) {
     struct wait_probe state = {0};
     while (!state.is_probing) wait_probe_note(&state, (struct progress){TICK, 5});
-    for (int tick = 0; tick < 50; tick++) wait_probe_note(&state, (struct progress){TICK, 0});
+    for (int tick = 0; tick < 15; tick++) wait_probe_note(&state, (struct progress){TICK, 0});
     CHECK(!wait_probe_spins(&state));
 }
 
@@ -71,6 +89,8 @@ int main(void) {
     sleeping_that_harms_is_taken_back();
     a_tie_goes_to_sleeping();
     the_choice_follows_a_change_of_phase();
+    one_unlucky_probe_does_not_decide();
+    a_win_by_a_change_of_phase_is_soon_undone();
     nothing_is_tried_without_barriers();
     a_probe_ends_when_the_program_stops();
 }

@@ -1,4 +1,4 @@
-/* All that the library exports. It has no constructor, so nothing happens until one is called. */
+/* All that the library exports. No thread starts, and nothing changes, until one is called. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <unistd.h>

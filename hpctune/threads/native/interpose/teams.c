@@ -22,6 +22,7 @@ static THREAD_LOCAL const struct settings *active;
 
 static void in_forked_child(void) {
     active = NULL;
+    objects_after_fork();
     regions_forked();
     runtimes_forked();
     monitor_forked();
@@ -38,9 +39,9 @@ __attribute__((weak)) int __register_atfork(void *, void *, void (*)(void), void
 
 static void prepare_for_forks(void) {
     if (__register_atfork)
-        __register_atfork(NULL, NULL, in_forked_child, NULL);
+        __register_atfork(objects_before_fork, objects_after_fork, in_forked_child, NULL);
     else
-        pthread_atfork(NULL, NULL, in_forked_child);
+        pthread_atfork(objects_before_fork, objects_after_fork, in_forked_child);
 }
 
 static __attribute__((noinline)) void initialise_thread(const struct runtime *runtime) {
@@ -119,7 +120,9 @@ static bool begin_outermost(struct team *team, const struct runtime *runtime) {
             policy_permitted(&(struct request){team->ceiling, team->region->permission}, 2);
     team->is_serialised = team->threads == 1;
     if (team->is_serialised) team->serialised_before = serialised, serialised = team->region;
-    return team->threads != team->ceiling;
+    if (team->threads == team->ceiling) return false;
+    monitor_team_resized();
+    return true;
 }
 
 bool team_begin(struct team *team) {

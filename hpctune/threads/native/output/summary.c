@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <stdlib.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/utsname.h>
 #include <time.h>
@@ -10,48 +12,66 @@
 #include "text.h"
 #include "util.h"
 
-/* Shares of the time. An idle node's daemons cause less waiting than this. */
-static const double NOTABLE_WAITING = 0.03, NOTABLE_ACTION = 0.005;
+/* An idle node's daemons cause less waiting than this share of the time, or than these seconds. */
+static const double NOTABLE = 0.03, NOTABLE_SECONDS = 0.02;
 
-static int percent(double part, double whole) { return (int)(100 * LESSER(1, part / whole) + 0.5); }
+static void put_share(struct text *line, double part, double whole) {
+    int percent = (int)(100 * LESSER(1, part / whole) + 0.5);
+    text_put(line, " for %s%d%% of the time", percent ? "" : "under ", GREATER(percent, 1));
+}
+
+static const char *plural(unsigned long count) { return count == 1 ? "" : "s"; }
 
 static void put_actions(struct text *line, const struct summary *summary) {
-    const struct {
-        const char *words;
-        double seconds;
-    } actions[] = {
-        {"let waiting threads sleep", summary->slept},
-        {"let them spin under load, which measured faster,", summary->spun},
-        {"made teams smaller", summary->resized},
-    };
-    bool has_acted = false;
-    for (size_t i = 0; i < COUNT_OF(actions); i++) {
-        if (actions[i].seconds <= NOTABLE_ACTION * summary->seconds) continue;
-        text_put(line, "%s %s for %d%%%s", has_acted ? ", and" : "; hpctune", actions[i].words,
-                 percent(actions[i].seconds, summary->seconds), has_acted ? "" : " of the time");
-        has_acted = true;
+    const char *joint = "; hpctune";
+    if (summary->slept) {
+        text_put(line, "%s let waiting threads sleep", joint), joint = ", and";
+        put_share(line, summary->slept, summary->seconds);
     }
-    if (!has_acted) text_put(line, "; hpctune changed nothing");
+    if (summary->spun) {
+        text_put(line, "%s let them spin under load, which measured faster,", joint);
+        put_share(line, summary->spun, summary->seconds), joint = ", and";
+    }
+    if (summary->resized_teams)
+        text_put(line, "%s made %lu team%s smaller", joint, summary->resized_teams,
+                 plural(summary->resized_teams));
+    else if (!summary->slept && !summary->spun)
+        text_put(line, "; hpctune changed nothing");
     if (!summary->adapts_waiting) text_put(line, " (waiting is fixed)");
 }
 
-static void put_cause(struct text *line, const struct summary *summary, double waiting) {
+static void put_cause(struct text *line, const struct summary *summary) {
     int neighbours = summary->contended ? (int)(summary->workload / summary->contended + 0.5) : 0;
-    if (summary->quota && summary->ceiling > summary->quota + 0.01) {
+    bool is_crowded = summary->crowded > summary->seconds / 2;
+    if (summary->over_quota > summary->seconds / 2) {
         text_put(line, "; likely cause: the cgroup's quota is only ");
         text_put_decimal(line, summary->quota);
         text_put(line, " CPUs");
-    } else if (waiting < NOTABLE_WAITING) {
         return;
-    } else if (summary->ceiling > summary->cpus) {
-        text_put(line, "; likely cause: they share %d CPU%s, so check OMP_NUM_THREADS and binding",
-                 summary->cpus, summary->cpus == 1 ? "" : "s");
-    } else if (neighbours) {
-        text_put(line, "; likely cause: about %d thread%s of other processes on the same CPUs",
-                 neighbours, neighbours == 1 ? "" : "s");
-    } else {
-        text_put(line, "; likely cause: brief work of other processes, or more threads of its own");
     }
+    if (summary->waited < GREATER(NOTABLE * summary->seconds, NOTABLE_SECONDS)) return;
+    text_put(line, "; likely cause: ");
+    if (is_crowded)
+        text_put(line, "more threads than its %d CPU%s (see OMP_NUM_THREADS and the binding)%s",
+                 summary->cpus, plural(summary->cpus), neighbours ? ", and " : "");
+    if (neighbours)
+        text_put(line, "about %d thread%s of other processes on the same CPUs", neighbours,
+                 plural(neighbours));
+    else if (!is_crowded)
+        text_put(line, "brief work of other processes, or further threads of its own");
+}
+
+static struct stat first_stderr;
+
+__attribute__((constructor)) static void note_stderr(void) {
+    if (getenv("HPCTUNE_SUMMARY")) syscall(SYS_fstat, STDERR_FILENO, &first_stderr);
+}
+
+/* A program that has closed it may have opened a file of results in its place. */
+static bool has_same_stderr(void) {
+    struct stat now;
+    return !syscall(SYS_fstat, STDERR_FILENO, &now) && now.st_dev == first_stderr.st_dev &&
+           now.st_ino == first_stderr.st_ino;
 }
 
 /* A closed pipe or a full file would end the process by a signal, and so change its status. */
@@ -64,23 +84,26 @@ static void write_without_signals(const struct text *line) {
 }
 
 void summary_write(const struct summary *summary) {
+    if (!has_same_stderr()) return;
     char bytes[640];
     struct text line = {bytes, sizeof bytes, 0};
     struct utsname names;
     uname(&names);
     text_put(&line, "hpctune: %.64s (%s, process %d): ", program_invocation_short_name,
              names.nodename, getpid());
-    if (summary->ceiling < 2) {
+    if (!summary->had_team) {
         text_put(&line, "no OpenMP region had more than one thread");
+    } else if (!summary->is_measured) {
+        text_put(&line, "how long threads waited for a CPU was not measured");
+        put_actions(&line, summary);
     } else {
-        double each = summary->waited / summary->ceiling;
-        text_put(&line, "%d threads waited ", summary->ceiling);
-        text_put_decimal(&line, each);
-        text_put(&line, " s each for a CPU, in ");
+        text_put(&line, "threads waited for a CPU for up to ");
+        text_put_decimal(&line, summary->waited);
+        text_put(&line, " s of ");
         text_put_decimal(&line, summary->seconds);
         text_put(&line, " s");
         put_actions(&line, summary);
-        put_cause(&line, summary, each / summary->seconds);
+        put_cause(&line, summary);
     }
     text_put(&line, "\n");
     write_without_signals(&line);

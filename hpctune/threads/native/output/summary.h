@@ -4,13 +4,16 @@
 
 struct summary {
     double seconds; /* since the first region */
-    double waited;  /* seconds on a run queue, summed over the threads */
-    /* The seconds of which each held. `spun` is despite contention. */
-    double contended, slept, spun, resized;
+    double waited;  /* seconds on a run queue, of the thread with the most */
+    /* The seconds for which each held. `spun` is despite contention, and `crowded` is with a
+     * ceiling above the CPUs. */
+    double contended, slept, spun, crowded, over_quota;
     double workload; /* other processes' threads, times the contended seconds */
-    int ceiling, cpus;
+    unsigned long resized_teams;
+    int cpus;
     double quota;
-    bool adapts_waiting;
+    bool had_team, is_measured, adapts_waiting;
 };
 
+/* Unless stderr is another file than when the process began. */
 void summary_write(const struct summary *summary);

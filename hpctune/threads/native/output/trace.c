@@ -29,6 +29,7 @@ union traced {
 static uint16_t generation = 1; /* a forked child starts its own file afresh */
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static THREAD_LOCAL bool is_writing;
+static bool has_ended; /* a library's destructor may still run a region */
 static char bytes[4 * PATH_MAX];
 static struct text line = {bytes, sizeof bytes, 0};
 static struct region *_Atomic last_written;
@@ -107,7 +108,8 @@ static void write_line(struct region *region, union traced state,
             code->loads_stores, code->branches, code->instructions);
     if (environment) put_environment(environment);
     put(is_end ? ",\"end\":true}\n" : "}\n");
-    if (line.length < line.size - 1) append_line(names.nodename);
+    if (line.length < line.size - 1 && !has_ended) append_line(names.nodename);
+    has_ended |= is_end;
     pthread_mutex_unlock(&lock);
     is_writing = false;
 }
@@ -146,5 +148,7 @@ void trace_end(void) {
 
 void trace_forked(void) {
     lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    generation++, last_written = NULL;
+    generation++;
+    last_written = NULL;
+    has_ended = false;
 }

@@ -47,6 +47,7 @@ static barrier wrapper_for(barrier target) {
 
 struct redirection {
     const void *code;
+    const atomic_bool *is_loaded;
     const struct runtime *runtime;
     struct object binary;
     bool has_changed;
@@ -69,12 +70,15 @@ static bool redirect_import(struct import import, void *context) {
 static void redirect_imports(void *context) {
     struct redirection *redirection = context;
     runtimes_forget_unloaded();
-    if (redirection->runtime->is_loaded && object_at(redirection->code, &redirection->binary))
+    /* Another binary at the same address may be half relocated. */
+    if (*redirection->is_loaded && redirection->runtime->is_loaded &&
+        object_at(redirection->code, &redirection->binary))
         object_has_import(&redirection->binary, redirect_import, redirection);
 }
 
-bool barriers_redirect(const void *code, const struct runtime *runtime) {
-    struct redirection redirection = {.code = code, .runtime = runtime};
-    objects_hold(redirect_imports, &redirection);
+bool barriers_redirect(const void *code, const atomic_bool *is_loaded,
+                       const struct runtime *runtime) {
+    struct redirection redirection = {.code = code, .is_loaded = is_loaded, .runtime = runtime};
+    objects_hold_between_forks(redirect_imports, &redirection);
     return redirection.has_changed;
 }

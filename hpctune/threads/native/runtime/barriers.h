@@ -11,4 +11,5 @@ void barriers_note_region(void);
 unsigned barriers_passed(void);
 
 /* For the binary that holds `code`. Returns whether more barriers are counted than before. */
-bool barriers_redirect(const void *code, const struct runtime *runtime);
+bool barriers_redirect(const void *code, const atomic_bool *is_loaded,
+                       const struct runtime *runtime);

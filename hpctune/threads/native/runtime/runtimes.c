@@ -42,6 +42,7 @@ struct runtime *runtime_in(const struct object *object) {
     struct runtime runtime = {
         .object = *object,
         .is_loaded = true,
+        .is_gnu = !get_blocktime,
         .max_threads = (query)object_function(object, "omp_get_max_threads"),
         .thread_limit = (query)object_function(object, "omp_get_thread_limit"),
         .active_level = (query)object_function(object, "omp_get_active_level"),
@@ -66,9 +67,13 @@ bool runtime_picks_sizes(const struct runtime *runtime) {
     return runtime->dynamic() || runtime->max_active_levels() < 1;
 }
 
+bool runtime_can_switch_waiting(const struct runtime *runtime, int team) {
+    return runtime->spin_limit.variable && !(runtime->is_gnu && team > runtime->processors);
+}
+
 void runtimes_set_spinning(bool spinning) {
     may_spin = spinning;
-    objects_hold(apply_spinning, NULL);
+    objects_hold_between_forks(apply_spinning, NULL);
 }
 
 void runtimes_forget_unloaded(void) {

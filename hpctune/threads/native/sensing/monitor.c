@@ -28,6 +28,7 @@ enum { MOST_PAUSES = 500 };
 static struct region *_Atomic latest_region;
 static atomic_int latest_ceiling, running_teams;
 static atomic_bool has_new_teams;
+static atomic_ulong resized_teams;
 
 static atomic_bool is_started, is_sampling;
 static _Atomic double due;
@@ -51,6 +52,10 @@ void monitor_team_began(struct region *region, int ceiling, bool is_counted) {
     atomic_store_explicit(&has_new_teams, true, memory_order_relaxed);
     barriers_note_region();
     if (is_counted) atomic_fetch_add_explicit(&running_teams, 1, memory_order_relaxed);
+}
+
+void monitor_team_resized(void) {
+    if (settings()->has_summary) resized_teams++;
 }
 
 void monitor_team_ended(void) {
@@ -103,12 +108,12 @@ static void add_to_summary(const struct sample *sample) {
     const struct environment *environment = &sampler.estimator.environment;
     const struct region *region = latest_region;
     struct summary *summary = &sampler.summary;
-    int threads = region ? region->threads : 0;
-    summary->ceiling = GREATER(summary->ceiling, sample->ceiling);
-    bool adapts_waiting = region && region->binary->runtime->spin_limit.variable;
-    summary->slept += sample->seconds * (adapts_waiting && waiting_is_asleep());
+    bool can_switch =
+        region && runtime_can_switch_waiting(region->binary->runtime, sample->threads);
+    summary->slept += sample->seconds * (can_switch && waiting_is_asleep());
     summary->spun += sample->seconds * wait_choice_prefers_spinning(&sampler.wait_choice);
-    summary->resized += sample->seconds * (threads && threads < sample->ceiling);
+    summary->crowded += sample->seconds * (sample->ceiling > CPU_COUNT(&sampler.cpus));
+    summary->over_quota += sample->seconds * estimator_is_over_quota(&sampler.estimator, sample);
     if (!environment->is_contended || !environment->knows_load) return;
     summary->contended += sample->seconds;
     summary->workload += sample->seconds * environment->workload_threads;
@@ -189,8 +194,10 @@ void monitor_summarise(void) {
         if (turn == MOST_PAUSES || usleep(1000)) return;
     struct summary summary = sampler.summary;
     summary.seconds = monotonic_seconds() - sampler.started_at;
-    summary.waited = sampler.tasks.waited;
-    summary.ceiling = GREATER(summary.ceiling, latest_ceiling);
+    summary.is_measured =
+        sampler.tasks.count && sampler.sampled_at - sampler.started_at > summary.seconds / 2;
+    summary.waited = sampler.tasks.longest_wait;
+    summary.had_team = latest_region, summary.resized_teams = resized_teams;
     summary.cpus = CPU_COUNT(&sampler.cpus), summary.quota = sampler.estimator.quota;
     summary.adapts_waiting = sampler.runtime->spin_limit.variable;
     is_sampling = false;
@@ -201,4 +208,5 @@ void monitor_forked(void) {
     memset(&sampler, 0, sizeof sampler);
     is_started = is_sampling = false;
     running_teams = 0;
+    resized_teams = 0;
 }

@@ -36,19 +36,18 @@ static void list_again(struct tasks *tasks, int ignored_id) {
     file_close(folder);
 }
 
-/* Returns the seconds that it has waited since it was last read. */
-static double read_delay(struct task *task, double now) {
+static void read_delay(struct task *task, double now) {
     char path[48], text[96];
     snprintf(path, sizeof path, "/proc/self/task/%d/schedstat", task->id);
     task->rate = 0;
-    if (!read_text(path, text, sizeof text)) return 0;
+    if (!read_text(path, text, sizeof text)) return;
     const char *field = text;
     take_number(&field);
     uint64_t delay = take_number(&field);
     double waited = task->read_at && delay > task->delay ? 1e-9 * (double)(delay - task->delay) : 0;
     if (waited) task->rate = LESSER(1, waited / (now - task->read_at));
     task->delay = delay, task->read_at = now;
-    return waited;
+    task->waited += waited;
 }
 
 double tasks_sample(struct tasks *tasks, int ignored_id, double now) {
@@ -56,7 +55,8 @@ double tasks_sample(struct tasks *tasks, int ignored_id, double now) {
     double highest = 0;
     for (int i = 0; i < TASKS_PER_SAMPLE && tasks->next < tasks->count; i++) {
         struct task *task = &tasks->list[tasks->next++];
-        tasks->waited += read_delay(task, now);
+        read_delay(task, now);
+        tasks->longest_wait = GREATER(tasks->longest_wait, task->waited);
         highest = GREATER(highest, task->rate);
     }
     return highest;

@@ -10,11 +10,12 @@ struct task {
     int id;
     uint64_t delay;       /* nanoseconds on a run queue so far */
     double read_at, rate; /* the share of the time that it lately spent there */
+    double waited;        /* seconds there since it was first read */
 };
 
 struct tasks {
     int count, next;
-    double waited; /* seconds on a run queue, of all that were ever read */
+    double longest_wait; /* the greatest `waited` of any so far */
     struct task list[MOST_TASKS];
 };
 

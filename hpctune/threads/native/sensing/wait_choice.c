@@ -13,7 +13,7 @@ static bool counts_more_barriers(struct wait_choice *choice, const struct region
     double period = GREATER(2 * choice->redirection_period, FIRST_REDIRECTION_PERIOD);
     choice->redirection_period = LESSER(period, LAST_REDIRECTION_PERIOD);
     choice->redirection_due = now + choice->redirection_period;
-    return barriers_redirect(region->code, region->binary->runtime);
+    return barriers_redirect(region->code, &region->binary->is_loaded, region->binary->runtime);
 }
 
 int wait_choice_capacity(struct wait_choice *choice, const struct estimator *estimator,
@@ -23,7 +23,7 @@ int wait_choice_capacity(struct wait_choice *choice, const struct estimator *est
     choice->barriers = barriers_passed();
     /* What spinning takes from a quota shows too late for a probe. */
     choice->is_open = sample->threads > estimator->spin_capacity && region &&
-                      region->binary->runtime->spin_limit.variable &&
+                      runtime_can_switch_waiting(region->binary->runtime, sample->threads) &&
                       !estimator_is_over_quota(estimator, sample);
     if (choice->is_open && !counts_more_barriers(choice, region, sample->now) && was_open)
         wait_probe_note(&choice->probe,

@@ -5,9 +5,9 @@
 /* A rate counts once it rests on this much. Barriers come in bursts. */
 static const struct progress ENOUGH = {.seconds = 0.1, .barriers = 24};
 static const double BASELINE_LENGTH = 4; /* times that */
-static const double CLEAR_WIN = 1.2, CLEAR_LOSS = 0.5;
-static const double MIN_PAUSE = 0.25, PAUSE_PER_LOSS = 60;
-enum { MOST_DOUBLINGS = 5 };
+static const double CLEAR_WIN = 1.2, CLEAR_LOSS = 0.7;
+static const double MIN_PAUSE = 0.25, PAUSE_AFTER_WIN = 3, PAUSE_PER_LOSS = 60;
+enum { MOST_DOUBLINGS = 5, EARLY_PROBES = 1 };
 
 static double length_of(struct progress progress) {
     return LESSER(progress.seconds / ENOUGH.seconds, progress.barriers / ENOUGH.barriers);
@@ -19,6 +19,9 @@ static void note_baseline(struct wait_probe *state, struct progress latest) {
     double excess = GREATER(1, length_of(*baseline) / BASELINE_LENGTH);
     baseline->seconds /= excess, baseline->barriers /= excess;
     state->pause -= latest.seconds;
+    /* A short probe can be wrong, and sleeping may do its harm only after a while. */
+    double rate = baseline->barriers / baseline->seconds;
+    if (!state->prefers_spinning && CLEAR_WIN * rate < state->rival_rate) state->pause = 0;
     state->is_probing = state->pause <= 0 && length_of(*baseline) >= 1;
     state->probe = (struct progress){0};
 }
@@ -34,11 +37,17 @@ static void note_probe(struct wait_probe *state, struct progress latest) {
 
     /* In a tie, sleeping leaves more to the neighbours. */
     bool is_won = speed > (state->prefers_spinning ? 1 : CLEAR_WIN);
+    state->rival_rate = (is_won ? expected : probe->barriers) / probe->seconds;
     if (is_won) state->prefers_spinning ^= true, state->baseline = *probe;
     state->losses = is_won ? 0 : LESSER(state->losses + 1, MOST_DOUBLINGS);
     /* What the next probe of the slower way would lose. */
     double loss = probe->seconds * (1 - (speed > 1 ? 1 / speed : speed));
-    state->pause = GREATER(MIN_PAUSE * (1 << state->losses), PAUSE_PER_LOSS * loss);
+    double least = MIN_PAUSE * (1 << state->losses);
+    state->pause = GREATER(least, PAUSE_PER_LOSS * loss);
+    /* Threads that slept may still share a CPU, so spinning soon gets another chance. */
+    if (!state->prefers_spinning && state->losses <= EARLY_PROBES) state->pause = least;
+    /* The program may have entered another phase during the probe. */
+    if (is_won) state->pause = LESSER(state->pause, PAUSE_AFTER_WIN);
     state->is_probing = false;
 }
 

@@ -12,8 +12,9 @@ struct progress {
 struct wait_probe {
     bool prefers_spinning, is_probing;
     struct progress baseline, probe;
-    double pause; /* seconds until the next probe */
-    int losses;   /* probes in a row that changed nothing */
+    double pause;      /* seconds until the next probe */
+    double rival_rate; /* barriers a second of the way that lost */
+    int losses;        /* probes in a row that changed nothing */
 };
 
 void wait_probe_note(struct wait_probe *state, struct progress latest);

@@ -1,6 +1,7 @@
 #include "objects.h"
 
 #include <fcntl.h>
+#include <pthread.h>
 #include <stdio.h>
 #include <string.h>
 
@@ -113,4 +114,16 @@ static int work_once(struct dl_phdr_info *info, size_t size, void *argument) {
 
 void objects_hold(void (*work)(void *), void *context) {
     dl_iterate_phdr(work_once, &(struct held){work, context});
+}
+
+static pthread_mutex_t fork_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void objects_before_fork(void) { pthread_mutex_lock(&fork_lock); }
+
+void objects_after_fork(void) { pthread_mutex_unlock(&fork_lock); }
+
+void objects_hold_between_forks(void (*work)(void *), void *context) {
+    pthread_mutex_lock(&fork_lock);
+    objects_hold(work, context);
+    pthread_mutex_unlock(&fork_lock);
 }

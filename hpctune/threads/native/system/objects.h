@@ -26,3 +26,8 @@ void object_build_id(const struct object *object, char id[BUILD_ID_SIZE]);
 
 /* Does the work while no object can be added or unloaded. */
 void objects_hold(void (*work)(void *), void *context);
+/* For the monitor. A child forked during the work would inherit the loader's lock, held for ever.
+ * The two functions below must be the fork handlers. */
+void objects_hold_between_forks(void (*work)(void *), void *context);
+void objects_before_fork(void);
+void objects_after_fork(void); /* in the parent and in the child */
