@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePath
 
 from hpctune.self_tuning.launch_line.parts import TASK_SCRIPT, LaunchLine, NotUnderstood, Part
+from hpctune.self_tuning.launch_line.variables import program_environment
 from hpctune.slurm.allocation import current_allocation, gpus_on_node
 from hpctune.spec.trial.resources import mebibytes_per
 
@@ -64,7 +65,8 @@ def read_layout(line: LaunchLine, env: Mapping[str, str], shares_job: bool = Fal
         raise NotUnderstood("outside a job, srun would queue a job for each trial")
     is_exact = launcher and launcher.value("--exact", "--exclusive") is not None
     if shares_job or is_exact:
-        each = layout.cpus_per_task or _count(env.get("OMP_NUM_THREADS")) or bool(launcher)
+        threads = program_environment(line, env).get("OMP_NUM_THREADS")
+        each = layout.cpus_per_task or _count(threads) or bool(launcher)
         asked = math.ceil(layout.tasks / len(layout.cores)) * each or math.inf
         layout = replace(layout, cores=tuple(int(min(n, asked)) for n in layout.cores))
     return replace(layout, why_fixed=layout.why_fixed or _why_fixed(line, env, layout))
