@@ -91,3 +91,9 @@ def test_counted_barriers_stay_with_their_own_runtime(build, renamed, mode):
     command = [build("host.c", openmp=False), *(f"{mode}:{path}" for path in plugins), *calls]
     with busy():
         assert set(run([*ON_TWO_CPUS, *command], tuned()).splitlines()) == {"1000 2"}
+
+
+def test_a_library_that_is_being_loaded_again_is_left_alone(build):
+    library = build("reopening.c", "gcc", *SHARED, "-DLIBRARY", "-Wl,-z,relro,-z,now")
+    with busy():
+        assert run([*ON_TWO_CPUS, build("reopening.c", "gcc", "-rdynamic"), library], tuned()) == ""

@@ -188,3 +188,10 @@ def test_a_script_that_prepares_each_task_is_not_the_program(read, tmp_path):
     assert (command.job.name, command.job.why_layout_is_fixed) == ("app", "select places the tasks")
     assert command.before_program(None) == ["srun", "{confine}", "select"]
     assert read("srun steps app").job.name == "steps"
+
+
+@pytest.mark.parametrize("text", ["env OMP_NUM_THREADS=4 app", "OMP_NUM_THREADS=4 app"])
+def test_a_line_in_the_background_keeps_the_threads_that_it_sets(read, text):
+    inherited = read("app", OMP_NUM_THREADS="1").inherited
+    command = UserCommand.read(read_line(shlex.split(text)), inherited, shares_job=True)
+    assert command.job.cores == (4,)
