@@ -16,7 +16,8 @@ from hpctune.spec.trial.metrics import MEMORY_GROWTH, NODE_MEMORY
 Numbers = NDArray[np.float64]
 _PARTS = 3  # of the last two thirds of the work. Memory grows if each has more than the one before
 _LEAST_REST = 0.25  # of a part. The program's ending may take that long
-_LEAST_STEP = 2**20  # bytes for each task, below which buffers fill
+_LEAST_STEP = 2**19  # bytes, below which buffers fill
+_TASKS_BUFFERS = 2**20  # bytes that each task may add so in a part, or in a second if that is less
 
 
 def gauge_words(folder: Path) -> tuple[str, ...]:
@@ -42,11 +43,11 @@ def memory_metrics(series: Iterable[Series], steady: float = np.inf) -> dict[str
             by_node[node].append(np.array(samples, dtype=float))
     if not (nodes := list(map(_together, by_node.values()))):
         return {}
-    floors = [_LEAST_STEP * len(tasks) for tasks in by_node.values()]
+    counts = map(len, by_node.values())
     return {
         NODE_MEMORY: max(float(held.max()) for _, held in nodes),
         MEMORY_GROWTH: max(
-            _growth(*node, steady, least) for node, least in zip(nodes, floors, strict=True)
+            _growth(*node, steady, tasks) for node, tasks in zip(nodes, counts, strict=True)
         ),
     }
 
@@ -66,7 +67,7 @@ def _together(tasks: list[Numbers]) -> tuple[Numbers, Numbers]:
     return times, 1024 * (private + np.maximum(mapped, parts))
 
 
-def _growth(times: Numbers, held: Numbers, steady: float, least_step: int) -> float:
+def _growth(times: Numbers, held: Numbers, steady: float, tasks: int) -> float:
     """In bytes a second. Neither a step nor a ramp that has ended is growth, since a job's
     length would turn either into gigabytes."""
     last = int(np.flatnonzero(held).max(initial=0))
@@ -74,6 +75,7 @@ def _growth(times: Numbers, held: Numbers, steady: float, least_step: int) -> fl
     length = min(times[-1] - times[0], steady) * 2 / 3 / _PARTS
     ends = times[-1] - length * np.arange(_PARTS, -1, -1)
     step = float(np.diff(peaks[np.searchsorted(times, ends, side="right") - 1]).min())
+    least_step = max(_LEAST_STEP, tasks * _TASKS_BUFFERS * min(length, 1))
     if step < least_step:
         return 0.0
     has_risen = np.diff((peaks[-1] - peaks) // least_step, prepend=np.inf) < 0

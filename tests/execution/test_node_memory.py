@@ -94,6 +94,11 @@ def test_buffers_that_fill_in_each_task_are_not_growth(tasks, kibibytes_a_second
     assert growth == pytest.approx(grows * tasks * kibibytes_a_second * 1024, rel=0.06)
 
 
+def test_a_fast_leak_shows_in_a_brief_trial():
+    samples = [(at / 100, 16_000 + 200 * at, 0, -1) for at in range(21)]
+    assert memory_metrics([("n1", samples)])["memory_growth"] > 1e7
+
+
 def test_a_long_run_keeps_few_samples_and_its_peak():
     sampler = memory.Sampler(0)
     for second in range(20_000):
