@@ -111,12 +111,16 @@ class Case:
                 with load("idle" if self.program.is_hybrid else kind, kernels):
                     times[name].append(seconds_of(command, self.settings[name], self.folder, limit))
             rounds = max(map(len, times.values()))
-            wanted = set(times) if rounds < least_rounds else {
-                name
-                for pair in comparisons(times, kind == "idle")
-                if time.monotonic() < end and not Ratio.of(times, *pair).is_settled
-                for name in pair
-            }
+            wanted = (
+                set(times)
+                if rounds < least_rounds
+                else {
+                    name
+                    for pair in comparisons(times, kind == "idle")
+                    if time.monotonic() < end and not Ratio.of(times, *pair).is_settled
+                    for name in pair
+                }
+            )
             # Pairs must stay in step, so one that has dropped out stays out.
             order = [name for name in sorted(wanted) if len(times[name]) == rounds]
             order = order if len(order) > 1 else []
