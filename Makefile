@@ -35,7 +35,10 @@ demo-campaign: $(VENV)/installed
 
 # Long simulated campaigns and histories, and the browser.
 SLOW := cluster install campaign/test_modelling.py campaign/test_searching.py \
-	knowledge/test_gathering.py production/test_learning.py report/test_page.py
+	knowledge/test_gathering.py production/test_learning.py report/test_page.py \
+	$(patsubst %,campaign/test_%.py,confirmation cost outages small_inputs) \
+	exploration/test_one_planner.py exploration/test_short_trials.py learning/test_rates.py \
+	production/test_commands.py trial_jobs/test_campaigns.py trial_jobs/test_scale.py
 # The test that is left out by name starts its processes from threads.
 quick: $(VENV)/installed
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -p in_process -q -rfE -n 2 --dist worksteal \
