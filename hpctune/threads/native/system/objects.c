@@ -31,23 +31,20 @@ bool object_numbered(int number, struct object *found) {
     return dl_iterate_phdr(visit, &(struct search){NULL, number, found});
 }
 
-bool object_contains(const struct object *object, const void *address) {
+const ElfW(Phdr) * object_segment(const struct object *object, const void *address) {
     for (int i = 0; i < object->header_count; i++) {
         const ElfW(Phdr) *header = &object->headers[i];
         uintptr_t offset = (uintptr_t)address - object->base - header->p_vaddr;
-        if (header->p_type == PT_LOAD && offset < header->p_memsz) return true;
+        if (header->p_type == PT_LOAD && offset < header->p_memsz) return header;
     }
-    return false;
+    return NULL;
 }
 
 bool object_can_read(const struct object *object, const void *start, size_t size) {
-    for (int i = 0; i < object->header_count; i++) {
-        const ElfW(Phdr) *header = &object->headers[i];
-        uintptr_t offset = (uintptr_t)start - object->base - header->p_vaddr;
-        if (header->p_type == PT_LOAD && header->p_flags & PF_R && offset < header->p_filesz)
-            return size <= header->p_filesz - offset;
-    }
-    return false;
+    const ElfW(Phdr) *segment = object_segment(object, start);
+    if (!segment || !(segment->p_flags & PF_R)) return false;
+    uintptr_t offset = (uintptr_t)start - object->base - segment->p_vaddr;
+    return offset < segment->p_filesz && size <= segment->p_filesz - offset;
 }
 
 const ElfW(Phdr) * object_header(const struct object *object, unsigned type) {

@@ -15,7 +15,13 @@ struct object {
 bool object_at(const void *address, struct object *found);
 /* In the order of loading; 0 is the program. */
 bool object_numbered(int number, struct object *found);
-bool object_contains(const struct object *object, const void *address);
+/* The loaded segment that holds the address, or NULL. */
+const ElfW(Phdr) * object_segment(const struct object *object, const void *address);
+
+static inline bool object_contains(const struct object *object, const void *address) {
+    return object_segment(object, address);
+}
+
 /* The loader checks neither notes nor unwind tables, and tools that edit binaries can spoil them.
  */
 bool object_can_read(const struct object *object, const void *start, size_t size);

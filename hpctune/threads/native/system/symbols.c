@@ -86,17 +86,9 @@ bool object_has_import(const struct object *object, bool (*is_wanted)(struct imp
     return false;
 }
 
-static bool is_in_data(const struct object *object, uintptr_t address) {
-    for (int i = 0; i < object->header_count; i++) {
-        const ElfW(Phdr) *header = &object->headers[i];
-        uintptr_t offset = address - object->base - header->p_vaddr;
-        if (header->p_type == PT_LOAD && offset < header->p_memsz) return header->p_flags & PF_W;
-    }
-    return false;
-}
-
 bool object_rebind(const struct object *object, struct import import, const void *function) {
-    if (import.slot % sizeof function || !is_in_data(object, import.slot)) return false;
+    const ElfW(Phdr) *segment = object_segment(object, (const void *)import.slot);
+    if (import.slot % sizeof function || !segment || !(segment->p_flags & PF_W)) return false;
     size_t size = (size_t)getpagesize();
     uintptr_t page = import.slot / size;
     /* The loader rounds both ends of the read-only part down. */
