@@ -109,6 +109,48 @@ static void auto_resizes_only_under_contention(void) {
     CHECK(call(&s, (struct request){CPUS, RESIZE_FREELY}, best_with_8) == CPUS);
 }
 
+static void note_spare_cpus(struct simulation *s, int spare) {
+    struct environment *environment = &s->process.environment;
+    environment->is_contended = true, environment->spare_cpus = spare, environment->readings++;
+}
+
+static void auto_goes_below_the_spare_cpus_for_a_program_that_stops_scaling(void) {
+    struct simulation s = simulation_of("auto");
+    note_spare_cpus(&s, 28);
+    CHECK(settles_on(&s, best_with_8) == 8);
+    CHECK(settles_on(&s, best_with_1) == 1);
+    CHECK(settles_on(&s, scales) >= 28);
+}
+
+static void auto_remembers_the_winner_for_each_load(void) {
+    const struct request request = {CPUS, RESIZE_FREELY};
+    struct simulation s = simulation_of("auto");
+    note_spare_cpus(&s, 28);
+    CHECK(settles_on(&s, best_with_8) == 8);
+    note_spare_cpus(&s, 0);
+    CHECK(settles_on(&s, scales) == CPUS);
+    note_spare_cpus(&s, 28);
+    CHECK(call(&s, request, best_with_8) == 8);
+    note_spare_cpus(&s, 0);
+    CHECK(call(&s, request, scales) == CPUS);
+}
+
+static double long_best_with_16(int threads) { return threads == 16 ? 1 : 2; }
+
+static void auto_seldom_probes_many_long_regions(void) {
+    enum { REGIONS = 12, CALLS = 1200 };
+    struct region_memory regions[REGIONS] = {0};
+    struct simulation s = simulation_of("auto");
+    note_spare_cpus(&s, 16);
+    int others = 0;
+    for (int step = 0; step < CALLS; step++) {
+        s.region = regions[step % REGIONS];
+        others += call(&s, (struct request){CPUS, RESIZE_FREELY}, long_best_with_16) != 16;
+        regions[step % REGIONS] = s.region;
+    }
+    CHECK(others > REGIONS && others < 0.04 * CALLS);
+}
+
 static double brief(int threads) { return 20e-6 / threads; }
 
 static void auto_keeps_brief_regions_small_while_long_ones_grow(void) {
@@ -211,6 +253,9 @@ int main(void) {
     learners_follow_the_optimum("online");
     learners_follow_the_optimum("analytic");
     auto_resizes_only_under_contention();
+    auto_goes_below_the_spare_cpus_for_a_program_that_stops_scaling();
+    auto_remembers_the_winner_for_each_load();
+    auto_seldom_probes_many_long_regions();
     auto_keeps_brief_regions_small_while_long_ones_grow();
     fixed_policies_stay_fixed();
     shares_are_fair();

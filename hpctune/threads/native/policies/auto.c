@@ -1,81 +1,113 @@
 /* Full teams while the process has its cores to itself. Under contention it starts with as many
- * threads as fit, and now and then tries more or fewer. All regions change together. */
+ * threads as fit, and now and then tries more or fewer. All regions change together, and what has
+ * won is remembered for each class of load. */
+#include <stdlib.h>
+
 #include "policy.h"
 
-static const double FIRST_PROBE = 0.05; /* seconds in regions, as all times here */
+static const double SETTLING = 0.05; /* seconds in regions, as all times here */
 static const double LONGEST_PROBE = 0.15;
 static const double CLEAR_WIN = 0.92;
 static const double MIN_PAUSE = 0.4, PAUSE_PER_LOSS = 50, MAX_PAUSE_PER_PROBE = 1000;
 
+/* Level 0 has as many threads as fit, and the top level has all. The levels below 0 are for
+ * programs that stop scaling, so each is a share of the ceiling, whatever the load. */
+static const float LIMITS[] = {1, .75, .5, .375, .25, .1875, .125, .0625, .03125, 0};
+enum { TOP_LEVEL = 2, BOTTOM_LEVEL = 1 - (int)COUNT_OF(LIMITS) };
+
 static int threads_at(int level, const struct environment *environment, int ceiling) {
     int fit = threads_that_fit(environment->spare_cpus, LESSER(environment->processors, ceiling));
-    return fit + (ceiling - fit) * level / (LEVELS - 1);
+    if (level >= 0) return fit + (ceiling - fit) * level / TOP_LEVEL;
+    int limit = (int)(LIMITS[-level] * ceiling);
+    return LESSER(fit, GREATER(1, limit));
+}
+
+static struct climb *current_climb(struct auto_process *state) {
+    return &state->climbs[state->load_class];
+}
+
+static void begin_baseline(struct auto_process *state) {
+    state->is_probing = false, state->baselines++, state->seconds = 0;
+}
+
+static void note_load(struct auto_process *state, const struct environment *environment,
+                      int ceiling) {
+    state->reading = environment->readings;
+    struct cpu_load load = cpu_load_of(environment, ceiling);
+    if (loads_are_similar(state->load, load)) return;
+    /* The probe itself may have changed the estimate, and would then be repeated at once. */
+    if (state->is_probing) current_climb(state)->pause = LONGEST_PROBE;
+    state->load = load, state->load_class = load_class(load);
+    begin_baseline(state);
+}
+
+/* A region with no baseline would add to the probe's cost, and nothing to its result. */
+static bool is_probed(const struct auto_process *state, const struct region_memory *region) {
+    return state->is_probing && region->automatic.baselines == state->baselines;
 }
 
 static struct decision choose(struct process_memory *process, struct region_memory *region,
                               int ceiling) {
-    const struct auto_process *state = &process->automatic;
+    struct auto_process *state = &process->automatic;
     /* The first call gets a full team: it may be the whole run, or place memory by first touch. */
     if (!process->environment.is_contended || !region->calls)
         return (struct decision){ceiling, false};
-    int level = state->is_probing ? state->candidate : state->level;
-    if (region_is_short(region)) level = 0;
+    if (!state->baselines || state->reading != process->environment.readings)
+        note_load(state, &process->environment, ceiling);
+    int level = is_probed(state, region) ? state->candidate : current_climb(state)->level;
+    if (region_is_short(region)) level = LESSER(level, 0);
     return (struct decision){threads_at(level, &process->environment, ceiling), true};
 }
 
-/* The nearest level with another size, above and below in turn. */
+/* The nearest level with another size: onward after a win, and the other way after a loss. */
 static bool find_candidate(struct auto_process *state, const struct environment *environment,
                            int ceiling) {
-    int threads = threads_at(state->level, environment, ceiling);
-    for (int attempt = 0; attempt < 2; attempt++) {
-        int step = (state->probes_upward = !state->probes_upward) ? 1 : -1;
-        for (int level = state->level + step; level >= 0 && level < LEVELS; level += step)
+    struct climb *climb = current_climb(state);
+    int threads = threads_at(climb->level, environment, ceiling);
+    for (int attempt = 0; attempt < 2; attempt++, climb->is_downward ^= true) {
+        int step = climb->is_downward ? -1 : 1;
+        for (int level = climb->level + step; level >= BOTTOM_LEVEL && level <= TOP_LEVEL;
+             level += step)
             if (threads_at(level, environment, ceiling) != threads)
                 return state->candidate = level, true;
     }
     return false;
 }
 
-static void note_baseline(const struct auto_process *state, struct auto_region *own,
-                          const struct run *run) {
-    if (own->level != state->level || own->probes != state->probes) {
-        double kept = own->level == state->level ? 0.1 : 0;
-        own->level = state->level, own->probes = state->probes;
-        own->baseline.seconds *= kept, own->baseline.calls *= kept;
-    }
-    own->baseline.seconds += run->seconds, own->baseline.calls += run->calls;
-}
-
 static void evaluate_probe(struct auto_process *state) {
     const struct probe *probe = &state->probe;
-    if (!probe_is_over(probe, state->clock - state->next_probe, LONGEST_PROBE)) return;
-    double loss = probe->actual - probe->expected;
-    /* In a tie, fewer threads leave more to the neighbours. */
-    bool is_won =
-        probe->actual < (state->candidate > state->level ? CLEAR_WIN : 1) * probe->expected;
-    if (is_won) state->level = state->candidate;
-    state->losses = is_won ? 0 : LESSER(state->losses + 1, 6);
-    double pause = LESSER(PAUSE_PER_LOSS * loss, MAX_PAUSE_PER_PROBE * probe->expected);
-    state->next_probe = state->clock + GREATER(MIN_PAUSE * GREATER(1, state->losses), pause);
-    state->is_probing = false, state->probes++;
+    struct climb *climb = current_climb(state);
+    if (!probe_is_over(probe, probe->actual, LONGEST_PROBE)) return;
+    /* A tie goes to the size that is nearer to what fits. */
+    bool is_nearer = abs(state->candidate) < abs(climb->level);
+    if (probe->actual < (is_nearer ? 1 : CLEAR_WIN) * probe->expected) {
+        climb->level = state->candidate, climb->losses = 0;
+    } else {
+        double loss = probe->actual - probe->expected;
+        double pause = LESSER(PAUSE_PER_LOSS * loss, MAX_PAUSE_PER_PROBE * probe->expected);
+        climb->losses = LESSER(climb->losses + 1, 6), climb->is_downward ^= true;
+        climb->pause = GREATER(MIN_PAUSE * climb->losses, pause);
+    }
+    begin_baseline(state);
 }
 
 static void observe(struct process_memory *process, struct region_memory *region,
                     const struct run *run) {
     struct auto_process *state = &process->automatic;
     struct auto_region *own = &region->automatic;
-    state->clock += run->seconds;
-    if (state->is_probing) {
-        probe_add(&state->probe, own->level == state->level ? &own->baseline : NULL, run);
+    if (is_probed(state, region)) {
+        probe_add(&state->probe, &own->baseline, run);
         evaluate_probe(state);
         return;
     }
-    note_baseline(state, own, run);
-    if (state->clock >= GREATER(state->next_probe, FIRST_PROBE)) {
-        state->is_probing = find_candidate(state, &process->environment, run->ceiling);
-        state->next_probe = state->clock + (state->is_probing ? 0 : FIRST_PROBE);
-        state->probe = (struct probe){0};
-    }
+    if (own->baselines != state->baselines) own->baseline = (struct baseline){0};
+    own->baselines = state->baselines;
+    own->baseline.seconds += run->seconds, own->baseline.calls += run->calls;
+    struct climb *climb = current_climb(state);
+    state->seconds += run->seconds, climb->pause = GREATER(0, climb->pause - run->seconds);
+    if (state->is_probing || climb->pause || state->seconds < SETTLING) return;
+    state->is_probing = find_candidate(state, &process->environment, run->ceiling);
+    state->probe = (struct probe){0}, state->seconds = 0;
 }
 
 const struct policy policy_auto = {

@@ -6,7 +6,7 @@
 #include "settings/permissions.h"
 #include "util.h"
 
-enum { LEVELS = 3, PROBES = 3, MAX_SHORTNESS = 8 };
+enum { PROBES = 3, MAX_SHORTNESS = 8 };
 
 struct request {
     int ceiling;
@@ -25,11 +25,19 @@ struct process_memory {
     const struct models *models;
     /* Outside the union, since it also serves the regions that a trained policy cannot. */
     struct auto_process {
-        int level, candidate; /* from 0: as many threads as fit, to LEVELS - 1: all */
-        bool is_probing, probes_upward;
-        int losses; /* probes in a row that changed nothing */
-        unsigned probes;
-        double clock, next_probe; /* seconds in timed regions */
+        struct climb {
+            int level;  /* 0 for as many threads as fit */
+            int losses; /* probes in a row that changed nothing */
+            bool is_downward;
+            double pause; /* until the next probe */
+        } climbs[LOADS];
+        struct cpu_load load; /* at its last large change */
+        int load_class;
+        unsigned reading;
+        unsigned baselines; /* so far: one begins after each probe or change of the load */
+        int candidate;
+        bool is_probing;
+        double seconds; /* of this baseline */
         struct probe probe;
     } automatic;
     union {
@@ -83,9 +91,8 @@ struct region_memory {
     int shortness;          /* rises with each call under SHORT_REGION, and falls with others */
     bool is_tiny;
     struct auto_region {
-        int level;
-        unsigned probes;
-        struct baseline baseline; /* at that level */
+        unsigned baselines; /* the process's, at the last timing */
+        struct baseline baseline;
     } automatic;
     union {
         struct online_region {
