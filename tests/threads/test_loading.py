@@ -93,6 +93,12 @@ def test_counted_barriers_stay_with_their_own_runtime(build, renamed, mode):
         assert set(run([*ON_TWO_CPUS, *command], tuned()).splitlines()) == {"1000 2"}
 
 
+def test_a_child_forked_while_barriers_are_redirected_can_load_libraries(build):
+    program = build("forking.c", "gcc", "-rdynamic", "-Wl,-z,relro,-z,now")
+    with busy():
+        assert run([*ON_TWO_CPUS, program], tuned()) == "the child ended with status 0\n"
+
+
 def test_a_library_that_is_being_loaded_again_is_left_alone(build):
     library = build("reopening.c", "gcc", *SHARED, "-DLIBRARY", "-Wl,-z,relro,-z,now")
     with busy():
