@@ -196,4 +196,6 @@ def test_sleeping_that_slows_a_pipeline_is_taken_back(build, compiler, linking, 
             stop.touch()
         answers, summary = job.communicate()
     assert set(answers.splitlines()) == {expected.strip()}
+    assert job.returncode == 0
     assert "let them spin under load, which measured faster" in summary
+    assert "moved threads apart" in summary

@@ -48,8 +48,9 @@ def sanitized(request, tmp_path_factory):
         ("thesis", ["policies/*.c"]),
         ("sensing", [f"*/{name}.c" for name in SENSING]),
         ("wait_probe", ["sensing/wait_probe.c"]),
+        ("placement", ["runtime/placement.c"]),
     ],
-    ids=["policies", "thesis", "sensing", "wait_probe"],
+    ids=["policies", "thesis", "sensing", "wait_probe", "placement"],
 )
 def test_parts(test, sources, sanitizer, tmp_path):
     paths = [path for pattern in sources for path in NATIVE.glob(pattern)]

@@ -16,7 +16,8 @@ static double run(struct wait_probe *state, struct program program, double secon
     for (double now = 0; now < seconds; now += TICK) {
         long before = (long)rounds;
         rounds += TICK * (wait_probe_spins(state) ? program.spinning : program.sleeping);
-        wait_probe_note(state, (struct progress){TICK, program.burst * ((long)rounds - before)});
+        wait_probe_note(state, (struct progress){TICK, program.burst * ((long)rounds - before)},
+                        false);
     }
     double best = program.spinning > program.sleeping ? program.spinning : program.sleeping;
     return rounds / (seconds * best);
@@ -72,19 +73,38 @@ static void a_win_by_a_change_of_phase_is_soon_undone(void) {
 static void nothing_is_tried_without_barriers(void) {
     struct wait_probe state = {0};
     for (int tick = 0; tick < 10000; tick++) {
-        wait_probe_note(&state, (struct progress){TICK, 0});
+        wait_probe_note(&state, (struct progress){TICK, 0}, false);
         CHECK(!wait_probe_spins(&state));
     }
 }
 
 static void a_probe_ends_when_the_program_stops(void) {
     struct wait_probe state = {0};
-    while (!state.is_probing) wait_probe_note(&state, (struct progress){TICK, 5});
-    for (int tick = 0; tick < 15; tick++) wait_probe_note(&state, (struct progress){TICK, 0});
+    while (!state.is_probing) wait_probe_note(&state, (struct progress){TICK, 5}, false);
+    for (int tick = 0; tick < 25; tick++)
+        wait_probe_note(&state, (struct progress){TICK, 0}, false);
+    CHECK(!wait_probe_spins(&state));
+}
+
+static void a_try_of_spinning_waits_until_the_threads_have_parted(void) {
+    struct wait_probe state = {0};
+    while (!state.is_probing) wait_probe_note(&state, (struct progress){TICK, 30}, false);
+    for (int tick = 0; tick < 7; tick++) wait_probe_note(&state, (struct progress){TICK, 0}, false);
+    wait_probe_note(&state, (struct progress){TICK, 2}, true);
+    while (state.is_probing) wait_probe_note(&state, (struct progress){TICK, 36}, false);
+    CHECK(state.prefers_spinning);
+}
+
+static void threads_that_keep_moving_do_not_prolong_a_try(void) {
+    struct wait_probe state = {0};
+    while (!state.is_probing) wait_probe_note(&state, (struct progress){TICK, 300}, false);
+    for (int tick = 0; tick < 2; tick++) wait_probe_note(&state, (struct progress){TICK, 3}, true);
     CHECK(!wait_probe_spins(&state));
 }
 
 int main(void) {
+    a_try_of_spinning_waits_until_the_threads_have_parted();
+    threads_that_keep_moving_do_not_prolong_a_try();
     sleeping_that_helps_is_kept_at_little_cost();
     sleeping_that_harms_is_taken_back();
     a_tie_goes_to_sleeping();

@@ -1,10 +1,14 @@
 /* usage: pipeline STOP_FILE
  *
  * Threads hand rows to each other in spin loops of their own, between loops with barriers. Until
- * the file exists, it solves one problem again and again, and prints each answer. */
+ * the file exists, it solves one problem again and again, and prints each answer. It fails
+ * if it sees a thread's affinity change. */
+#define _GNU_SOURCE
 #include <omp.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
 
@@ -30,10 +34,28 @@ static void damp(void) {
         for (int row = 1; row <= ROWS; row++) grid[row][i] *= 0.999;
 }
 
+/* As Linux does by itself, but only now and then. */
+static void share_a_cpu(const cpu_set_t *allowed) {
+    static atomic_int first_cpu;
+    cpu_set_t cpus;
+    sched_getaffinity(0, sizeof cpus, &cpus);
+    if (!CPU_EQUAL(&cpus, allowed)) abort();
+    if (!omp_get_thread_num()) first_cpu = sched_getcpu();
+#pragma omp barrier
+    CPU_ZERO(&cpus);
+    CPU_SET(first_cpu, &cpus);
+    if (omp_get_thread_num() && !sched_setaffinity(0, sizeof cpus, &cpus))
+        sched_setaffinity(0, sizeof *allowed, allowed);
+#pragma omp barrier
+}
+
 int main(int argc, char **argv) {
     int stop = 0;
+    cpu_set_t allowed;
+    sched_getaffinity(0, sizeof allowed, &allowed);
 #pragma omp parallel num_threads(2)
     for (long rows = 0; !stop;) {
+        share_a_cpu(&allowed);
         for (int step = 0; step < STEPS; step++) {
             sweep(&rows);
             for (int pass = 0; pass < PASSES; pass++) damp();

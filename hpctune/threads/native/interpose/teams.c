@@ -5,6 +5,7 @@
 
 #include "output/recorder.h"
 #include "output/trace.h"
+#include "runtime/placement.h"
 #include "runtime/waiting.h"
 #include "sensing/monitor.h"
 #include "sensing/policy_lock.h"
@@ -30,6 +31,7 @@ static void in_forked_child(void) {
     monitor_thread_forked();
     trace_forked();
     waiting_forked();
+    placement_forked();
     recorder_forked();
 }
 

@@ -32,10 +32,15 @@ static void put_actions(struct text *line, const struct summary *summary) {
         text_put(line, "%s let them spin under load, which measured faster,", joint);
         put_share(line, summary->spun, summary->seconds), joint = ", and";
     }
+    if (summary->moves) {
+        text_put(line, "%s moved threads apart %lu time%s", joint, summary->moves,
+                 plural(summary->moves));
+        joint = ", and";
+    }
     if (summary->resized_teams)
         text_put(line, "%s made %lu team%s smaller", joint, summary->resized_teams,
                  plural(summary->resized_teams));
-    else if (!summary->slept && !summary->spun)
+    else if (!summary->slept && !summary->spun && !summary->moves)
         text_put(line, "; hpctune changed nothing");
     if (!summary->adapts_waiting) text_put(line, " (waiting is fixed)");
 }
@@ -85,7 +90,7 @@ static void write_without_signals(const struct text *line) {
 
 void summary_write(const struct summary *summary) {
     if (!has_same_stderr()) return;
-    char bytes[640];
+    char bytes[768];
     struct text line = {bytes, sizeof bytes, 0};
     struct utsname names;
     uname(&names);

@@ -9,7 +9,7 @@ struct summary {
      * ceiling above the CPUs. */
     double contended, slept, spun, crowded, over_quota;
     double workload; /* other processes' threads, times the contended seconds */
-    unsigned long resized_teams;
+    unsigned long resized_teams, moves;
     int cpus;
     double quota;
     bool had_team, is_measured, adapts_waiting;

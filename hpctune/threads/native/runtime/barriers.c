@@ -1,5 +1,6 @@
 #include "barriers.h"
 
+#include "placement.h"
 #include "system/symbols.h"
 #include "util.h"
 
@@ -29,6 +30,7 @@ unsigned barriers_passed(void) { return count.value; }
 #define WRAPPER(number)                                      \
     static void wrapper_##number(void *source, int thread) { \
         if (is_counting) add_one();                          \
+        placement_at_barrier(is_counting);                   \
         targets[number](source, thread);                     \
     }
 

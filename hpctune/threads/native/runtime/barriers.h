@@ -1,4 +1,5 @@
-/* Counts the barriers that primary threads pass, as a measure of the program's progress.
+/* Counts the barriers that primary threads pass, as a measure of the program's progress, and lets
+ * each thread see to its placement there.
  *
  * They are not exported hooks, as regions are. A barrier is often a tail call, so a hook could not
  * tell which of several runtimes its caller is bound to. Instead, a binary's imports are redirected

@@ -12,10 +12,12 @@
 #include "policy_lock.h"
 #include "quota.h"
 #include "runtime/barriers.h"
+#include "runtime/placement.h"
 #include "runtime/waiting.h"
 #include "settings/settings.h"
 #include "system/clocks.h"
 #include "tasks.h"
+#include "totals.h"
 #include "util.h"
 #include "wait_choice.h"
 
@@ -103,22 +105,6 @@ static void publish(void) {
     policy_unlock();
 }
 
-/* Before the state changes, since the sample is of the time that has passed. */
-static void add_to_summary(const struct sample *sample) {
-    const struct environment *environment = &sampler.estimator.environment;
-    const struct region *region = latest_region;
-    struct summary *summary = &sampler.summary;
-    bool can_switch =
-        region && runtime_can_switch_waiting(region->binary->runtime, sample->threads);
-    summary->slept += sample->seconds * (can_switch && waiting_is_asleep());
-    summary->spun += sample->seconds * wait_choice_prefers_spinning(&sampler.wait_choice);
-    summary->crowded += sample->seconds * (sample->ceiling > CPU_COUNT(&sampler.cpus));
-    summary->over_quota += sample->seconds * estimator_is_over_quota(&sampler.estimator, sample);
-    if (!environment->is_contended || !environment->knows_load) return;
-    summary->contended += sample->seconds;
-    summary->workload += sample->seconds * environment->workload_threads;
-}
-
 static void take_sample(double now, int monitor_id) {
     const struct policy *policy = settings()->policy;
     struct estimator *estimator = &sampler.estimator;
@@ -134,7 +120,10 @@ static void take_sample(double now, int monitor_id) {
     };
     sampler.sampled_at = now, sampler.cpu_seconds = cpu_seconds;
 
-    add_to_summary(&sample);
+    /* Before the state changes, since the sample is of the time that has passed. */
+    if (settings()->has_summary)
+        totals_add(&sampler.summary, &sample, estimator, &sampler.wait_choice, latest_region,
+                   CPU_COUNT(&sampler.cpus));
     estimator_note_sample(estimator, &sample);
     if (now >= sampler.limits_due || sampler.tasks.count != known_tasks) {
         read_limits();
@@ -198,6 +187,7 @@ void monitor_summarise(void) {
         sampler.tasks.count && sampler.sampled_at - sampler.started_at > summary.seconds / 2;
     summary.waited = sampler.tasks.longest_wait;
     summary.had_team = latest_region, summary.resized_teams = resized_teams;
+    summary.moves = placement_moves();
     summary.cpus = CPU_COUNT(&sampler.cpus), summary.quota = sampler.estimator.quota;
     summary.adapts_waiting = sampler.runtime->spin_limit.variable;
     is_sampling = false;

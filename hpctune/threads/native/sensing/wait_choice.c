@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "runtime/barriers.h"
+#include "runtime/placement.h"
 
 static const double FIRST_REDIRECTION_PERIOD = 0.001, LAST_REDIRECTION_PERIOD = 1;
 
@@ -18,17 +19,23 @@ static bool counts_more_barriers(struct wait_choice *choice, const struct region
 
 int wait_choice_capacity(struct wait_choice *choice, const struct estimator *estimator,
                          const struct sample *sample, const struct region *region) {
-    unsigned before = choice->barriers;
+    unsigned barriers = choice->barriers, moves = choice->moves;
     bool was_open = choice->is_open;
-    choice->barriers = barriers_passed();
+    choice->barriers = barriers_passed(), choice->moves = placement_moves();
     /* What spinning takes from a quota shows too late for a probe. */
     choice->is_open = sample->threads > estimator->spin_capacity && region &&
                       runtime_can_switch_waiting(region->binary->runtime, sample->threads) &&
                       !estimator_is_over_quota(estimator, sample);
+    struct progress progress = {sample->seconds, choice->barriers - barriers};
     if (choice->is_open && !counts_more_barriers(choice, region, sample->now) && was_open)
-        wait_probe_note(&choice->probe,
-                        (struct progress){sample->seconds, choice->barriers - before});
+        wait_probe_note(&choice->probe, progress, choice->moves != moves);
     else
         wait_probe_interrupt(&choice->probe);
-    return choice->is_open && wait_probe_spins(&choice->probe) ? INT_MAX : estimator->spin_capacity;
+
+    bool spins = choice->is_open && wait_probe_spins(&choice->probe);
+    if (choice->is_open && !region->binary->runtime->binds_threads)
+        placement_set(spins ? PLACEMENT_APART : PLACEMENT_WATCHED);
+    else
+        placement_set(PLACEMENT_IGNORED);
+    return spins ? INT_MAX : estimator->spin_capacity;
 }

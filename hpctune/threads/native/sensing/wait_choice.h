@@ -6,8 +6,8 @@
 
 struct wait_choice {
     struct wait_probe probe;
-    bool is_open;      /* whether the probe decided at the last sample */
-    unsigned barriers; /* passed by then */
+    bool is_open;             /* whether the probe decided at the last sample */
+    unsigned barriers, moves; /* by then */
     double redirection_due, redirection_period;
 };
 

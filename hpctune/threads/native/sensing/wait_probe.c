@@ -5,7 +5,8 @@
 /* A rate counts once it rests on this much. Barriers come in bursts. */
 static const struct progress ENOUGH = {.seconds = 0.1, .barriers = 24};
 static const double BASELINE_LENGTH = 4; /* times that */
-static const double CLEAR_WIN = 1.2, CLEAR_LOSS = 0.7;
+static const double LONGEST_SETTLING = 0.2;
+static const double CLEAR_WIN = 1.1, CLEAR_LOSS = 0.7;
 static const double MIN_PAUSE = 0.25, PAUSE_AFTER_WIN = 3, PAUSE_PER_LOSS = 60;
 enum { MOST_DOUBLINGS = 5, EARLY_PROBES = 1 };
 
@@ -24,6 +25,7 @@ static void note_baseline(struct wait_probe *state, struct progress latest) {
     if (!state->prefers_spinning && CLEAR_WIN * rate < state->rival_rate) state->pause = 0;
     state->is_probing = state->pause <= 0 && length_of(*baseline) >= 1;
     state->probe = (struct progress){0};
+    state->settling = LONGEST_SETTLING;
 }
 
 static void note_probe(struct wait_probe *state, struct progress latest) {
@@ -51,7 +53,16 @@ static void note_probe(struct wait_probe *state, struct progress latest) {
     state->is_probing = false;
 }
 
-void wait_probe_note(struct wait_probe *state, struct progress latest) {
+/* Threads that slept may share a CPU. They part at a barrier, and only then does spinning show its
+ * speed. */
+static bool is_settling(struct wait_probe *state, struct progress latest, bool has_moved) {
+    if (!state->is_probing || state->prefers_spinning || state->settling <= 0) return false;
+    state->settling = latest.barriers ? 0 : state->settling - latest.seconds;
+    return has_moved || !latest.barriers;
+}
+
+void wait_probe_note(struct wait_probe *state, struct progress latest, bool has_moved) {
+    if (is_settling(state, latest, has_moved)) return;
     (state->is_probing ? note_probe : note_baseline)(state, latest);
 }
 

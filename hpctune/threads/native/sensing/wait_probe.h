@@ -11,13 +11,15 @@ struct progress {
 
 struct wait_probe {
     bool prefers_spinning, is_probing;
+    double settling; /* seconds for which the probe may still wait to begin */
     struct progress baseline, probe;
     double pause;      /* seconds until the next probe */
     double rival_rate; /* barriers a second of the way that lost */
     int losses;        /* probes in a row that changed nothing */
 };
 
-void wait_probe_note(struct wait_probe *state, struct progress latest);
+/* `has_moved`: whether a thread was moved to another CPU in that time. */
+void wait_probe_note(struct wait_probe *state, struct progress latest, bool has_moved);
 /* Forgets what was measured, but not which way has won. */
 void wait_probe_interrupt(struct wait_probe *state);
 
