@@ -1,6 +1,6 @@
 """The programs that `threads_speed.py` times. Each takes about a second on two idle cores.
 
-They need Debian's gromacs, graphicsmagick, fasttree and libopenblas0-openmp.
+They need Debian's gromacs, graphicsmagick, fasttree, libopenblas0-openmp and libopenmpi-dev.
 """
 
 import random
@@ -44,7 +44,8 @@ def own_programs(folder: Path) -> list[Program]:
         programs += [Program(f"{n} ({compiler})", [kernels, n], _KERNEL_STEPS[n]) for n in names]
         pipeline = build(compiler, "pipeline", folder)
         programs.append(Program(f"pipeline ({compiler})", [pipeline], 700))
-    return programs
+    hybrid = [*_TWO_RANKS, build("mpicc.openmpi", "hybrid", folder)]
+    return [*programs, Program("halos, 2 ranks", hybrid, 1000, is_hybrid=True)]
 
 
 def real_programs(folder: Path) -> list[Program]:

@@ -1,7 +1,7 @@
 """The policy `auto` against fixed settings, on an idle node and beside neighbours.
 
 The settings take turns in rounds, and a ratio is of runs in the same round. A setting drops out
-once each of its ratios is known to 3%, or is clearly far from 1.
+once each of its ratios is known well enough, or is clearly far from 1.
 """
 
 import argparse
@@ -28,9 +28,12 @@ from openmp_programs import Program, own_programs, real_programs
 CPUS = len(os.sched_getaffinity(0))
 FIXED = {"default": {}, "passive": {"OMP_WAIT_POLICY": "passive"}, "one": {"OMP_NUM_THREADS": "1"}}
 LOADS = ("idle", "busy", "openmp", "changing")
-LONGER_FOR_CHANGING = 5
+# Short runs pair best, since a machine's speed drifts. A changing load must come and go in each.
+LENGTHS = {"idle": 0.3, "changing": 3}
 CUT_OFF = 3  # times the slowest of the other settings; spinning can take minutes
-PRECISION, FAR = math.log(1.03), math.log(1.15)
+# Each program is judged against the default. The other ratios count only in a mean over all.
+PRECISE, ROUGH, FAR = math.log(1.03), math.log(1.1), math.log(1.15)
+LEAST_PAIRS = 5  # fewer can agree by chance
 Times = Mapping[str, Sequence[float]]
 
 
@@ -52,10 +55,6 @@ class Ratio:
     def mean(cls, ratios: Sequence["Ratio"]) -> "Ratio":
         margin = math.hypot(*(ratio.margin for ratio in ratios)) / len(ratios)
         return cls(statistics.mean(ratio.middle for ratio in ratios), margin)
-
-    @property
-    def is_settled(self) -> bool:
-        return self.margin <= PRECISION or abs(self.middle) - self.margin > FAR
 
     def __str__(self) -> str:
         return f"{math.exp(self.middle):.2f} ±{math.expm1(self.margin):.0%}"
@@ -80,7 +79,7 @@ def seconds_of(command: list[str], env: Mapping[str, str], folder: Path, limit: 
     if status and seconds < limit:
         raise RuntimeError(f"{command} exited with status {status}")
     if seconds >= limit:
-        print(f"{Path(command[0]).name} was cut off, so the next gain over the default is too low")
+        print(f"{Path(command[0]).name} was cut off, so the next gain over it is too low")
     return min(seconds, limit)
 
 
@@ -88,9 +87,17 @@ def best_fixed(times: Times) -> str:
     return max(FIXED, key=lambda name: Ratio.of(times, name, "auto").middle)
 
 
-def comparisons(times: Times, is_idle: bool) -> list[tuple[str, str]]:
-    pairs = [("auto", "default")] + [("auto", "passive")] * (not is_idle)
-    return pairs + [("checked", best_fixed(times))] * ("checked" in times)
+def is_settled(times: Times, setting: str, against: str, precision: float) -> bool:
+    ratio, pairs = Ratio.of(times, setting, against), min(len(times[setting]), len(times[against]))
+    is_precise = ratio.margin <= precision and pairs >= LEAST_PAIRS
+    return is_precise or abs(ratio.middle) - ratio.margin > FAR
+
+
+def unsettled(times: Times, is_idle: bool) -> set[str]:
+    """The settings that need more runs."""
+    ratios = [("auto", "default", PRECISE)] + [("auto", "passive", ROUGH)] * (not is_idle)
+    ratios += [("checked", best_fixed(times), ROUGH)] * ("checked" in times)
+    return {name for ratio in ratios if not is_settled(times, *ratio) for name in ratio[:2]}
 
 
 @dataclass(frozen=True)
@@ -100,7 +107,7 @@ class Case:
     folder: Path
 
     def measure(self, kind: str, kernels: str, least_rounds: int, seconds: float) -> Times:
-        command = self.program.command(LONGER_FOR_CHANGING if kind == "changing" else 1)
+        command = self.program.command(LENGTHS.get(kind, 1))
         times: dict[str, list[float]] = {name: [] for name in self.settings}
         order, limit = sorted(times, key=lambda name: name == "default"), 3600.0
         end = time.monotonic() + seconds
@@ -111,16 +118,8 @@ class Case:
                 with load("idle" if self.program.is_hybrid else kind, kernels):
                     times[name].append(seconds_of(command, self.settings[name], self.folder, limit))
             rounds = max(map(len, times.values()))
-            wanted = (
-                set(times)
-                if rounds < least_rounds
-                else {
-                    name
-                    for pair in comparisons(times, kind == "idle")
-                    if time.monotonic() < end and not Ratio.of(times, *pair).is_settled
-                    for name in pair
-                }
-            )
+            wanted = unsettled(times, kind == "idle") if time.monotonic() < end else set()
+            wanted = set(times) if rounds < least_rounds else wanted
             # Pairs must stay in step, so one that has dropped out stays out.
             order = [name for name in sorted(wanted) if len(times[name]) == rounds]
             order = order if len(order) > 1 else []
