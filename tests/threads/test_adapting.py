@@ -104,6 +104,14 @@ def test_a_wait_policy_that_the_user_set_stays(start, compiler, variable, value,
     assert {line["waiting"] for line in trace_in(tmp_path)} == {"fixed"}
 
 
+def test_llvm_yields_to_its_own_surplus_threads_but_not_to_neighbours(start):
+    spinner = start(tuned(OMP_NUM_THREADS=4), compiler="clang")
+    spinner.stays("spin")
+    with busy():
+        spinner.comes_to("sleep", 4)
+    spinner.comes_to("spin", 4)
+
+
 def test_neighbours_on_other_cpus_are_not_counted(start, tmp_path):
     # Two CPUs leave no room for a team and a neighbour apart, so the team shares one.
     def workload_with(cpu):
@@ -197,5 +205,32 @@ def test_sleeping_that_slows_a_pipeline_is_taken_back(build, compiler, linking, 
         answers, summary = job.communicate()
     assert set(answers.splitlines()) == {expected.strip()}
     assert job.returncode == 0
-    assert "let them spin under load, which measured faster" in summary
-    assert "moved threads apart" in summary
+    assert "kept spinning under load, which measured faster" in summary
+    assert ("to keep threads apart" in summary) == may_move()
+
+
+def may_move():
+    return "Seccomp:\t0" in Path("/proc/self/status").read_text()
+
+
+def moves_threads(program, **variables):
+    env = os.environ | tuned(HPCTUNE_SUMMARY=1, **variables)
+    with busy(CPUS[:1]):
+        job = subprocess.run([*ON_TWO_CPUS, *program], env=env, capture_output=True, text=True)
+    assert job.returncode == 0
+    assert "had waiting set to sleep" in job.stderr
+    return "to keep threads apart" in job.stderr
+
+
+@pytest.mark.parametrize("compiler", COMPILERS)
+def test_threads_part_in_regions_with_no_barrier_inside(build, compiler):
+    assert moves_threads([build("sharing.c", compiler)]) == may_move()
+
+
+@pytest.mark.parametrize("setting", [{"OMP_PROC_BIND": "false"}, {"KMP_AFFINITY": "none"}])
+def test_no_thread_moves_if_the_user_has_set_the_placement(build, setting):
+    assert not moves_threads([build("sharing.c", "clang")], **setting)
+
+
+def test_no_thread_moves_under_a_seccomp_filter(build):
+    assert not moves_threads([build("sharing.c"), "filtered"])

@@ -29,17 +29,23 @@ def test_neighbours_are_named_with_the_waiting_and_the_action(working, compiler)
         line = said([*ON_TWO_CPUS, *working(compiler)], tuned())
     found = re.fullmatch(
         rf"hpctune: rounds\d+ \({re.escape(socket.gethostname())}, process \d+\): "
-        r"threads waited for a CPU for up to (\S+) s of (\S+) s; hpctune let .* of the time.*; "
-        r"likely cause: about \d+ threads? of other processes on the same CPUs\n",
+        r"threads waited for a CPU for up to (\S+) s of (\S+) s; hpctune (?:had|kept) .* of the time.*; "
+        r"likely cause: other processes, which used about (\S+) CPUs of its 2\n",
         line,
     )
     assert found, line
     assert 0.1 < float(found[1]) < float(found[2])
+    assert 0.5 < float(found[3]) <= 2
 
 
 def test_more_threads_than_cpus_are_named(working):
     line = said([*ON_ONE_CPU, *working()], tuned(OMP_NUM_THREADS=3, OMP_WAIT_POLICY="passive"))
     assert "changed nothing (waiting is fixed); likely cause: more threads than its 1 CPU " in line
+
+
+def test_the_teams_of_several_primary_threads_count_together(build):
+    line = said([*ON_TWO_CPUS, build("primaries.c")], tuned())
+    assert "likely cause: more threads than its 2 CPUs" in line
 
 
 def test_smaller_teams_are_named(build):

@@ -1,6 +1,7 @@
 #pragma once
 #include <stdbool.h>
 #include <stdint.h>
+#include <stdlib.h>
 #include <string.h>
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
@@ -9,6 +10,11 @@
 
 /* A preloaded library's thread-local data is static, which makes it fast to reach. */
 #define THREAD_LOCAL _Thread_local __attribute__((tls_model("initial-exec")))
+
+static inline bool is_set(const char *variable) {
+    const char *value = getenv(variable);
+    return value && *value;
+}
 
 /* What follows the prefix, or NULL if the text does not start with it. */
 static inline const char *after(const char *text, const char *prefix) {

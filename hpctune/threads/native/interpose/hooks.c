@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "output/trace.h"
+#include "runtime/barriers.h"
+#include "runtime/placement.h"
 #include "sensing/monitor.h"
 #include "system/libc.h"
 #include "teams.h"
@@ -33,6 +35,8 @@ static void *required(void *function, enum entry entry, const char *name) {
     EXPORT void name(void (*code)(void *), void *data, unsigned clause, UNWRAP parameters) { \
         struct team team = {.region = region_at(code, ABI_GNU), .clause = (int)clause};      \
         if (team_begin(&team)) clause = (unsigned)team.threads;                              \
+        struct body body = {code, data};                                                     \
+        if (placement_is_watched()) code = barriers_run_body, data = &body;                  \
         REAL(team.region, name)(code, data, clause, UNWRAP arguments);                       \
         team_end(&team);                                                                     \
     }

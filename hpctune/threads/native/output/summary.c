@@ -14,6 +14,7 @@
 
 /* An idle node's daemons cause less waiting than this share of the time, or than these seconds. */
 static const double NOTABLE = 0.03, NOTABLE_SECONDS = 0.02;
+static const double NOTABLE_CPUS = 0.2; /* idle time is counted too coarsely for less */
 
 static void put_share(struct text *line, double part, double whole) {
     int percent = (int)(100 * LESSER(1, part / whole) + 0.5);
@@ -25,15 +26,15 @@ static const char *plural(unsigned long count) { return count == 1 ? "" : "s"; }
 static void put_actions(struct text *line, const struct summary *summary) {
     const char *joint = "; hpctune";
     if (summary->slept) {
-        text_put(line, "%s let waiting threads sleep", joint), joint = ", and";
+        text_put(line, "%s had waiting set to sleep", joint), joint = ", and";
         put_share(line, summary->slept, summary->seconds);
     }
     if (summary->spun) {
-        text_put(line, "%s let them spin under load, which measured faster,", joint);
+        text_put(line, "%s kept spinning under load, which measured faster,", joint);
         put_share(line, summary->spun, summary->seconds), joint = ", and";
     }
     if (summary->moves) {
-        text_put(line, "%s moved threads apart %lu time%s", joint, summary->moves,
+        text_put(line, "%s made %lu move%s to keep threads apart", joint, summary->moves,
                  plural(summary->moves));
         joint = ", and";
     }
@@ -46,7 +47,8 @@ static void put_actions(struct text *line, const struct summary *summary) {
 }
 
 static void put_cause(struct text *line, const struct summary *summary) {
-    int neighbours = summary->contended ? (int)(summary->workload / summary->contended + 0.5) : 0;
+    double taken = summary->contended ? summary->taken / summary->contended : 0;
+    bool has_neighbours = taken >= NOTABLE_CPUS;
     bool is_crowded = summary->crowded > summary->seconds / 2;
     if (summary->over_quota > summary->seconds / 2) {
         text_put(line, "; likely cause: the cgroup's quota is only ");
@@ -58,12 +60,14 @@ static void put_cause(struct text *line, const struct summary *summary) {
     text_put(line, "; likely cause: ");
     if (is_crowded)
         text_put(line, "more threads than its %d CPU%s (see OMP_NUM_THREADS and the binding)%s",
-                 summary->cpus, plural(summary->cpus), neighbours ? ", and " : "");
-    if (neighbours)
-        text_put(line, "about %d thread%s of other processes on the same CPUs", neighbours,
-                 plural(neighbours));
-    else if (!is_crowded)
-        text_put(line, "brief work of other processes, or further threads of its own");
+                 summary->cpus, plural(summary->cpus), has_neighbours ? ", and " : "");
+    if (has_neighbours) {
+        text_put(line, "other processes, which used about ");
+        text_put_decimal(line, taken);
+        text_put(line, " CPUs of its %d", summary->cpus);
+    } else if (!is_crowded) {
+        text_put(line, "further threads of its own, or brief work of other processes");
+    }
 }
 
 static struct stat first_stderr;

@@ -8,7 +8,7 @@ struct summary {
     /* The seconds for which each held. `spun` is despite contention, and `crowded` is with a
      * ceiling above the CPUs. */
     double contended, slept, spun, crowded, over_quota;
-    double workload; /* other processes' threads, times the contended seconds */
+    double taken; /* CPU seconds of other processes, in the contended seconds */
     unsigned long resized_teams, moves;
     int cpus;
     double quota;

@@ -74,12 +74,18 @@ static bool find_candidate(struct auto_process *state, const struct environment 
     return false;
 }
 
-static void evaluate_probe(struct auto_process *state) {
+static int distance_from_fit(int level, const struct environment *environment, int ceiling) {
+    return abs(threads_at(level, environment, ceiling) - threads_at(0, environment, ceiling));
+}
+
+static void evaluate_probe(struct auto_process *state, const struct environment *environment,
+                           int ceiling) {
     const struct probe *probe = &state->probe;
     struct climb *climb = current_climb(state);
     if (!probe_is_over(probe, probe->actual, LONGEST_PROBE)) return;
     /* A tie goes to the size that is nearer to what fits. */
-    bool is_nearer = abs(state->candidate) < abs(climb->level);
+    bool is_nearer = distance_from_fit(state->candidate, environment, ceiling) <
+                     distance_from_fit(climb->level, environment, ceiling);
     if (probe->actual < (is_nearer ? 1 : CLEAR_WIN) * probe->expected) {
         climb->level = state->candidate, climb->losses = 0;
     } else {
@@ -97,7 +103,7 @@ static void observe(struct process_memory *process, struct region_memory *region
     struct auto_region *own = &region->automatic;
     if (is_probed(state, region)) {
         probe_add(&state->probe, &own->baseline, run);
-        evaluate_probe(state);
+        evaluate_probe(state, &process->environment, run->ceiling);
         return;
     }
     if (own->baselines != state->baselines) own->baseline = (struct baseline){0};

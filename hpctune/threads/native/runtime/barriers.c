@@ -4,11 +4,12 @@
 #include "system/symbols.h"
 #include "util.h"
 
-/* LLVM's barrier has these two arguments, and libgomp's ignore them. */
+/* LLVM's functions have these two arguments, and libgomp's ignore them. */
 typedef void (*barrier)(void *source, int thread);
 
+/* The last ends a loop, and stands for the barrier that ends a region, which is no import. */
 static const char *const NAMES[] = {"GOMP_barrier", "GOMP_loop_end", "GOMP_sections_end",
-                                    "__kmpc_barrier"};
+                                    "__kmpc_barrier", "__kmpc_for_static_fini"};
 
 static THREAD_LOCAL bool is_counting;
 static struct {
@@ -24,6 +25,11 @@ static inline void add_one(void) {
 void barriers_note_region(void) { is_counting = true, add_one(); }
 
 unsigned barriers_passed(void) { return count.value; }
+
+void barriers_run_body(void *body) {
+    placement_at_barrier(is_counting);
+    ((struct body *)body)->code(((struct body *)body)->data);
+}
 
 #define EACH_WRAPPER(X) X(0) X(1) X(2) X(3) X(4) X(5) X(6) X(7)
 #define WRAPPER_NAME(number) wrapper_##number,

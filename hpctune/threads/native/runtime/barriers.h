@@ -11,6 +11,14 @@
 void barriers_note_region(void);
 unsigned barriers_passed(void);
 
+/* Of a region that gcc compiled. */
+struct body {
+    void (*code)(void *), *data;
+};
+
+/* In place of the body, so that threads are placed in regions with no barrier inside too. */
+void barriers_run_body(void *body);
+
 /* For the binary that holds `code`. Returns whether more barriers are counted than before. */
 bool barriers_redirect(const void *code, const atomic_bool *is_loaded,
                        const struct runtime *runtime);

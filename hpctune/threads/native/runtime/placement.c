@@ -4,6 +4,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdatomic.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -57,7 +58,7 @@ static int locate(void) {
 /* Linux moves a thread at once when its affinity leaves out its CPU. */
 static void move_within(const cpu_set_t *wanted, const cpu_set_t *allowed) {
     if (sched_setaffinity(0, sizeof *wanted, wanted)) return;
-    /* It may have waited for its new CPU, and an affinity that was set meanwhile stands. */
+    /* It may have waited for its new CPU, and been given another affinity meanwhile. */
     cpu_set_t now;
     if (sched_getaffinity(0, sizeof now, &now) || CPU_EQUAL(&now, wanted))
         sched_setaffinity(0, sizeof *allowed, allowed);
@@ -65,6 +66,8 @@ static void move_within(const cpu_set_t *wanted, const cpu_set_t *allowed) {
 }
 
 static __attribute__((noinline)) void move_to_free_cpu(void) {
+    /* A seccomp filter may kill the process for a call that the program itself never makes. */
+    if (prctl(PR_GET_SECCOMP)) return;
     cpu_set_t allowed, free;
     if (sched_getaffinity(0, sizeof allowed, &allowed)) return;
     free = allowed;
@@ -77,6 +80,8 @@ static __attribute__((noinline)) void move_to_free_cpu(void) {
     move_within(&free, &allowed);
     syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof all);
 }
+
+bool placement_is_watched(void) { return placement; }
 
 void placement_at_barrier(bool is_primary) {
     if (!placement) return;

@@ -17,6 +17,8 @@ enum placement {
 
 /* After each sample. A thread moves at most once between two calls. */
 void placement_set(enum placement wanted);
+bool placement_is_watched(void);
+/* Or at another point that all threads of a team pass. */
 void placement_at_barrier(bool is_primary);
 unsigned placement_moves(void); /* so far */
 void placement_forked(void);

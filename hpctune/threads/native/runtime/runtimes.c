@@ -5,6 +5,7 @@
 
 #include "settings/settings.h"
 #include "system/symbols.h"
+#include "util.h"
 
 static struct runtime *_Atomic runtimes;
 static atomic_bool may_spin = true;
@@ -56,6 +57,8 @@ struct runtime *runtime_in(const struct object *object) {
         return NULL;
     runtime.processors = processors();
     runtime.binds_threads = binding && binding();
+    runtime.may_move_threads =
+        !runtime.binds_threads && !is_set("OMP_PROC_BIND") && !is_set("KMP_AFFINITY");
     return register_runtime(&runtime, get_blocktime);
 }
 

@@ -11,7 +11,7 @@ struct runtime {
     struct spin_limit spin_limit;
     int (*max_threads)(void), (*thread_limit)(void), (*active_level)(void);
     int (*max_active_levels)(void), (*dynamic)(void), (*nested)(void);
-    bool binds_threads, is_gnu;
+    bool binds_threads, may_move_threads, is_gnu;
     int processors;
 };
 

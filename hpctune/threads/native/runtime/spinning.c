@@ -1,7 +1,8 @@
 #include "spinning.h"
 
 #include <limits.h>
-#include <stdlib.h>
+
+#include "util.h"
 
 enum { GOMP_SPINS = 300000, GOMP_SPINS_WHEN_CROWDED = 100 };
 /* The default is 200 ms. From LLVM 17 on it is held in microseconds. */
@@ -9,11 +10,6 @@ enum { KMP_MILLISECONDS = 200, KMP_MICROSECONDS = 200000 };
 
 /* Scanning passes over the red zones of a runtime that was itself built with a sanitizer. */
 #define UNCHECKED __attribute__((no_sanitize("address", "thread")))
-
-static bool is_set(const char *variable) {
-    const char *value = getenv(variable);
-    return value && *value;
-}
 
 /* The count is a 64-bit word of zero-initialised data, and must be the only one of its value.
  * Its low half is all that changes. */

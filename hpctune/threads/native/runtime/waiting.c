@@ -4,8 +4,10 @@
 #include <stdatomic.h>
 
 #include "runtimes.h"
+#include "util.h"
 
-static atomic_int capacity = INT_MAX, latest_team;
+static atomic_int capacity = INT_MAX, latest_team, all_threads;
+static THREAD_LOCAL int own_team;
 static atomic_bool is_asleep, is_switching;
 /* Wide and narrow teams may alternate, so spinning resumes only once for each sample. */
 static atomic_bool may_resume;
@@ -27,17 +29,28 @@ bool waiting_set_capacity(int spin_capacity) {
     return update_waiting();
 }
 
+static void count_team(int threads) {
+    if (threads != own_team) all_threads += threads - own_team;
+    own_team = threads;
+}
+
 bool waiting_note_team(int threads) {
     if (threads < 2) return false;
+    count_team(threads);
     atomic_store_explicit(&latest_team, threads, memory_order_relaxed);
     return update_waiting();
 }
 
+void waiting_primary_ended(void) { count_team(0); }
+
 int waiting_latest_team(void) { return latest_team; }
+
+int waiting_all_threads(void) { return all_threads; }
 
 bool waiting_is_asleep(void) { return is_asleep; }
 
 void waiting_forked(void) {
     capacity = INT_MAX;
+    all_threads = own_team = 0;
     is_asleep = is_switching = false;
 }

@@ -5,7 +5,9 @@
 /* Both return whether the way of waiting changed. */
 bool waiting_set_capacity(int spin_capacity);
 bool waiting_note_team(int threads);
+void waiting_primary_ended(void);
 
 int waiting_latest_team(void); /* of more than one thread */
+int waiting_all_threads(void); /* in those teams of all primary threads */
 bool waiting_is_asleep(void);
 void waiting_forked(void);

@@ -12,6 +12,7 @@
 #include <unistd.h>
 
 #include "monitor.h"
+#include "runtime/waiting.h"
 #include "system/files.h"
 #include "system/libc.h"
 
@@ -100,6 +101,7 @@ static void start_thread(void) {
 
 static void on_primary_exit(void *unused) {
     (void)unused;
+    waiting_primary_ended();
     pthread_mutex_lock(&lock);
     is_primary = false;
     if (--primary_threads == 0 && state == RUNNING) {

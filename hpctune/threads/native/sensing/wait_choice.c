@@ -4,6 +4,7 @@
 
 #include "runtime/barriers.h"
 #include "runtime/placement.h"
+#include "runtime/waiting.h"
 
 static const double FIRST_REDIRECTION_PERIOD = 0.001, LAST_REDIRECTION_PERIOD = 1;
 
@@ -17,15 +18,25 @@ static bool counts_more_barriers(struct wait_choice *choice, const struct region
     return barriers_redirect(region->code, &region->binary->is_loaded, region->binary->runtime);
 }
 
+/* With more threads than processors, libomp yields where it would spin. That beats sleeping, unless
+ * it gives the CPU to another process. */
+static bool yields_to_own_threads(const struct runtime *runtime,
+                                  const struct environment *environment) {
+    bool has_neighbours = environment->knows_load && environment->workload_threads >= 0.5;
+    return !runtime->is_gnu && waiting_all_threads() > runtime->processors && !has_neighbours;
+}
+
 int wait_choice_capacity(struct wait_choice *choice, const struct estimator *estimator,
                          const struct sample *sample, const struct region *region) {
     unsigned barriers = choice->barriers, moves = choice->moves;
     bool was_open = choice->is_open;
     choice->barriers = barriers_passed(), choice->moves = placement_moves();
     /* What spinning takes from a quota shows too late for a probe. */
-    choice->is_open = sample->threads > estimator->spin_capacity && region &&
-                      runtime_can_switch_waiting(region->binary->runtime, sample->threads) &&
-                      !estimator_is_over_quota(estimator, sample);
+    const struct runtime *runtime =
+        region && !estimator_is_over_quota(estimator, sample) ? region->binary->runtime : NULL;
+    bool yields = runtime && yields_to_own_threads(runtime, &estimator->environment);
+    choice->is_open = runtime && !yields && sample->threads > estimator->spin_capacity &&
+                      runtime_can_switch_waiting(runtime, sample->threads);
     struct progress progress = {sample->seconds, choice->barriers - barriers};
     if (choice->is_open && !counts_more_barriers(choice, region, sample->now) && was_open)
         wait_probe_note(&choice->probe, progress, choice->moves != moves);
@@ -33,9 +44,9 @@ int wait_choice_capacity(struct wait_choice *choice, const struct estimator *est
         wait_probe_interrupt(&choice->probe);
 
     bool spins = choice->is_open && wait_probe_spins(&choice->probe);
-    if (choice->is_open && !region->binary->runtime->binds_threads)
+    if (choice->is_open && runtime->may_move_threads)
         placement_set(spins ? PLACEMENT_APART : PLACEMENT_WATCHED);
     else
         placement_set(PLACEMENT_IGNORED);
-    return spins ? INT_MAX : estimator->spin_capacity;
+    return spins || yields ? INT_MAX : estimator->spin_capacity;
 }
