@@ -29,7 +29,8 @@ def test_neighbours_are_named_with_the_waiting_and_the_action(working, compiler)
         line = said([*ON_TWO_CPUS, *working(compiler)], tuned())
     found = re.fullmatch(
         rf"hpctune: rounds\d+ \({re.escape(socket.gethostname())}, process \d+\): "
-        r"threads waited for a CPU for up to (\S+) s of (\S+) s; hpctune (?:had|kept) .* of the time.*; "
+        r"threads waited for a CPU for up to (\S+) s of (\S+) s; "
+        r"hpctune (?:had|kept) .* of the time.*; "
         r"likely cause: other processes, which used about (\S+) CPUs of its 2\n",
         line,
     )

@@ -70,6 +70,17 @@ static void a_win_by_a_change_of_phase_is_soon_undone(void) {
     CHECK(!state.prefers_spinning);
 }
 
+static void a_serial_start_does_not_count_against_sleeping(void) {
+    for (double start = 0.1; start < 100; start *= 3) {
+        struct wait_probe state = {0};
+        run(&state, (struct program){0, 0, 1}, start);
+        CHECK(run(&state, (struct program){8000, 300, 1}, 3) > 0.95);
+        state = (struct wait_probe){0};
+        run(&state, (struct program){0, 0, 1}, start);
+        CHECK(run(&state, (struct program){2000, 700, 1}, 3) > 0.85);
+    }
+}
+
 static void nothing_is_tried_without_barriers(void) {
     struct wait_probe state = {0};
     for (int tick = 0; tick < 10000; tick++) {
@@ -111,6 +122,7 @@ int main(void) {
     the_choice_follows_a_change_of_phase();
     one_unlucky_probe_does_not_decide();
     a_win_by_a_change_of_phase_is_soon_undone();
+    a_serial_start_does_not_count_against_sleeping();
     nothing_is_tried_without_barriers();
     a_probe_ends_when_the_program_stops();
 }

@@ -7,6 +7,8 @@ static const struct progress ENOUGH = {.seconds = 0.1, .barriers = 24};
 static const double BASELINE_LENGTH = 4; /* times that */
 static const double LONGEST_SETTLING = 0.2;
 static const double CLEAR_WIN = 1.1, CLEAR_LOSS = 0.7;
+/* How many times slower spinning is than the last sample of sleeping. */
+static const double DOUBTFUL_LAG = 1.5, HOPELESS_LAG = 4;
 static const double MIN_PAUSE = 0.25, PAUSE_AFTER_WIN = 3, PAUSE_PER_LOSS = 60;
 enum { MOST_DOUBLINGS = 5, EARLY_PROBES = 1 };
 
@@ -20,6 +22,7 @@ static void note_baseline(struct wait_probe *state, struct progress latest) {
     double excess = GREATER(1, length_of(*baseline) / BASELINE_LENGTH);
     baseline->seconds /= excess, baseline->barriers /= excess;
     state->pause -= latest.seconds;
+    state->last_rate = latest.barriers < ENOUGH.barriers / 4 ? 0 : latest.barriers / latest.seconds;
     /* A short probe can be wrong, and sleeping may do its harm only after a while. */
     double rate = baseline->barriers / baseline->seconds;
     if (!state->prefers_spinning && CLEAR_WIN * rate < state->rival_rate) state->pause = 0;
@@ -35,10 +38,14 @@ static void note_probe(struct wait_probe *state, struct progress latest) {
     double speed = probe->barriers / expected;
     double length =
         length_of((struct progress){probe->seconds, GREATER(expected, probe->barriers)});
-    if (length < 2 && !(speed < CLEAR_LOSS && expected >= ENOUGH.barriers)) return;
+    /* The mean of a baseline is too low if the program has just left a serial phase. */
+    double lag =
+        state->prefers_spinning ? 0 : state->last_rate * probe->seconds / (probe->barriers + 1);
+    bool is_lost = lag > HOPELESS_LAG || (speed < CLEAR_LOSS && expected >= ENOUGH.barriers);
+    if (length < 2 && !is_lost) return;
 
     /* In a tie, sleeping leaves more to the neighbours. */
-    bool is_won = speed > (state->prefers_spinning ? 1 : CLEAR_WIN);
+    bool is_won = !is_lost && speed > (state->prefers_spinning ? 1 : CLEAR_WIN);
     state->rival_rate = (is_won ? expected : probe->barriers) / probe->seconds;
     if (is_won) state->prefers_spinning ^= true, state->baseline = *probe;
     state->losses = is_won ? 0 : LESSER(state->losses + 1, MOST_DOUBLINGS);
@@ -50,6 +57,7 @@ static void note_probe(struct wait_probe *state, struct progress latest) {
     if (!state->prefers_spinning && state->losses <= EARLY_PROBES) state->pause = least;
     /* The program may have entered another phase during the probe. */
     if (is_won) state->pause = LESSER(state->pause, PAUSE_AFTER_WIN);
+    if (is_won && lag > DOUBTFUL_LAG) state->pause = 0;
     state->is_probing = false;
 }
 

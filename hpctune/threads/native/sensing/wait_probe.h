@@ -15,6 +15,7 @@ struct wait_probe {
     struct progress baseline, probe;
     double pause;      /* seconds until the next probe */
     double rival_rate; /* barriers a second of the way that lost */
+    double last_rate;  /* in the baseline's last sample, or 0 if that had few barriers */
     int losses;        /* probes in a row that changed nothing */
 };
 
