@@ -106,6 +106,17 @@ static void a_try_of_spinning_waits_until_the_threads_have_parted(void) {
     CHECK(state.prefers_spinning);
 }
 
+static void only_a_promising_try_moves_threads(void) {
+    struct wait_probe state = {0};
+    for (int tick = 0; tick < 1000; tick++) {
+        run(&state, (struct program){300, 150, 1}, TICK);
+        CHECK(!wait_probe_parts_threads(&state));
+    }
+    while (!state.is_probing) run(&state, (struct program){20000, 20000, 1}, TICK);
+    run(&state, (struct program){20000, 20000, 1}, TICK);
+    CHECK(wait_probe_parts_threads(&state));
+}
+
 static void threads_that_keep_moving_do_not_prolong_a_try(void) {
     struct wait_probe state = {0};
     while (!state.is_probing) wait_probe_note(&state, (struct progress){TICK, 300}, false);
@@ -115,6 +126,7 @@ static void threads_that_keep_moving_do_not_prolong_a_try(void) {
 
 int main(void) {
     a_try_of_spinning_waits_until_the_threads_have_parted();
+    only_a_promising_try_moves_threads();
     threads_that_keep_moving_do_not_prolong_a_try();
     sleeping_that_helps_is_kept_at_little_cost();
     sleeping_that_harms_is_taken_back();

@@ -1,13 +1,14 @@
 /* usage: sharing [filtered]
  *
  * Starts regions with no barrier inside, for long enough that spinning is tried. In each, the
- * second thread joins the first on its CPU. Or a seccomp filter ends any process that asks for
- * that, and sleeping is left to bring them together. */
+ * threads take turns in spin loops of their own, and the second then joins the first on its CPU. Or
+ * a seccomp filter ends any process that asks for that, and only sleeping brings them together. */
 #define _GNU_SOURCE
 #include <linux/filter.h>
 #include <linux/seccomp.h>
 #include <omp.h>
 #include <sched.h>
+#include <stdatomic.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -33,11 +34,13 @@ static void go_to(int cpu) {
 
 int main(int argc, char **argv) {
     if (argc > 1 && forbid_affinity()) return 1;
-    for (double end = omp_get_wtime() + 1.2; omp_get_wtime() < end;) {
+    for (double end = omp_get_wtime() + 2; omp_get_wtime() < end;) {
         int cpu = sched_getcpu();
+        atomic_int turn = 0;
 #pragma omp parallel for num_threads(2)
         for (int part = 0; part < 2; part++) {
-            for (volatile int i = 0; i < 20000; i++) continue;
+            for (int own = part; own < 4; own += 2, turn++)
+                while (turn != own) continue;
             if (part && argc == 1) go_to(cpu);
         }
     }

@@ -45,7 +45,8 @@ int wait_choice_capacity(struct wait_choice *choice, const struct estimator *est
 
     bool spins = choice->is_open && wait_probe_spins(&choice->probe);
     if (choice->is_open && runtime->may_move_threads)
-        placement_set(spins ? PLACEMENT_APART : PLACEMENT_WATCHED);
+        placement_set(wait_probe_parts_threads(&choice->probe) ? PLACEMENT_APART
+                                                               : PLACEMENT_WATCHED);
     else
         placement_set(PLACEMENT_IGNORED);
     return spins || yields ? INT_MAX : estimator->spin_capacity;

@@ -28,7 +28,7 @@ static void note_baseline(struct wait_probe *state, struct progress latest) {
     if (!state->prefers_spinning && CLEAR_WIN * rate < state->rival_rate) state->pause = 0;
     state->is_probing = state->pause <= 0 && length_of(*baseline) >= 1;
     state->probe = (struct progress){0};
-    state->settling = LONGEST_SETTLING;
+    state->settling = LONGEST_SETTLING, state->is_promising = false;
 }
 
 static void note_probe(struct wait_probe *state, struct progress latest) {
@@ -42,6 +42,7 @@ static void note_probe(struct wait_probe *state, struct progress latest) {
     double lag =
         state->prefers_spinning ? 0 : state->last_rate * probe->seconds / (probe->barriers + 1);
     bool is_lost = lag > HOPELESS_LAG || (speed < CLEAR_LOSS && expected >= ENOUGH.barriers);
+    state->is_promising |= speed >= CLEAR_LOSS;
     if (length < 2 && !is_lost) return;
 
     /* In a tie, sleeping leaves more to the neighbours. */
@@ -66,6 +67,7 @@ static void note_probe(struct wait_probe *state, struct progress latest) {
 static bool is_settling(struct wait_probe *state, struct progress latest, bool has_moved) {
     if (!state->is_probing || state->prefers_spinning || state->settling <= 0) return false;
     state->settling = latest.barriers ? 0 : state->settling - latest.seconds;
+    state->is_promising |= !latest.barriers;
     return has_moved || !latest.barriers;
 }
 

@@ -11,7 +11,8 @@ struct progress {
 
 struct wait_probe {
     bool prefers_spinning, is_probing;
-    double settling; /* seconds for which the probe may still wait to begin */
+    bool is_promising; /* the probe has kept up with the baseline, or stalled before any barrier */
+    double settling;   /* seconds for which the probe may still wait to begin */
     struct progress baseline, probe;
     double pause;      /* seconds until the next probe */
     double rival_rate; /* barriers a second of the way that lost */
@@ -26,4 +27,10 @@ void wait_probe_interrupt(struct wait_probe *state);
 
 static inline bool wait_probe_spins(const struct wait_probe *state) {
     return state->prefers_spinning != state->is_probing;
+}
+
+/* Threads that sleep may do best on one CPU, and once they have parted, the neighbours take that
+ * CPU. So a try of spinning that is slow from its start must not move them. */
+static inline bool wait_probe_parts_threads(const struct wait_probe *state) {
+    return wait_probe_spins(state) && (state->prefers_spinning || state->is_promising);
 }
