@@ -30,7 +30,8 @@ FIXED = {"default": {}, "passive": {"OMP_WAIT_POLICY": "passive"}, "one": {"OMP_
 LOADS = ("idle", "busy", "openmp", "changing")
 # Short runs pair best, since a machine's speed drifts. A changing load must come and go in each.
 LENGTHS = {"idle": 0.3, "changing": 3}
-CUT_OFF = 3  # times the slowest of the other settings; spinning can take minutes
+CUT_SHORT = ("default", "passive")  # either can take minutes
+CUT_OFF = 3  # times the slowest first run of the other settings
 # Each program is judged against the default. The other ratios count only in a mean over all.
 PRECISE, ROUGH, FAR = math.log(1.03), math.log(1.1), math.log(1.15)
 LEAST_PAIRS = 5  # fewer can agree by chance
@@ -109,14 +110,15 @@ class Case:
     def measure(self, kind: str, kernels: str, least_rounds: int, seconds: float) -> Times:
         command = self.program.command(LENGTHS.get(kind, 1))
         times: dict[str, list[float]] = {name: [] for name in self.settings}
-        order, limit = sorted(times, key=lambda name: name == "default"), 3600.0
+        order, limit = sorted(times, key=lambda name: name in CUT_SHORT), math.inf
         end = time.monotonic() + seconds
         while order:
             for name in order:
-                if name == "default" and not times[name]:
+                if name in CUT_SHORT and limit == math.inf:
                     limit = CUT_OFF * max(runs[0] for runs in times.values() if runs)
+                most = limit if name in CUT_SHORT else 3600
                 with load("idle" if self.program.is_hybrid else kind, kernels):
-                    times[name].append(seconds_of(command, self.settings[name], self.folder, limit))
+                    times[name].append(seconds_of(command, self.settings[name], self.folder, most))
             rounds = max(map(len, times.values()))
             wanted = unsettled(times, kind == "idle") if time.monotonic() < end else set()
             wanted = set(times) if rounds < least_rounds else wanted

@@ -1,8 +1,9 @@
 /* usage: sharing [filtered]
  *
  * Starts regions with no barrier inside, for long enough that spinning is tried. In each, the
- * threads take turns in spin loops of their own, and the second then joins the first on its CPU. Or
- * a seccomp filter ends any process that asks for that, and only sleeping brings them together. */
+ * second thread joins the first on its CPU, and they take turns in spin loops of their own. So
+ * neither way of waiting is fast. Or a seccomp filter ends any process that asks for a CPU, and only
+ * sleeping brings the threads together. */
 #define _GNU_SOURCE
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -39,9 +40,9 @@ int main(int argc, char **argv) {
         atomic_int turn = 0;
 #pragma omp parallel for num_threads(2)
         for (int part = 0; part < 2; part++) {
-            for (int own = part; own < 4; own += 2, turn++)
-                while (turn != own) continue;
             if (part && argc == 1) go_to(cpu);
+            for (int own = part; own < 8; own += 2, turn++)
+                while (turn != own) continue;
         }
     }
 }
