@@ -18,6 +18,9 @@ static struct member {
 static _Thread_local struct member *own;
 static pthread_barrier_t turn;
 
+/* No seccomp filter, even if the tests run under one. */
+int prctl(int option, ...) { return 0; }
+
 int sched_getcpu(void) { return own->cpu; }
 
 int sched_getaffinity(pid_t id, size_t size, cpu_set_t *cpus) {
