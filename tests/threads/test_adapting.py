@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from support import require, wait_until
-from threads.tools import COMPILERS, CPUS, ON_TWO_CPUS, busy, run, trace_in, tuned
+from threads.tools import COMPILERS, CPUS, ON_TWO_CPUS, busy, run, said, trace_in, tuned
 
 
 class Spinner:
@@ -214,12 +214,10 @@ def may_move():
 
 
 def moves_threads(program, **variables):
-    env = os.environ | tuned(HPCTUNE_SUMMARY=1, **variables)
     with busy(CPUS[:1]):
-        job = subprocess.run([*ON_TWO_CPUS, *program], env=env, capture_output=True, text=True)
-    assert job.returncode == 0
-    assert "had waiting set to sleep" in job.stderr
-    return "to keep threads apart" in job.stderr
+        summary = said([*ON_TWO_CPUS, *program], tuned(**variables))
+    assert "had waiting set to sleep" in summary
+    return "to keep threads apart" in summary
 
 
 @pytest.mark.parametrize("compiler", COMPILERS)

@@ -8,14 +8,9 @@ import time
 
 import pytest
 
-from threads.tools import COMPILERS, CPUS, ON_TWO_CPUS, busy, run, trace_in, tuned
+from threads.tools import COMPILERS, CPUS, ON_TWO_CPUS, busy, run, said, trace_in, tuned
 
 ON_ONE_CPU = ["taskset", "-c", str(CPUS[0])]
-
-
-def said(command, env):
-    variables = os.environ | {"OMP_NUM_THREADS": "2", "HPCTUNE_SUMMARY": "1"} | env
-    return subprocess.run(command, env=variables, capture_output=True, text=True, check=True).stderr
 
 
 @pytest.fixture

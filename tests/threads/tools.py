@@ -99,6 +99,11 @@ def run(command, env=None, status=0, **options):
     return done.stdout
 
 
+def said(command, env):
+    variables = os.environ | {"OMP_NUM_THREADS": "2", "HPCTUNE_SUMMARY": "1"} | env
+    return subprocess.run(command, env=variables, capture_output=True, text=True, check=True).stderr
+
+
 def trace_in(folder, with_ends=False):
     texts = (path.read_text().rpartition("\n")[0] for path in Path(folder).glob("*.jsonl"))
     lines = [json.loads(line) for text in texts for line in text.splitlines()]
