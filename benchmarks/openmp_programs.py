@@ -44,7 +44,8 @@ def own_programs(folder: Path) -> list[Program]:
         programs += [Program(f"{n} ({compiler})", [kernels, n], _KERNEL_STEPS[n]) for n in names]
         pipeline = build(compiler, "pipeline", folder)
         programs.append(Program(f"pipeline ({compiler})", [pipeline, "one"], 700))
-    programs.append(Program("pipeline, regions", [build("gcc", "pipeline", folder), "many"], 700))
+        if compiler == "gcc":
+            programs.append(Program("pipeline, regions", [pipeline, "many"], 700))
     hybrid = [*_TWO_RANKS, build("mpicc.openmpi", "hybrid", folder)]
     return [*programs, Program("halos, 2 ranks", hybrid, 1000, is_hybrid=True)]
 
