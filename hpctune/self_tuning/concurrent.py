@@ -3,10 +3,11 @@
 import os
 import signal
 import time
+from collections.abc import Sequence
 from pathlib import PurePath
 
 from hpctune.launch.catching.caught import is_caught
-from hpctune.self_tuning.processes import Process, own_processes, with_descendants
+from hpctune.self_tuning.processes import Process, own_processes, with_descendants, with_words
 from hpctune.self_tuning.recipes.catalog import find_recipe
 from hpctune.spec.scripts.launcher_line import LAUNCHER, QUEUEING
 
@@ -29,15 +30,20 @@ def other_program() -> str | None:
         own.add(pid := processes[pid].parent)
     for each in processes.values():
         if each.session == session and each.pid not in own:
-            name = _program_of(each)
-            if name and each.environment().get("SLURM_JOB_ID") == job:
+            found = with_words(each)
+            if found and (name := _program_of(*found)) and _is_of_job(each, job):
                 return name
     return None
 
 
-def _program_of(process: Process) -> str | None:
+def _is_of_job(process: Process, job: str | None) -> bool:
+    """A process shows no variables during an exec, or after `env -i`."""
+    variables = process.environment()
+    return not variables or variables.get("SLURM_JOB_ID") == job
+
+
+def _program_of(process: Process, words: Sequence[str]) -> str | None:
     """None for a shell, a filter or a monitor."""
-    words = process.words()
     names = [PurePath(word).name for word in words]
     if process.name.startswith("hpctune"):
         return "another tuned line" if "tune" in words else None

@@ -1,9 +1,12 @@
 """This user's processes on this node, as /proc shows them. Any of them may end at any time."""
 
 import os
+import time
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import NamedTuple
+
+_LONGEST_EXEC = 2  # seconds, on a busy node
 
 
 class Process(NamedTuple):
@@ -19,7 +22,7 @@ class Process(NamedTuple):
         return read(f"{self.pid}/cmdline").split("\0")[:-1]
 
     def environment(self) -> dict[str, str]:
-        items = (item.partition("=") for item in read(f"{self.pid}/environ").split("\0"))
+        items = (item.partition("=") for item in read(f"{self.pid}/environ").split("\0")[:-1])
         return {name: value for name, _, value in items}
 
 
@@ -39,6 +42,22 @@ def process(pid: int) -> Process | None:
         return None
     times = ((int(fields[11]) + int(fields[12])) / tick, int(fields[19]) / tick)
     return Process(pid, start.partition("(")[2], fields[0], int(fields[1]), int(fields[3]), *times)
+
+
+def with_words(listed: Process) -> tuple[Process, list[str]] | None:
+    """Both of the same program, although an exec changes the name and leaves no words for a moment.
+
+    None once it has ended.
+    """
+    deadline = time.monotonic() + _LONGEST_EXEC
+    while True:
+        words, now = listed.words(), process(listed.pid)
+        if not now:
+            return None
+        if (words and now.name == listed.name) or time.monotonic() > deadline:
+            return now, words
+        listed = now
+        time.sleep(0.001)
 
 
 def own_processes() -> dict[int, Process]:
