@@ -58,7 +58,8 @@ def test_waiting_changes_in_the_middle_of_a_region(start, compiler, binding, tmp
     began = time.time()
     spinner = start(tuned(OMP_PROC_BIND=binding), compiler=compiler)
     spinner.comes_to("spin", 2)
-    with busy(CPUS[:1]):
+    # Beside the thread that waits most, so that sleeping pays when threads are bound too.
+    with busy(CPUS[1:]):
         spinner.comes_to("sleep", 2)
     spinner.comes_to("spin", 2)
 
@@ -205,8 +206,9 @@ def test_sleeping_that_slows_a_pipeline_is_taken_back(build, compiler, linking, 
         answers, summary = job.communicate()
     assert set(answers.splitlines()) == {expected.strip()}
     assert job.returncode == 0
-    assert "kept spinning under load, which measured faster" in summary
-    assert ("to keep threads apart" in summary) == may_move()
+    assert "kept spinning under load, where sleeping measured no clear gain" in summary
+    if compiler == "gcc":  # clang's threads keep spinning also if they have never shared a CPU
+        assert ("to keep threads apart" in summary) == may_move()
 
 
 def may_move():

@@ -1,4 +1,5 @@
-/* The choice between sleeping and spinning, for programs whose speed with each is made up. */
+/* The choice between sleeping and spinning, for programs whose speed with each
+ * is made up. */
 #include "sensing/wait_probe.h"
 
 #include "check.h"
@@ -16,8 +17,7 @@ static double run(struct wait_probe *state, struct program program, double secon
     for (double now = 0; now < seconds; now += TICK) {
         long before = (long)rounds;
         rounds += TICK * (wait_probe_spins(state) ? program.spinning : program.sleeping);
-        wait_probe_note(state, (struct progress){TICK, program.burst * ((long)rounds - before)},
-                        false);
+        wait_probe_note(state, TICK, program.burst * ((long)rounds - before), false);
     }
     double best = program.spinning > program.sleeping ? program.spinning : program.sleeping;
     return rounds / (seconds * best);
@@ -84,49 +84,81 @@ static void a_serial_start_does_not_count_against_sleeping(void) {
 static void nothing_is_tried_without_barriers(void) {
     struct wait_probe state = {0};
     for (int tick = 0; tick < 10000; tick++) {
-        wait_probe_note(&state, (struct progress){TICK, 0}, false);
+        wait_probe_note(&state, TICK, 0, false);
         CHECK(!wait_probe_spins(&state));
     }
 }
 
 static void a_probe_ends_when_the_program_stops(void) {
     struct wait_probe state = {0};
-    while (!state.is_probing) wait_probe_note(&state, (struct progress){TICK, 5}, false);
-    for (int tick = 0; tick < 25; tick++)
-        wait_probe_note(&state, (struct progress){TICK, 0}, false);
+    while (!state.is_probing) wait_probe_note(&state, TICK, 5, false);
+    for (int tick = 0; tick < 25; tick++) wait_probe_note(&state, TICK, 0, false);
     CHECK(!wait_probe_spins(&state));
 }
 
 static void a_try_of_spinning_waits_until_the_threads_have_parted(void) {
     struct wait_probe state = {0};
-    while (!state.is_probing) wait_probe_note(&state, (struct progress){TICK, 30}, false);
-    for (int tick = 0; tick < 7; tick++) wait_probe_note(&state, (struct progress){TICK, 0}, false);
-    wait_probe_note(&state, (struct progress){TICK, 2}, true);
-    while (state.is_probing) wait_probe_note(&state, (struct progress){TICK, 36}, false);
+    while (!state.is_probing) wait_probe_note(&state, TICK, 30, false);
+    for (int tick = 0; tick < 7; tick++) wait_probe_note(&state, TICK, 0, false);
+    wait_probe_note(&state, TICK, 2, true);
+    while (state.is_probing) wait_probe_note(&state, TICK, 36, false);
     CHECK(state.prefers_spinning);
 }
 
-static void only_a_promising_try_moves_threads(void) {
+static void a_try_moves_threads_only_if_the_program_stalls(void) {
     struct wait_probe state = {0};
     for (int tick = 0; tick < 1000; tick++) {
-        run(&state, (struct program){300, 150, 1}, TICK);
+        run(&state, (struct program){20000, 150, 1}, TICK);
         CHECK(!wait_probe_parts_threads(&state));
     }
-    while (!state.is_probing) run(&state, (struct program){20000, 20000, 1}, TICK);
-    run(&state, (struct program){20000, 20000, 1}, TICK);
+    while (!state.is_probing) run(&state, (struct program){300, 300, 1}, TICK);
     CHECK(wait_probe_parts_threads(&state));
+}
+
+static void threads_that_yield_sleep_only_for_a_clear_gain(void) {
+    struct wait_probe state = {0};
+    wait_probe_set_yielding(&state, true);
+    run(&state, (struct program){21000, 20000, 1}, 2);
+    CHECK(!state.has_tried && wait_probe_spins(&state) && !wait_probe_parts_threads(&state));
+    run(&state, (struct program){21000, 20000, 1}, 10);
+    CHECK(state.has_tried && state.prefers_spinning);
+    run(&state, (struct program){30000, 20000, 1}, 10);
+    CHECK(!state.prefers_spinning);
+}
+
+static void threads_that_yield_and_stall_soon_sleep(void) {
+    struct wait_probe state = {0};
+    wait_probe_set_yielding(&state, true);
+    run(&state, (struct program){15000, 400, 1}, 0.5);
+    CHECK(!state.prefers_spinning);
+}
+
+static void only_a_program_without_stalls_or_tries_is_steady(void) {
+    struct wait_probe state = {0};
+    run(&state, (struct program){20000, 150, 1}, TICK);
+    CHECK(!wait_probe_is_steady(&state));
+    while (state.losses < 3) {
+        run(&state, (struct program){20000, 150, 1}, TICK);
+        CHECK(!(state.is_probing && wait_probe_is_steady(&state)));
+    }
+    CHECK(wait_probe_is_steady(&state));
+    wait_probe_note(&state, 4 * TICK, 10, false);
+    CHECK(!wait_probe_is_steady(&state));
 }
 
 static void threads_that_keep_moving_do_not_prolong_a_try(void) {
     struct wait_probe state = {0};
-    while (!state.is_probing) wait_probe_note(&state, (struct progress){TICK, 300}, false);
-    for (int tick = 0; tick < 2; tick++) wait_probe_note(&state, (struct progress){TICK, 3}, true);
+    while (!state.is_probing) wait_probe_note(&state, TICK, 300, false);
+    for (int tick = 0; tick < 2; tick++) wait_probe_note(&state, TICK, 3, true);
     CHECK(!wait_probe_spins(&state));
 }
 
 int main(void) {
     a_try_of_spinning_waits_until_the_threads_have_parted();
-    only_a_promising_try_moves_threads();
+    a_try_moves_threads_only_if_the_program_stalls();
+    threads_that_yield_sleep_only_for_a_clear_gain();
+    threads_that_yield_and_stall_soon_sleep();
+    only_a_program_without_stalls_or_tries_is_steady();
     threads_that_keep_moving_do_not_prolong_a_try();
     sleeping_that_helps_is_kept_at_little_cost();
     sleeping_that_harms_is_taken_back();

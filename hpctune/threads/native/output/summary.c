@@ -9,6 +9,7 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "system/signals.h"
 #include "text.h"
 #include "util.h"
 
@@ -30,7 +31,8 @@ static void put_actions(struct text *line, const struct summary *summary) {
         put_share(line, summary->slept, summary->seconds);
     }
     if (summary->spun) {
-        text_put(line, "%s kept spinning under load, which measured faster,", joint);
+        text_put(line, "%s kept spinning under load, where sleeping measured no clear gain,",
+                 joint);
         put_share(line, summary->spun, summary->seconds), joint = ", and";
     }
     if (summary->moves) {
@@ -85,11 +87,11 @@ static bool has_same_stderr(void) {
 
 /* A closed pipe or a full file would end the process by a signal, and so change its status. */
 static void write_without_signals(const struct text *line) {
-    uint64_t signals = 1ull << (SIGPIPE - 1) | 1ull << (SIGXFSZ - 1), before;
-    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &signals, &before, sizeof signals);
+    uint64_t signals = 1ull << (SIGPIPE - 1) | 1ull << (SIGXFSZ - 1);
+    uint64_t before = signals_block(signals);
     if (syscall(SYS_write, STDERR_FILENO, line->bytes, line->length) < 0)
         syscall(SYS_rt_sigtimedwait, &signals, NULL, &(struct timespec){0}, sizeof signals);
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof before);
+    signals_restore(before);
 }
 
 void summary_write(const struct summary *summary) {

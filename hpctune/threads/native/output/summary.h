@@ -5,8 +5,8 @@
 struct summary {
     double seconds; /* since the first region */
     double waited;  /* seconds on a run queue, of the thread with the most */
-    /* The seconds for which each held. `spun` is despite contention, and `crowded` is with a
-     * ceiling above the CPUs. */
+    /* The seconds for which each held. `spun` is after a try of sleeping, and `crowded` is with
+     * more threads than CPUs. */
     double contended, slept, spun, crowded, over_quota;
     double taken; /* CPU seconds of other processes, in the contended seconds */
     unsigned long resized_teams, moves;

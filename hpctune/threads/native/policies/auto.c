@@ -43,7 +43,7 @@ static void note_load(struct auto_process *state, const struct environment *envi
 
 /* A region with no baseline would add to the probe's cost, and nothing to its result. */
 static bool is_probed(const struct auto_process *state, const struct region_memory *region) {
-    return state->is_probing && region->automatic.baselines == state->baselines;
+    return state->is_probing && baseline_is_current(&region->auto_baseline, state->baselines);
 }
 
 static struct decision choose(struct process_memory *process, struct region_memory *region,
@@ -100,15 +100,12 @@ static void evaluate_probe(struct auto_process *state, const struct environment 
 static void observe(struct process_memory *process, struct region_memory *region,
                     const struct run *run) {
     struct auto_process *state = &process->automatic;
-    struct auto_region *own = &region->automatic;
     if (is_probed(state, region)) {
-        probe_add(&state->probe, &own->baseline, run);
+        probe_add(&state->probe, &region->auto_baseline, state->baselines, run);
         evaluate_probe(state, &process->environment, run->ceiling);
         return;
     }
-    if (own->baselines != state->baselines) own->baseline = (struct baseline){0};
-    own->baselines = state->baselines;
-    own->baseline.seconds += run->seconds, own->baseline.calls += run->calls;
+    baseline_add(&region->auto_baseline, state->baselines, run);
     struct climb *climb = current_climb(state);
     state->seconds += run->seconds, climb->pause = GREATER(0, climb->pause - run->seconds);
     if (state->is_probing || climb->pause || state->seconds < SETTLING) return;

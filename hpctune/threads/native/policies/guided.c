@@ -183,14 +183,13 @@ static void observe(struct process_memory *process, struct region_memory *region
     state->clock += run->seconds;
     own->can_be_long |= run->seconds > LONG_CALL * run->calls;
     if (state->is_probing && own->threads) {
-        probe_add(&state->probe, own->plans == state->plans ? &own->baseline : NULL, run);
+        probe_add(&state->probe, &own->baseline, state->plans, run);
         evaluate_probe(state);
         return;
     }
-    if (own->plans != state->plans || own->threads != run->threads)
-        own->baseline = (struct baseline){0};
-    own->plans = state->plans, own->threads = run->threads;
-    own->baseline.seconds += run->seconds, own->baseline.calls += run->calls;
+    if (own->threads != run->threads) own->baseline = (struct baseline){0};
+    own->threads = run->threads;
+    baseline_add(&own->baseline, state->plans, run);
     own->latest = own->baseline.seconds / own->baseline.calls;
     double work = own->latest * run->threads;
     if (!own->least_work || work < own->least_work) own->least_work = work;

@@ -81,13 +81,11 @@ static void observe(struct process_memory *process, struct region_memory *region
     if (!state->load.processors) return; /* the workload has gone since the call began */
     state->clock += run->seconds;
     if (state->is_probing) {
-        probe_add(&state->probe, own->baselines == state->baselines ? &own->baseline : NULL, run);
+        probe_add(&state->probe, &own->baseline, state->baselines, run);
         evaluate_probe(state);
         return;
     }
-    if (own->baselines != state->baselines) own->baseline = (struct baseline){0};
-    own->baselines = state->baselines;
-    own->baseline.seconds += run->seconds, own->baseline.calls += run->calls;
+    baseline_add(&own->baseline, state->baselines, run);
     if (state->clock < state->next_probe) return;
     state->probe = (struct probe){0}, state->next_probe = state->clock;
     if ((state->is_probing = find_candidate(process, region))) {

@@ -90,10 +90,7 @@ struct region_memory {
     int untimed;            /* calls since the last timed one */
     int shortness;          /* rises with each call under SHORT_REGION, and falls with others */
     bool is_tiny;
-    struct auto_region {
-        unsigned baselines; /* the process's, at the last timing */
-        struct baseline baseline;
-    } automatic;
+    struct baseline auto_baseline;
     union {
         struct online_region {
             int ceiling, threads, step, previous_threads, calls, pause, backoff;
@@ -106,11 +103,11 @@ struct region_memory {
         struct trained_region {
             unsigned reading;
             int ceiling, threads, expert; /* as predicted for that reading */
-            unsigned phase, baselines;    /* the mixture's, at the last prediction and timing */
+            unsigned phase;               /* the mixture's, at that prediction */
             struct baseline baseline;
         } trained;
         struct guided_region {
-            unsigned load_changes, plans;
+            unsigned load_changes;
             bool can_be_long;
             int threads;   /* outside probes */
             double latest; /* seconds for a call with them */

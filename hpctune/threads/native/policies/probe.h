@@ -13,18 +13,29 @@ struct run {
     int calls;
 };
 
-/* A region's recent calls outside probes. */
+/* A region's calls outside probes. A policy numbers its baselines, and begins another for all
+ * regions by counting on. */
 struct baseline {
+    unsigned number;
     double seconds, calls;
 };
+
+static inline void baseline_add(struct baseline *baseline, unsigned number, const struct run *run) {
+    if (baseline->number != number) *baseline = (struct baseline){.number = number};
+    baseline->seconds += run->seconds, baseline->calls += run->calls;
+}
+
+static inline bool baseline_is_current(const struct baseline *baseline, unsigned number) {
+    return baseline->number == number && baseline->calls;
+}
 
 struct probe {
     double expected, actual; /* seconds so far */
 };
 
-static inline void probe_add(struct probe *probe, const struct baseline *baseline,
+static inline void probe_add(struct probe *probe, const struct baseline *baseline, unsigned number,
                              const struct run *run) {
-    if (!baseline || !baseline->calls) return;
+    if (!baseline_is_current(baseline, number)) return;
     probe->expected += run->calls * baseline->seconds / baseline->calls;
     probe->actual += run->seconds;
 }

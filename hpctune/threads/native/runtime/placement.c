@@ -2,12 +2,10 @@
 
 #include <errno.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdatomic.h>
 #include <sys/prctl.h>
-#include <sys/syscall.h>
-#include <unistd.h>
 
+#include "system/signals.h"
 #include "util.h"
 
 /* A round lasts for at least one sample and one barrier. So every thread of a team renews its claim
@@ -20,7 +18,7 @@ struct claim {
 };
 
 static _Atomic struct claim claims[CPU_SETSIZE];
-static _Atomic enum placement placement;
+_Atomic enum placement current_placement;
 static atomic_bool is_round_over;
 static atomic_uint current_round, known_threads, moves;
 static THREAD_LOCAL struct {
@@ -29,7 +27,7 @@ static THREAD_LOCAL struct {
 } own;
 
 void placement_set(enum placement wanted) {
-    placement = wanted;
+    current_placement = wanted;
     is_round_over = true;
 }
 
@@ -75,21 +73,18 @@ static __attribute__((noinline)) void move_to_free_cpu(void) {
         if (is_taken(cpu)) CPU_CLR(cpu, &free);
     if (!CPU_COUNT(&free)) return;
     /* A signal's handler is the program's own code too. */
-    uint64_t all = ~0ull, before;
-    syscall(SYS_rt_sigprocmask, SIG_BLOCK, &all, &before, sizeof all);
+    uint64_t before = signals_block(~0ull);
     move_within(&free, &allowed);
-    syscall(SYS_rt_sigprocmask, SIG_SETMASK, &before, NULL, sizeof all);
+    signals_restore(before);
 }
 
-bool placement_is_watched(void) { return placement; }
-
 void placement_at_barrier(bool is_primary) {
-    if (!placement) return;
+    if (!current_placement) return;
     int error = errno;
     if (!own.thread) own.thread = ++known_threads;
     if (is_primary && is_round_over && atomic_exchange(&is_round_over, false)) current_round++;
     int cpu = locate();
-    if (cpu >= 0 && !is_primary && is_taken(cpu) && placement == PLACEMENT_APART &&
+    if (cpu >= 0 && !is_primary && is_taken(cpu) && current_placement == PLACEMENT_APART &&
         own.moved_in_round != current_round) {
         own.moved_in_round = current_round;
         move_to_free_cpu();
@@ -102,6 +97,6 @@ void placement_at_barrier(bool is_primary) {
 unsigned placement_moves(void) { return moves; }
 
 void placement_forked(void) {
-    placement = PLACEMENT_IGNORED;
+    current_placement = PLACEMENT_IGNORED;
     moves = 0;
 }

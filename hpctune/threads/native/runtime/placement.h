@@ -17,7 +17,9 @@ enum placement {
 
 /* After each sample. A thread moves at most once between two calls. */
 void placement_set(enum placement wanted);
-bool placement_is_watched(void);
+/* Each region of gcc's asks, so it costs no call. */
+extern __attribute__((visibility("hidden"))) _Atomic enum placement current_placement;
+static inline bool placement_is_watched(void) { return current_placement; }
 /* Or at another point that all threads of a team pass. */
 void placement_at_barrier(bool is_primary);
 unsigned placement_moves(void); /* so far */

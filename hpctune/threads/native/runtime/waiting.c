@@ -8,7 +8,7 @@
 
 static atomic_int capacity = INT_MAX, latest_team, all_threads;
 static THREAD_LOCAL int own_team;
-static atomic_bool is_asleep, is_switching;
+static atomic_bool is_asleep, is_switching, is_serialised, has_new_team;
 /* Wide and narrow teams may alternate, so spinning resumes only once for each sample. */
 static atomic_bool may_resume;
 
@@ -35,13 +35,17 @@ static void count_team(int threads) {
 }
 
 bool waiting_note_team(int threads) {
+    atomic_store_explicit(&is_serialised, threads < 2, memory_order_relaxed);
     if (threads < 2) return false;
+    atomic_store_explicit(&has_new_team, true, memory_order_relaxed);
     count_team(threads);
     atomic_store_explicit(&latest_team, threads, memory_order_relaxed);
     return update_waiting();
 }
 
 void waiting_primary_ended(void) { count_team(0); }
+
+bool waiting_had_team(void) { return atomic_exchange(&has_new_team, false) || !is_serialised; }
 
 int waiting_latest_team(void) { return latest_team; }
 

@@ -7,6 +7,8 @@ bool waiting_set_capacity(int spin_capacity);
 bool waiting_note_team(int threads);
 void waiting_primary_ended(void);
 
+/* False if all regions since the last call had one thread. */
+bool waiting_had_team(void);
 int waiting_latest_team(void); /* of more than one thread */
 int waiting_all_threads(void); /* in those teams of all primary threads */
 bool waiting_is_asleep(void);

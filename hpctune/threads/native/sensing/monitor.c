@@ -105,6 +105,14 @@ static void publish(void) {
     policy_unlock();
 }
 
+/* Short programs get early samples, and sleeping ones few. Under load, each waking of the monitor
+ * can cost the team a time slice. */
+static double next_period(const struct sample *sample) {
+    if (sampler.period < SAMPLE_PERIOD) return LESSER(2 * sampler.period, SAMPLE_PERIOD);
+    bool is_steady = wait_choice_is_steady(&sampler.wait_choice);
+    return sample->running < 0.02 || is_steady ? 4 * SAMPLE_PERIOD : SAMPLE_PERIOD;
+}
+
 static void take_sample(double now, int monitor_id) {
     const struct policy *policy = settings()->policy;
     struct estimator *estimator = &sampler.estimator;
@@ -144,9 +152,7 @@ static void take_sample(double now, int monitor_id) {
     int capacity = wait_choice_capacity(&sampler.wait_choice, estimator, &sample, latest_region);
     if (waiting_set_capacity(capacity) && settings()->trace_folder && latest_region)
         trace_waiting(latest_region, &estimator->environment);
-    /* Short programs get early samples, and sleeping ones few. */
-    bool is_asleep = sample.running < 0.02 && sampler.period >= SAMPLE_PERIOD;
-    sampler.period = is_asleep ? 4 * SAMPLE_PERIOD : LESSER(2 * sampler.period, SAMPLE_PERIOD);
+    sampler.period = next_period(&sample);
     due = now + sampler.period;
 }
 

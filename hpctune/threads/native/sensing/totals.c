@@ -9,7 +9,7 @@ void totals_add(struct summary *summary, const struct sample *sample,
     bool can_switch =
         region && runtime_can_switch_waiting(region->binary->runtime, sample->threads);
     summary->slept += sample->seconds * (can_switch && waiting_is_asleep());
-    summary->spun += sample->seconds * wait_choice_prefers_spinning(choice);
+    summary->spun += sample->seconds * wait_choice_keeps_spinning(choice);
     summary->crowded += sample->seconds * (GREATER(sample->ceiling, waiting_all_threads()) > cpus);
     summary->over_quota += sample->seconds * estimator_is_over_quota(estimator, sample);
     if (!environment->is_contended || !environment->knows_load) return;

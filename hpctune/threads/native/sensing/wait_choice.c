@@ -32,14 +32,17 @@ int wait_choice_capacity(struct wait_choice *choice, const struct estimator *est
     bool was_open = choice->is_open;
     choice->barriers = barriers_passed(), choice->moves = placement_moves();
     /* What spinning takes from a quota shows too late for a probe. */
-    const struct runtime *runtime =
-        region && !estimator_is_over_quota(estimator, sample) ? region->binary->runtime : NULL;
-    bool yields = runtime && yields_to_own_threads(runtime, &estimator->environment);
-    choice->is_open = runtime && !yields && sample->threads > estimator->spin_capacity &&
+    bool has_choice = waiting_had_team() && region && !estimator_is_over_quota(estimator, sample);
+    const struct runtime *runtime = has_choice ? region->binary->runtime : NULL;
+    bool must_spin = runtime && yields_to_own_threads(runtime, &estimator->environment);
+    choice->is_open = runtime && !must_spin && sample->threads > estimator->spin_capacity &&
                       runtime_can_switch_waiting(runtime, sample->threads);
-    struct progress progress = {sample->seconds, choice->barriers - barriers};
+    /* A thread of libomp that a smaller team leaves out would spin on for 200 ms. */
+    choice->has_resized |= region && region->threads && region->threads < sample->ceiling;
+    if (runtime) wait_probe_set_yielding(&choice->probe, !runtime->is_gnu && !choice->has_resized);
     if (choice->is_open && !counts_more_barriers(choice, region, sample->now) && was_open)
-        wait_probe_note(&choice->probe, progress, choice->moves != moves);
+        wait_probe_note(&choice->probe, sample->seconds, choice->barriers - barriers,
+                        choice->moves != moves);
     else
         wait_probe_interrupt(&choice->probe);
 
@@ -49,5 +52,5 @@ int wait_choice_capacity(struct wait_choice *choice, const struct estimator *est
                                                                : PLACEMENT_WATCHED);
     else
         placement_set(PLACEMENT_IGNORED);
-    return spins || yields ? INT_MAX : estimator->spin_capacity;
+    return spins || must_spin ? INT_MAX : estimator->spin_capacity;
 }

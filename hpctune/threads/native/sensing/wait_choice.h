@@ -8,6 +8,7 @@ struct wait_choice {
     struct wait_probe probe;
     bool is_open;             /* whether the probe decided at the last sample */
     unsigned barriers, moves; /* by then */
+    bool has_resized;         /* any team so far */
     double redirection_due, redirection_period;
 };
 
@@ -15,6 +16,12 @@ struct wait_choice {
 int wait_choice_capacity(struct wait_choice *choice, const struct estimator *estimator,
                          const struct sample *sample, const struct region *region);
 
-static inline bool wait_choice_prefers_spinning(const struct wait_choice *choice) {
-    return choice->is_open && choice->probe.prefers_spinning && !choice->probe.is_probing;
+/* Whether threads spin because a try has shown no use in sleeping. */
+static inline bool wait_choice_keeps_spinning(const struct wait_choice *choice) {
+    const struct wait_probe *probe = &choice->probe;
+    return choice->is_open && probe->prefers_spinning && probe->has_tried && !probe->is_probing;
+}
+
+static inline bool wait_choice_is_steady(const struct wait_choice *choice) {
+    return choice->is_open && wait_probe_is_steady(&choice->probe);
 }

@@ -5,6 +5,9 @@
 /* A rate counts once it rests on this much. Barriers come in bursts. */
 static const struct progress ENOUGH = {.seconds = 0.1, .barriers = 24};
 static const double BASELINE_LENGTH = 4; /* times that */
+/* Threads that spin away each other's time slices pass fewer barriers a second than this. */
+static const double STALLED_RATE = 1000;
+static const double OFTEN = 0.08; /* of a baseline */
 static const double LONGEST_SETTLING = 0.2;
 static const double CLEAR_WIN = 1.1, CLEAR_LOSS = 0.7;
 /* How many times slower spinning is than the last sample of sleeping. */
@@ -12,41 +15,49 @@ static const double DOUBTFUL_LAG = 1.5, HOPELESS_LAG = 4;
 static const double MIN_PAUSE = 0.25, PAUSE_AFTER_WIN = 3, PAUSE_PER_LOSS = 60;
 enum { MOST_DOUBLINGS = 5, EARLY_PROBES = 1 };
 
-static double length_of(struct progress progress) {
-    return LESSER(progress.seconds / ENOUGH.seconds, progress.barriers / ENOUGH.barriers);
+static double length_of(double seconds, double barriers) {
+    return LESSER(seconds / ENOUGH.seconds, barriers / ENOUGH.barriers);
+}
+
+static void add(struct progress *total, struct progress latest) {
+    total->seconds += latest.seconds, total->barriers += latest.barriers;
+    total->stalled += latest.stalled;
+}
+
+static bool often_stalls(const struct wait_probe *state) {
+    return state->baseline.stalled > OFTEN * state->baseline.seconds;
 }
 
 static void note_baseline(struct wait_probe *state, struct progress latest) {
     struct progress *baseline = &state->baseline;
-    baseline->seconds += latest.seconds, baseline->barriers += latest.barriers;
-    double excess = GREATER(1, length_of(*baseline) / BASELINE_LENGTH);
-    baseline->seconds /= excess, baseline->barriers /= excess;
+    add(baseline, latest);
+    double length = length_of(baseline->seconds, baseline->barriers);
+    double excess = GREATER(1, length / BASELINE_LENGTH);
+    baseline->seconds /= excess, baseline->barriers /= excess, baseline->stalled /= excess;
     state->pause -= latest.seconds;
     state->last_rate = latest.barriers < ENOUGH.barriers / 4 ? 0 : latest.barriers / latest.seconds;
     /* A short probe can be wrong, and sleeping may do its harm only after a while. */
     double rate = baseline->barriers / baseline->seconds;
     if (!state->prefers_spinning && CLEAR_WIN * rate < state->rival_rate) state->pause = 0;
-    state->is_probing = state->pause <= 0 && length_of(*baseline) >= 1;
+    if (!state->has_tried && length >= 1 && often_stalls(state)) state->pause = 0;
+    state->is_probing = state->pause <= 0 && length >= 1;
     state->probe = (struct progress){0};
-    state->settling = LONGEST_SETTLING, state->is_promising = false;
+    state->settling = LONGEST_SETTLING;
 }
 
 static void note_probe(struct wait_probe *state, struct progress latest) {
     struct progress *probe = &state->probe;
-    probe->seconds += latest.seconds, probe->barriers += latest.barriers;
+    add(probe, latest);
     double expected = probe->seconds * state->baseline.barriers / state->baseline.seconds;
     double speed = probe->barriers / expected;
-    double length =
-        length_of((struct progress){probe->seconds, GREATER(expected, probe->barriers)});
     /* The mean of a baseline is too low if the program has just left a serial phase. */
     double lag =
         state->prefers_spinning ? 0 : state->last_rate * probe->seconds / (probe->barriers + 1);
     bool is_lost = lag > HOPELESS_LAG || (speed < CLEAR_LOSS && expected >= ENOUGH.barriers);
-    state->is_promising |= speed >= CLEAR_LOSS;
-    if (length < 2 && !is_lost) return;
+    if (length_of(probe->seconds, GREATER(expected, probe->barriers)) < 2 && !is_lost) return;
 
-    /* In a tie, sleeping leaves more to the neighbours. */
-    bool is_won = !is_lost && speed > (state->prefers_spinning ? 1 : CLEAR_WIN);
+    bool loses_ties = state->prefers_spinning == state->yields;
+    bool is_won = !is_lost && speed > (loses_ties ? CLEAR_WIN : 1);
     state->rival_rate = (is_won ? expected : probe->barriers) / probe->seconds;
     if (is_won) state->prefers_spinning ^= true, state->baseline = *probe;
     state->losses = is_won ? 0 : LESSER(state->losses + 1, MOST_DOUBLINGS);
@@ -59,7 +70,7 @@ static void note_probe(struct wait_probe *state, struct progress latest) {
     /* The program may have entered another phase during the probe. */
     if (is_won) state->pause = LESSER(state->pause, PAUSE_AFTER_WIN);
     if (is_won && lag > DOUBTFUL_LAG) state->pause = 0;
-    state->is_probing = false;
+    state->is_probing = false, state->has_tried = true;
 }
 
 /* Threads that slept may share a CPU. They part at a barrier, and only then does spinning show its
@@ -67,16 +78,33 @@ static void note_probe(struct wait_probe *state, struct progress latest) {
 static bool is_settling(struct wait_probe *state, struct progress latest, bool has_moved) {
     if (!state->is_probing || state->prefers_spinning || state->settling <= 0) return false;
     state->settling = latest.barriers ? 0 : state->settling - latest.seconds;
-    state->is_promising |= !latest.barriers;
     return has_moved || !latest.barriers;
 }
 
-void wait_probe_note(struct wait_probe *state, struct progress latest, bool has_moved) {
+void wait_probe_note(struct wait_probe *state, double seconds, double barriers, bool has_moved) {
+    /* A move has forestalled one. */
+    bool is_stall = barriers < STALLED_RATE * seconds || has_moved;
+    struct progress latest = {seconds, barriers, is_stall ? seconds : 0};
     if (is_settling(state, latest, has_moved)) return;
     (state->is_probing ? note_probe : note_baseline)(state, latest);
+}
+
+void wait_probe_set_yielding(struct wait_probe *state, bool yields) {
+    if (yields == state->yields) return;
+    *state = (struct wait_probe){.yields = yields, .prefers_spinning = yields};
+    if (yields) state->pause = PAUSE_AFTER_WIN;
 }
 
 void wait_probe_interrupt(struct wait_probe *state) {
     state->is_probing = false;
     state->baseline = (struct progress){0};
+}
+
+bool wait_probe_parts_threads(const struct wait_probe *state) {
+    return wait_probe_spins(state) &&
+           (often_stalls(state) || (state->prefers_spinning && !state->yields));
+}
+
+bool wait_probe_is_steady(const struct wait_probe *state) {
+    return !state->is_probing && state->baseline.seconds >= ENOUGH.seconds && !often_stalls(state);
 }

@@ -7,12 +7,12 @@
 
 struct progress {
     double seconds, barriers;
+    double stalled; /* seconds in samples with few barriers */
 };
 
 struct wait_probe {
-    bool prefers_spinning, is_probing;
-    bool is_promising; /* the probe has kept up with the baseline, or stalled before any barrier */
-    double settling;   /* seconds for which the probe may still wait to begin */
+    bool yields, prefers_spinning, is_probing, has_tried;
+    double settling; /* seconds for which the probe may still wait to begin */
     struct progress baseline, probe;
     double pause;      /* seconds until the next probe */
     double rival_rate; /* barriers a second of the way that lost */
@@ -21,7 +21,10 @@ struct wait_probe {
 };
 
 /* `has_moved`: whether a thread was moved to another CPU in that time. */
-void wait_probe_note(struct wait_probe *state, struct progress latest, bool has_moved);
+void wait_probe_note(struct wait_probe *state, double seconds, double barriers, bool has_moved);
+/* A runtime that yields while it spins takes little from its neighbours. So spinning comes first
+ * there and wins a tie, as sleeping does elsewhere. */
+void wait_probe_set_yielding(struct wait_probe *state, bool yields);
 /* Forgets what was measured, but not which way has won. */
 void wait_probe_interrupt(struct wait_probe *state);
 
@@ -29,8 +32,8 @@ static inline bool wait_probe_spins(const struct wait_probe *state) {
     return state->prefers_spinning != state->is_probing;
 }
 
-/* Threads that sleep may do best on one CPU, and once they have parted, the neighbours take that
- * CPU. So a try of spinning that is slow from its start must not move them. */
-static inline bool wait_probe_parts_threads(const struct wait_probe *state) {
-    return wait_probe_spins(state) && (state->prefers_spinning || state->is_promising);
-}
+/* Threads that sleep or yield may do best on one CPU, and once they have parted, the neighbours
+ * take that CPU. So they part only if the program often stalls. */
+bool wait_probe_parts_threads(const struct wait_probe *state);
+/* Then nothing needs a sample soon. */
+bool wait_probe_is_steady(const struct wait_probe *state);
