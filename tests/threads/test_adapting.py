@@ -35,6 +35,12 @@ class Spinner:
         assert [self.report()[0] for _ in range(7)][2:].count(waiting) >= 4
 
 
+def has_lasted(waiting, seconds, folder):
+    """For longer than a try would."""
+    last = trace_in(folder)[-1:]
+    return any(line["waiting"] == waiting and line["time"] < time.time() - seconds for line in last)
+
+
 @pytest.fixture
 def start(build, tmp_path):
     require(len(CPUS) == 2, "this needs two CPUs")
@@ -60,6 +66,7 @@ def test_waiting_changes_in_the_middle_of_a_region(start, compiler, binding, tmp
     spinner.comes_to("spin", 2)
     # Beside the thread that waits most, so that sleeping pays when threads are bound too.
     with busy(CPUS[1:]):
+        wait_until(lambda: has_lasted("sleep", 0.7, tmp_path), 30)
         spinner.comes_to("sleep", 2)
     spinner.comes_to("spin", 2)
 
@@ -105,12 +112,25 @@ def test_a_wait_policy_that_the_user_set_stays(start, compiler, variable, value,
     assert {line["waiting"] for line in trace_in(tmp_path)} == {"fixed"}
 
 
-def test_llvm_yields_to_its_own_surplus_threads_but_not_to_neighbours(start):
+def test_llvm_yields_to_its_own_surplus_threads_but_not_to_neighbours(start, tmp_path):
     spinner = start(tuned(OMP_NUM_THREADS=4), compiler="clang")
-    spinner.stays("spin")
+    # Beyond the first try, if there were one.
+    assert [spinner.report()[0] for _ in range(40)].count("spin") > 30
+    assert "sleep" not in {line["waiting"] for line in trace_in(tmp_path)}
     with busy():
         spinner.comes_to("sleep", 4)
     spinner.comes_to("spin", 4)
+
+
+def test_a_process_with_both_runtimes_keeps_sleeping(build, tmp_path):
+    libraries = [build("plugin.c", compiler, "-shared", "-fPIC") for compiler in ("gcc", "clang")]
+    command = [*ON_TWO_CPUS, build("alternating.c", openmp=False), *libraries]
+    env = os.environ | tuned(HPCTUNE_TRACE=tmp_path, OMP_NUM_THREADS=2)
+    with busy(CPUS[:1]), subprocess.Popen(command, env=env) as job:
+        try:
+            wait_until(lambda: has_lasted("sleep", 1.5, tmp_path), 30)
+        finally:
+            job.kill()
 
 
 def test_neighbours_on_other_cpus_are_not_counted(start, tmp_path):
@@ -188,25 +208,21 @@ def test_sleeping_that_slows_a_pipeline_is_taken_back(build, compiler, linking, 
     program, stop = build("pipeline.c", compiler, linking), tmp_path / "stop"
     expected = run([program, program])
 
-    def spins_for_longer_than_a_probe():
-        lines = trace_in(tmp_path)
-        return (
-            len(lines) > 2
-            and lines[-1]["waiting"] == "spin"
-            and lines[-1]["time"] < time.time() - 1.5
-        )
+    def has_taken_it_back():
+        has_slept = any(line["waiting"] == "sleep" for line in trace_in(tmp_path))
+        return has_slept and has_lasted("spin", 1.5, tmp_path)
 
     env = os.environ | tuned(HPCTUNE_TRACE=tmp_path, HPCTUNE_SUMMARY=1)
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with busy(CPUS[:1]), subprocess.Popen([*ON_TWO_CPUS, program, stop], env=env, **pipes) as job:
         try:
-            wait_until(spins_for_longer_than_a_probe, 30)
+            wait_until(has_taken_it_back, 30)
         finally:
             stop.touch()
         answers, summary = job.communicate()
     assert set(answers.splitlines()) == {expected.strip()}
     assert job.returncode == 0
-    assert "kept spinning under load, where sleeping measured no clear gain" in summary
+    assert "since sleeping was not clearly faster" in summary
     if compiler == "gcc":  # clang's threads keep spinning also if they have never shared a CPU
         assert ("to keep threads apart" in summary) == may_move()
 

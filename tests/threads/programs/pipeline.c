@@ -2,9 +2,10 @@
  *
  * Threads hand rows to each other in spin loops of their own, between loops with barriers. Until
  * the file exists, it solves one problem again and again, and prints each answer. It fails
- * if it sees a thread's affinity change. */
+ * if it sees a thread's affinity change. Another thread runs one region alone meanwhile. */
 #define _GNU_SOURCE
 #include <omp.h>
+#include <pthread.h>
 #include <sched.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -49,10 +50,19 @@ static void share_a_cpu(const cpu_set_t *allowed) {
 #pragma omp barrier
 }
 
+static void *run_alone(void *unused) {
+    usleep(50000);
+#pragma omp parallel if (unused)
+    usleep(1);
+    return NULL;
+}
+
 int main(int argc, char **argv) {
     int stop = 0;
     cpu_set_t allowed;
     sched_getaffinity(0, sizeof allowed, &allowed);
+    pthread_t other;
+    pthread_create(&other, NULL, run_alone, NULL);
 #pragma omp parallel num_threads(2)
     for (long rows = 0; !stop;) {
         share_a_cpu(&allowed);
@@ -67,4 +77,5 @@ int main(int argc, char **argv) {
             stop = !access(argv[argc - 1], F_OK);
         }
     }
+    return pthread_join(other, NULL);
 }

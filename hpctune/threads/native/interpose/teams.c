@@ -143,7 +143,7 @@ bool team_begin(struct team *team) {
         is_changed = begin_within_serialised(team);
     } else {
         is_changed = begin_outermost(team, runtime);
-        if (waiting_note_team(team->threads) && active->trace_folder)
+        if (waiting_note_team(team->threads, team->ceiling) && active->trace_folder)
             trace_waiting(team->region, NULL);
         if (active->record_path && !team->fixed_by)
             team->recorded = recorder_begin(team->region, team->threads);

@@ -31,9 +31,9 @@ static void put_actions(struct text *line, const struct summary *summary) {
         put_share(line, summary->slept, summary->seconds);
     }
     if (summary->spun) {
-        text_put(line, "%s kept spinning under load, where sleeping measured no clear gain,",
-                 joint);
-        put_share(line, summary->spun, summary->seconds), joint = ", and";
+        text_put(line, "%s kept spinning under load", joint), joint = ", and";
+        put_share(line, summary->spun, summary->seconds);
+        text_put(line, ", since sleeping was not clearly faster");
     }
     if (summary->moves) {
         text_put(line, "%s made %lu move%s to keep threads apart", joint, summary->moves,

@@ -7,8 +7,10 @@
 #include "util.h"
 
 static atomic_int capacity = INT_MAX, latest_team, all_threads;
+static atomic_int primaries_with_teams; /* whose latest team was not resized to one thread */
 static THREAD_LOCAL int own_team;
-static atomic_bool is_asleep, is_switching, is_serialised, has_new_team;
+static THREAD_LOCAL bool has_own_team;
+static atomic_bool is_asleep, is_switching, has_new_team, has_resized;
 /* Wide and narrow teams may alternate, so spinning resumes only once for each sample. */
 static atomic_bool may_resume;
 
@@ -34,8 +36,15 @@ static void count_team(int threads) {
     own_team = threads;
 }
 
-bool waiting_note_team(int threads) {
-    atomic_store_explicit(&is_serialised, threads < 2, memory_order_relaxed);
+static void count_primary(bool has_team) {
+    if (has_team != has_own_team) primaries_with_teams += has_team - has_own_team;
+    has_own_team = has_team;
+}
+
+bool waiting_note_team(int threads, int ceiling) {
+    if (ceiling < 2) return false;
+    if (threads < ceiling) atomic_store_explicit(&has_resized, true, memory_order_relaxed);
+    count_primary(threads > 1);
     if (threads < 2) return false;
     atomic_store_explicit(&has_new_team, true, memory_order_relaxed);
     count_team(threads);
@@ -43,9 +52,13 @@ bool waiting_note_team(int threads) {
     return update_waiting();
 }
 
-void waiting_primary_ended(void) { count_team(0); }
+void waiting_primary_ended(void) { count_team(0), count_primary(false); }
 
-bool waiting_had_team(void) { return atomic_exchange(&has_new_team, false) || !is_serialised; }
+bool waiting_had_team(void) {
+    return atomic_exchange(&has_new_team, false) || primaries_with_teams;
+}
+
+bool waiting_has_resized(void) { return has_resized; }
 
 int waiting_latest_team(void) { return latest_team; }
 
@@ -55,6 +68,6 @@ bool waiting_is_asleep(void) { return is_asleep; }
 
 void waiting_forked(void) {
     capacity = INT_MAX;
-    all_threads = own_team = 0;
+    all_threads = own_team = primaries_with_teams = has_own_team = 0;
     is_asleep = is_switching = false;
 }

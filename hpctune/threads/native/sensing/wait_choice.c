@@ -32,19 +32,19 @@ int wait_choice_capacity(struct wait_choice *choice, const struct estimator *est
     bool was_open = choice->is_open;
     choice->barriers = barriers_passed(), choice->moves = placement_moves();
     /* What spinning takes from a quota shows too late for a probe. */
-    bool has_choice = waiting_had_team() && region && !estimator_is_over_quota(estimator, sample);
-    const struct runtime *runtime = has_choice ? region->binary->runtime : NULL;
+    const struct runtime *runtime =
+        region && !estimator_is_over_quota(estimator, sample) ? region->binary->runtime : NULL;
     bool must_spin = runtime && yields_to_own_threads(runtime, &estimator->environment);
     choice->is_open = runtime && !must_spin && sample->threads > estimator->spin_capacity &&
                       runtime_can_switch_waiting(runtime, sample->threads);
+    choice->has_seen_gnu |= runtime && runtime->is_gnu;
     /* A thread of libomp that a smaller team leaves out would spin on for 200 ms. */
-    choice->has_resized |= region && region->threads && region->threads < sample->ceiling;
-    if (runtime) wait_probe_set_yielding(&choice->probe, !runtime->is_gnu && !choice->has_resized);
-    if (choice->is_open && !counts_more_barriers(choice, region, sample->now) && was_open)
+    wait_probe_set_yielding(&choice->probe, !choice->has_seen_gnu && !waiting_has_resized());
+    if (!choice->is_open || counts_more_barriers(choice, region, sample->now) || !was_open)
+        wait_probe_interrupt(&choice->probe);
+    else if (waiting_had_team())
         wait_probe_note(&choice->probe, sample->seconds, choice->barriers - barriers,
                         choice->moves != moves);
-    else
-        wait_probe_interrupt(&choice->probe);
 
     bool spins = choice->is_open && wait_probe_spins(&choice->probe);
     if (choice->is_open && runtime->may_move_threads)

@@ -8,7 +8,7 @@ struct wait_choice {
     struct wait_probe probe;
     bool is_open;             /* whether the probe decided at the last sample */
     unsigned barriers, moves; /* by then */
-    bool has_resized;         /* any team so far */
+    bool has_seen_gnu;        /* libgomp, which never yields */
     double redirection_due, redirection_period;
 };
 
