@@ -1,6 +1,7 @@
 """Regions in unusual places: under tight limits, within each other, and while libraries load."""
 
 import os
+from itertools import groupby
 
 import pytest
 
@@ -38,7 +39,7 @@ def test_openblas_within_a_region_that_shrinks(build, tmp_path):
     program = build("multiply.c", "gcc", *openblas())
     assert run([program], tuned("check-one", resize=True, HPCTUNE_TRACE=tmp_path)) == "2400\n"
     own = [line["threads"] for line in trace_in(tmp_path) if line["path"] == program]
-    assert own == [1, 2]
+    assert [threads for threads, _ in groupby(own)] == [1, 2]  # a change of waiting adds a line
 
 
 def test_a_constructor_that_waits_for_another_threads_region(build, compiled):

@@ -181,7 +181,7 @@ def test_without_proc(build, compiler, tmp_path):
 def test_damaged_permissions_permit_nothing(build, tmp_path):
     program = build("team.cpp", "g++")
     run([program], tuned(HPCTUNE_TRACE=tmp_path))
-    (line,) = trace_in(tmp_path)
+    line = trace_in(tmp_path)[0]
     whole = encode({(line["program_id"], line["build_id"], line["offset"]): Permission.FREELY})
     env = tuned("check-one")
     assert run([program], env | {"HPCTUNE_RESIZE": whole}) == "500500 1\n"
