@@ -11,9 +11,9 @@ DEMO := build/demo
 # These need idle CPUs: they watch how threads react to load, train on it, run HPL or time jobs.
 ALONE := $(patsubst %,tests/threads/test_%.py,adapting check corners programs training) \
 	tests/cluster/test_examples.py tests/cluster/test_scale.py
-# `make test` tries the plugin and the launchers on this machine's Slurm, and leaves the rest to
-# `make test-slurm`.
-ON_ANY_SLURM := $(patsubst %,tests/cluster/test_%.py,backends campaigns codes delivery plugin starting steps tune wrapper)
+# `make test` tries the plugin, the launchers and the real codes on this machine's Slurm, and leaves
+# the rest to `make test-slurm`.
+ON_ANY_SLURM := $(patsubst %,tests/cluster/test_%.py,backends codes plugin starting wrapper)
 ON_CURRENT_SLURM := $(filter-out $(ON_ANY_SLURM),$(wildcard tests/cluster/test_*.py))
 
 # The tests start hpctune a thousand times.

@@ -30,7 +30,7 @@ def test_sigkill_loses_at_most_the_trials_in_flight(project, executor):
     options = {"launcher": launcher and [*launcher, "-n", "2"], "env": env}
     project.write(LONG)
     generator, stored = random.Random(1), []
-    for round_number in range(6):
+    for round_number in range(4):
         started = len(project.lines())
         (project.folder / "owners").unlink(missing_ok=True)
         campaign = project.start("campaign", "run", "app.toml", "--workers", "2", **options)

@@ -32,7 +32,7 @@ class Cluster:
 
     def wait_until(self, condition, seconds=60):
         """For a condition that asks Slurm, which without a pause would keep a CPU busy."""
-        wait_until(condition, seconds, pause=0.2)
+        wait_until(condition, seconds, pause=0.4)
 
     def start_again(self, job):
         """A requeued job would wait for two minutes."""

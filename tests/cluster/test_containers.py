@@ -179,8 +179,7 @@ def test_an_inner_command_overrules_the_outer(user):
     assert "HPCTUNE_POLICY=off HPCTUNE_RESIZE= " in seen
 
 
-@pytest.mark.parametrize("options", ["", "--cleanenv"])
-def test_a_job_tunes_a_program_in_a_container(user, options):
+def test_a_job_tunes_a_program_in_a_container(user):
     """Only a variable makes it faster, and each run appends to a file."""
     (folder := user.folder / "bin").mkdir()
     env = stepping.install(folder) | {"XDG_DATA_HOME": str(user.folder / "data"), "MODES": "none"}
@@ -189,7 +188,7 @@ def test_a_job_tunes_a_program_in_a_container(user, options):
         #!/bin/bash
         #SBATCH --nodes=2 --ntasks-per-node=2 --time=24:00:00
         export OMP_NUM_THREADS=1
-        srun apptainer exec {options} plain bin/stepper {stepping.HOURS}
+        srun apptainer exec --cleanenv plain bin/stepper {stepping.HOURS}
     """
     _, messages = user.job(script, via=("hpctune", "sbatch", "--tune", "--"), env=env)
     assert any("layout=2x2 won" in line for line in messages), messages

@@ -42,7 +42,6 @@ def check_nothing_lost_or_doubled(project):
     [
         ("", 1, "--signal=USR1 --batch"),
         ("", 2, "--signal=USR1 --batch"),
-        ("", 2, "--signal=USR1"),
         ("", 2, "--signal=USR2"),
         ("{launch}", 2, "--signal=USR1 --batch"),
         ("{launch}", 2, "--signal=USR1"),

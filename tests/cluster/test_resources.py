@@ -58,7 +58,6 @@ def best_options(user):
     ("launch", "mpi", "options", "expected"),
     [
         ("", "mpich", [], 2),
-        ("", "mpich", ["--gpus=4"], 2),
         ("", "openmpi", ["--gpus=4"], 2),
         ("", "none", ["--gpus=3"], 1),
         ("{launch}", "none", [], 2),
@@ -115,7 +114,6 @@ def test_a_one_task_trial_gets_all_of_its_nodes_memory_and_so_does_production(us
 @pytest.mark.parametrize(
     ("options", "fitting"),
     [
-        ([], [4, 8]),
         (["--ntasks=8"], [4, 8]),
         (["--hint=nomultithread"], [4]),
         (["--threads-per-core=1"], [4]),

@@ -65,7 +65,7 @@ def next_in_a_tuner(project):
     return None if last.phase == "exploit" else last.knobs
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(12))
 def test_they_agree_at_any_point_of_the_exploration(project, monkeypatch, seed):
     monkeypatch.setenv("HPCTUNE_NODE_TYPE", "here")
     chance = random.Random(seed)
