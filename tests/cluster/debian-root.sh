@@ -34,7 +34,9 @@ install_release() {
 for file in /etc/{resolv.conf,hosts,ssl/certs/ca-certificates.crt}; do
   rsync --archive --copy-links --mkpath "$file" "$root$file"
 done
-rsync --archive --delete --mkpath --exclude={.git,.venv,build,__pycache__,'*.so',hpctune_guard,hpctune_confine,'*.egg-info'} \
+# The linters may be writing their caches, and rsync fails if a file vanishes.
+rsync --archive --delete --mkpath --exclude={.git,.venv,build,__pycache__,'.*_cache'} \
+  --exclude={'*.so',hpctune_guard,hpctune_confine,'*.egg-info'} \
   "$checkout/" "$root/checkouts$checkout/"
 "$checkout/tests/cluster/with-apptainer.sh" true # installs it, to be mounted at the same path
 
