@@ -82,7 +82,7 @@ static bool is_settling(struct wait_probe *state, struct progress latest, bool h
 }
 
 void wait_probe_note(struct wait_probe *state, double seconds, double barriers, bool has_moved) {
-    /* A move has forestalled one. */
+    /* Without the move, the threads would have stalled. */
     bool is_stall = barriers < STALLED_RATE * seconds || has_moved;
     struct progress latest = {seconds, barriers, is_stall ? seconds : 0};
     if (is_settling(state, latest, has_moved)) return;

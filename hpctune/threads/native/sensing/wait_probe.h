@@ -7,7 +7,7 @@
 
 struct progress {
     double seconds, barriers;
-    double stalled; /* seconds in samples with few barriers */
+    double stalled; /* seconds in samples with few barriers, or with a move */
 };
 
 struct wait_probe {
@@ -33,7 +33,8 @@ static inline bool wait_probe_spins(const struct wait_probe *state) {
 }
 
 /* Threads that sleep or yield may do best on one CPU, and once they have parted, the neighbours
- * take that CPU. So they part only if the program often stalls. */
+ * take that CPU. So they part only if the program often stalls. Those that spin without yielding
+ * also part once spinning has won. */
 bool wait_probe_parts_threads(const struct wait_probe *state);
 /* Then nothing needs a sample soon. */
 bool wait_probe_is_steady(const struct wait_probe *state);
