@@ -48,9 +48,10 @@ def sanitized(request, tmp_path_factory):
         ("thesis", ["policies/*.c"]),
         ("sensing", [f"*/{name}.c" for name in SENSING]),
         ("wait_probe", ["sensing/wait_probe.c"]),
+        ("wait_choice", ["sensing/wait_*.c", "runtime/waiting.c"]),
         ("placement", ["runtime/placement.c"]),
     ],
-    ids=["policies", "thesis", "sensing", "wait_probe", "placement"],
+    ids=["policies", "thesis", "sensing", "wait_probe", "wait_choice", "placement"],
 )
 def test_parts(test, sources, sanitizer, tmp_path):
     paths = [path for pattern in sources for path in NATIVE.glob(pattern)]

@@ -135,6 +135,19 @@ static void auto_remembers_the_winner_for_each_load(void) {
     CHECK(call(&s, request, scales) == CPUS);
 }
 
+static double stalls_in_a_team(int threads) { return threads > 1 ? 1 : 0.01; }
+
+static void auto_does_not_repeat_a_costly_probe_for_each_class_of_load(void) {
+    struct simulation s = simulation_of("auto");
+    s.process.environment.processors = 2, s.region.calls = 1;
+    int stalls = 0;
+    for (int step = 0; step < 200; step++) {
+        note_spare_cpus(&s, step / 50 % 2 ? 1 : -2);
+        stalls += call(&s, (struct request){2, RESIZE_FREELY}, stalls_in_a_team) > 1;
+    }
+    CHECK(stalls == 1);
+}
+
 static double long_best_with_16(int threads) { return threads == 16 ? 1 : 2; }
 
 static void auto_seldom_probes_many_long_regions(void) {
@@ -255,6 +268,7 @@ int main(void) {
     auto_resizes_only_under_contention();
     auto_goes_below_the_spare_cpus_for_a_program_that_stops_scaling();
     auto_remembers_the_winner_for_each_load();
+    auto_does_not_repeat_a_costly_probe_for_each_class_of_load();
     auto_seldom_probes_many_long_regions();
     auto_keeps_brief_regions_small_while_long_ones_grow();
     fixed_policies_stay_fixed();

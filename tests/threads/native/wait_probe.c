@@ -153,7 +153,18 @@ static void threads_that_keep_moving_do_not_prolong_a_try(void) {
     CHECK(!wait_probe_spins(&state));
 }
 
+static void a_try_that_is_behind_ends_at_half_time_and_is_not_soon_repeated(void) {
+    struct wait_probe state = {0};
+    int spinning = 0;
+    for (int tick = 0; tick < 60; tick++) {
+        spinning += wait_probe_spins(&state);
+        run(&state, (struct program){250, 200, 1}, TICK);
+    }
+    CHECK(spinning > 0 && spinning * TICK < 0.15);
+}
+
 int main(void) {
+    a_try_that_is_behind_ends_at_half_time_and_is_not_soon_repeated();
     a_try_of_spinning_waits_until_the_threads_have_parted();
     a_try_moves_threads_only_if_the_program_stalls();
     threads_that_yield_sleep_only_for_a_clear_gain();

@@ -66,6 +66,9 @@ static void consult_policy(struct team *team) {
         .ceiling = team->ceiling,
         .permission = team->fixed_by ? RESIZE_NEVER : region->permission,
     };
+    bool has_any_size = policy_permitted(&request, team->ceiling - 1) == team->ceiling - 1;
+    /* A region's first call gets a full team. */
+    team->is_tuned = active->policy->tunes_sizes && has_any_size && region->threads;
     struct process_memory *process = policy_try_lock();
     /* Another thread holds the lock. Reuse the last decision if there is one, since waiting costs
      * more. */
@@ -122,9 +125,7 @@ static bool begin_outermost(struct team *team, const struct runtime *runtime) {
             policy_permitted(&(struct request){team->ceiling, team->region->permission}, 2);
     team->is_serialised = team->threads == 1;
     if (team->is_serialised) team->serialised_before = serialised, serialised = team->region;
-    if (team->threads == team->ceiling) return false;
-    monitor_team_resized();
-    return true;
+    return team->threads != team->ceiling;
 }
 
 bool team_begin(struct team *team) {
@@ -143,7 +144,7 @@ bool team_begin(struct team *team) {
         is_changed = begin_within_serialised(team);
     } else {
         is_changed = begin_outermost(team, runtime);
-        if (waiting_note_team(team->threads, team->ceiling) && active->trace_folder)
+        if (waiting_note_team(team->threads, team->ceiling, team->is_tuned) && active->trace_folder)
             trace_waiting(team->region, NULL);
         if (active->record_path && !team->fixed_by)
             team->recorded = recorder_begin(team->region, team->threads);

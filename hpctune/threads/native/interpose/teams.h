@@ -23,7 +23,7 @@ struct team {
     int expert;   /* under the mixture */
     double began; /* if it is timed */
     const struct policy *policy;
-    bool is_counted, is_serialised;
+    bool is_counted, is_serialised, is_tuned;
     struct region *serialised_before;
     struct recorded_region *recorded;
 };

@@ -9,6 +9,8 @@ static const double SETTLING = 0.05; /* seconds in regions, as all times here */
 static const double LONGEST_PROBE = 0.15;
 static const double CLEAR_WIN = 0.92;
 static const double MIN_PAUSE = 0.4, PAUSE_PER_LOSS = 50, MAX_PAUSE_PER_PROBE = 1000;
+/* The share of a pause that holds for every class of load, since the estimate wavers. */
+static const double SHARED_PAUSE = 0.2;
 
 /* Level 0 has as many threads as fit, and the top level has all. The levels below 0 are for
  * programs that stop scaling, so each is a share of the ceiling, whatever the load. */
@@ -93,6 +95,7 @@ static void evaluate_probe(struct auto_process *state, const struct environment 
         double pause = LESSER(PAUSE_PER_LOSS * loss, MAX_PAUSE_PER_PROBE * probe->expected);
         climb->losses = LESSER(climb->losses + 1, 6), climb->is_downward ^= true;
         climb->pause = GREATER(MIN_PAUSE * climb->losses, pause);
+        state->pause = SHARED_PAUSE * pause;
     }
     begin_baseline(state);
 }
@@ -108,12 +111,18 @@ static void observe(struct process_memory *process, struct region_memory *region
     baseline_add(&region->auto_baseline, state->baselines, run);
     struct climb *climb = current_climb(state);
     state->seconds += run->seconds, climb->pause = GREATER(0, climb->pause - run->seconds);
-    if (state->is_probing || climb->pause || state->seconds < SETTLING) return;
+    state->pause = GREATER(0, state->pause - run->seconds);
+    if (state->is_probing || climb->pause || state->pause || state->seconds < SETTLING) return;
     state->is_probing = find_candidate(state, &process->environment, run->ceiling);
     state->probe = (struct probe){0}, state->seconds = 0;
 }
 
 const struct policy policy_auto = {
-    "auto",           .adapts_waiting = true, .follows_load = true, .times_every_region = true,
-    .choose = choose, .observe = observe,
+    "auto",
+    .adapts_waiting = true,
+    .follows_load = true,
+    .times_every_region = true,
+    .tunes_sizes = true,
+    .choose = choose,
+    .observe = observe,
 };

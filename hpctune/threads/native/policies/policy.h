@@ -38,6 +38,7 @@ struct process_memory {
         int candidate;
         bool is_probing;
         double seconds; /* of this baseline */
+        double pause;   /* until the next probe, whatever the load */
         struct probe probe;
     } automatic;
     union {
@@ -126,6 +127,7 @@ struct decision {
 struct policy {
     const char *name;
     bool adapts_waiting, follows_load, shares_node;
+    bool tunes_sizes;        /* it soon leaves any size that sleeping harms */
     bool times_every_region; /* also those that it may not resize */
     enum { NEEDS_NOTHING, NEEDS_NETWORK, NEEDS_EXPERTS } needs;
     struct decision (*choose)(struct process_memory *, struct region_memory *, int ceiling);
@@ -139,7 +141,6 @@ extern const struct policy policy_auto, policy_default, policy_static, policy_on
 /* `auto` is the one without experts. */
 const struct policy *policy_named(const char *name);
 bool policy_has_models(const struct policy *policy, const struct models *models);
-
 /* The policy's choice, limited to what is permitted. */
 struct decision policy_choose(const struct policy *policy, struct process_memory *process,
                               struct region_memory *region, const struct request *request);

@@ -30,7 +30,6 @@ enum { MOST_PAUSES = 500 };
 static struct region *_Atomic latest_region;
 static atomic_int latest_ceiling, running_teams;
 static atomic_bool has_new_teams;
-static atomic_ulong resized_teams;
 
 static atomic_bool is_started, is_sampling;
 static _Atomic double due;
@@ -54,10 +53,6 @@ void monitor_team_began(struct region *region, int ceiling, bool is_counted) {
     atomic_store_explicit(&has_new_teams, true, memory_order_relaxed);
     barriers_note_region();
     if (is_counted) atomic_fetch_add_explicit(&running_teams, 1, memory_order_relaxed);
-}
-
-void monitor_team_resized(void) {
-    if (settings()->has_summary) resized_teams++;
 }
 
 void monitor_team_ended(void) {
@@ -192,7 +187,7 @@ void monitor_summarise(void) {
     summary.is_measured =
         sampler.tasks.count && sampler.sampled_at - sampler.started_at > summary.seconds / 2;
     summary.waited = sampler.tasks.longest_wait;
-    summary.had_team = latest_region, summary.resized_teams = resized_teams;
+    summary.had_team = latest_region, summary.resized_teams = waiting_resized_teams();
     summary.moves = placement_moves();
     summary.cpus = CPU_COUNT(&sampler.cpus), summary.quota = sampler.estimator.quota;
     summary.adapts_waiting = sampler.runtime->spin_limit.variable;
@@ -204,5 +199,4 @@ void monitor_forked(void) {
     memset(&sampler, 0, sizeof sampler);
     is_started = is_sampling = false;
     running_teams = 0;
-    resized_teams = 0;
 }

@@ -9,7 +9,6 @@ void monitor_start(const struct runtime *runtime);
 double monitor_poll(int monitor_id);
 
 void monitor_team_began(struct region *region, int ceiling, bool is_counted);
-void monitor_team_resized(void);
 void monitor_team_ended(void); /* for counted ones */
 
 /* Writes the summary, if one was asked for and a region has started. */

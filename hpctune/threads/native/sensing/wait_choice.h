@@ -9,6 +9,8 @@ struct wait_choice {
     bool is_open;             /* whether the probe decided at the last sample */
     unsigned barriers, moves; /* by then */
     bool has_seen_gnu;        /* libgomp, which never yields */
+    double gap;               /* seconds since the last barrier */
+    double call_seconds;      /* for which one tuned team has run */
     double redirection_due, redirection_period;
 };
 

@@ -13,7 +13,8 @@ static const double CLEAR_WIN = 1.1, CLEAR_LOSS = 0.7;
 /* How many times slower spinning is than the last sample of sleeping. */
 static const double DOUBTFUL_LAG = 1.5, HOPELESS_LAG = 4;
 static const double MIN_PAUSE = 0.25, PAUSE_AFTER_WIN = 3, PAUSE_PER_LOSS = 60;
-enum { MOST_DOUBLINGS = 5, EARLY_PROBES = 1 };
+static const double FIRST_PAUSE_IF_YIELDING = 3;
+enum { MOST_DOUBLINGS = 5 };
 
 static double length_of(double seconds, double barriers) {
     return LESSER(seconds / ENOUGH.seconds, barriers / ENOUGH.barriers);
@@ -54,7 +55,9 @@ static void note_probe(struct wait_probe *state, struct progress latest) {
     double lag =
         state->prefers_spinning ? 0 : state->last_rate * probe->seconds / (probe->barriers + 1);
     bool is_lost = lag > HOPELESS_LAG || (speed < CLEAR_LOSS && expected >= ENOUGH.barriers);
-    if (length_of(probe->seconds, GREATER(expected, probe->barriers)) < 2 && !is_lost) return;
+    /* A probe that is behind at half time is unlikely to win. */
+    double length = length_of(probe->seconds, GREATER(expected, probe->barriers));
+    if (length < (speed < 1 ? 1 : 2) && !is_lost) return;
 
     bool loses_ties = state->prefers_spinning == state->yields;
     bool is_won = !is_lost && speed > (loses_ties ? CLEAR_WIN : 1);
@@ -65,8 +68,8 @@ static void note_probe(struct wait_probe *state, struct progress latest) {
     double loss = probe->seconds * (1 - (speed > 1 ? 1 / speed : speed));
     double least = MIN_PAUSE * (1 << state->losses);
     state->pause = GREATER(least, PAUSE_PER_LOSS * loss);
-    /* Threads that slept may still share a CPU, so spinning soon gets another chance. */
-    if (!state->prefers_spinning && state->losses <= EARLY_PROBES) state->pause = least;
+    /* Threads that slept may have shared a CPU all along, so spinning soon gets another chance. */
+    if (!state->prefers_spinning && state->losses <= 1 && (is_won || is_lost)) state->pause = least;
     /* The program may have entered another phase during the probe. */
     if (is_won) state->pause = LESSER(state->pause, PAUSE_AFTER_WIN);
     if (is_won && lag > DOUBTFUL_LAG) state->pause = 0;
@@ -92,7 +95,7 @@ void wait_probe_note(struct wait_probe *state, double seconds, double barriers, 
 void wait_probe_set_yielding(struct wait_probe *state, bool yields) {
     if (yields == state->yields) return;
     *state = (struct wait_probe){.yields = yields, .prefers_spinning = yields};
-    if (yields) state->pause = PAUSE_AFTER_WIN;
+    if (yields) state->pause = FIRST_PAUSE_IF_YIELDING;
 }
 
 void wait_probe_interrupt(struct wait_probe *state) {
@@ -106,5 +109,6 @@ bool wait_probe_parts_threads(const struct wait_probe *state) {
 }
 
 bool wait_probe_is_steady(const struct wait_probe *state) {
-    return !state->is_probing && state->baseline.seconds >= ENOUGH.seconds && !often_stalls(state);
+    return !wait_probe_is_trying(state) && state->baseline.seconds >= ENOUGH.seconds &&
+           !often_stalls(state);
 }
