@@ -192,6 +192,12 @@ def test_auto_shrinks_permitted_teams_while_there_is_load(start, compiler):
     spinner.comes_to("spin", 2)
 
 
+def test_waiting_is_tried_where_nesting_keeps_a_team_from_shrinking(start, tmp_path):
+    with busy(CPUS[:1]):
+        start(tuned(resize=True, OMP_MAX_ACTIVE_LEVELS=2), "many")
+        wait_until(lambda: [line["waiting"] for line in trace_in(tmp_path)].count("spin") > 1, 30)
+
+
 def test_loadbalance_shares_the_node_and_survives_a_death(start):
     first = start(tuned("loadbalance", resize=True), "many")
     first.comes_to(team=2)

@@ -1,6 +1,8 @@
 /* When waiting is probed and threads part, for made-up teams of two beside a neighbour. */
 #include "sensing/wait_choice.h"
 
+#include <pthread.h>
+
 #include "check.h"
 #include "runtime/placement.h"
 #include "runtime/waiting.h"
@@ -41,45 +43,62 @@ static bool tick(int new_barriers) {
 }
 
 /* With a new team in each tick. */
-static int spinning_ticks(int ticks, int threads, bool is_tuned) {
+static int spinning_ticks(int ticks, int threads, enum sizing sizing) {
     int spinning = 0;
-    while (ticks--) waiting_note_team(threads, 2, is_tuned), spinning += tick(10);
+    while (ticks--) waiting_note_team(threads, 2, sizing), spinning += tick(10);
     return spinning;
 }
 
 static void only_teams_that_cannot_shrink_are_probed(void) {
     begin_process();
-    CHECK(!spinning_ticks(500, 2, true));
-    CHECK(spinning_ticks(10, 2, false));
+    CHECK(!spinning_ticks(500, 2, SIZING_TUNED));
+    CHECK(spinning_ticks(10, 2, SIZING_FIXED));
 }
 
-static void one_long_call_is_probed_although_its_size_is_tuned(void) {
+static void one_long_call_is_probed_although_its_size_sizing(void) {
     begin_process();
-    waiting_note_team(2, 2, true);
+    waiting_note_team(2, 2, SIZING_TUNED);
     int ticks = 0;
     while (!tick(10)) CHECK(++ticks < 30);
 }
 
-static void a_team_that_cannot_shrink_is_probed_between_tuned_ones(void) {
+static void a_first_call_is_probed_at_once(void) {
     begin_process();
-    for (int round = 0, spinning = 0; !spinning; round++) {
-        CHECK(round < 10);
-        CHECK(!spinning_ticks(3, 2, true));
-        waiting_note_team(2, 2, false);
-        for (int ticks = 0; ticks < 3; ticks++) spinning += tick(10);
+    waiting_note_team(2, 2, SIZING_FIRST_CALL);
+    int ticks = 0;
+    while (!tick(10)) CHECK(++ticks < 8);
+}
+
+static void a_brief_team_that_cannot_shrink_is_probed_between_tuned_ones(void) {
+    for (int between = 1; between < 100; between *= 3) {
+        begin_process();
+        int spinning = 0;
+        for (int round = 0; round < 5; round++)
+            spinning +=
+                spinning_ticks(1, 2, SIZING_FIXED) + spinning_ticks(between, 2, SIZING_TUNED);
+        CHECK(spinning);
     }
 }
 
-static void a_probe_does_not_outlast_its_team(void) {
+static void *begin_long_call(void *unused) { return waiting_note_team(2, 2, SIZING_TUNED), NULL; }
+
+static void a_long_call_is_probed_while_another_thread_begins_teams(void) {
     begin_process();
-    while (!spinning_ticks(1, 2, false)) continue;
-    CHECK(!spinning_ticks(50, 1, true));
-    CHECK(!spinning_ticks(5, 2, true));
+    pthread_t other;
+    CHECK(!pthread_create(&other, NULL, begin_long_call, NULL) && !pthread_join(other, NULL));
+    CHECK(spinning_ticks(30, 2, SIZING_TUNED));
+}
+
+static void probes_end_once_all_teams_can_shrink(void) {
+    begin_process();
+    while (!spinning_ticks(1, 2, SIZING_FIXED)) continue;
+    spinning_ticks(160, 1, SIZING_TUNED);
+    CHECK(!spinning_ticks(500, 2, SIZING_TUNED));
 }
 
 static void sleeping_threads_part_after_a_long_gap_between_barriers(void) {
     begin_process();
-    waiting_note_team(2, 2, false);
+    waiting_note_team(2, 2, SIZING_FIXED);
     CHECK(!tick(1) && !tick(0) && placement == PLACEMENT_WATCHED);
     for (int ticks = 0; ticks < 5; ticks++) CHECK(!tick(0));
     CHECK(placement == PLACEMENT_APART);
@@ -88,7 +107,7 @@ static void sleeping_threads_part_after_a_long_gap_between_barriers(void) {
 
 static void a_forked_child_has_resized_nothing(void) {
     begin_process();
-    spinning_ticks(3, 1, true);
+    spinning_ticks(3, 1, SIZING_TUNED);
     CHECK(waiting_resized_teams() == 3);
     waiting_forked();
     CHECK(!waiting_resized_teams());
@@ -96,9 +115,11 @@ static void a_forked_child_has_resized_nothing(void) {
 
 int main(void) {
     only_teams_that_cannot_shrink_are_probed();
-    one_long_call_is_probed_although_its_size_is_tuned();
-    a_team_that_cannot_shrink_is_probed_between_tuned_ones();
-    a_probe_does_not_outlast_its_team();
+    one_long_call_is_probed_although_its_size_sizing();
+    a_first_call_is_probed_at_once();
+    a_brief_team_that_cannot_shrink_is_probed_between_tuned_ones();
+    a_long_call_is_probed_while_another_thread_begins_teams();
+    probes_end_once_all_teams_can_shrink();
     sleeping_threads_part_after_a_long_gap_between_barriers();
     a_forked_child_has_resized_nothing();
 }

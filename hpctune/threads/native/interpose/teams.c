@@ -6,7 +6,6 @@
 #include "output/recorder.h"
 #include "output/trace.h"
 #include "runtime/placement.h"
-#include "runtime/waiting.h"
 #include "sensing/monitor.h"
 #include "sensing/policy_lock.h"
 #include "sensing/thread.h"
@@ -60,15 +59,19 @@ static bool needs_monitor(const struct runtime *runtime) {
            (active->policy->follows_load && active->permissions);
 }
 
+static bool may_take_any_size(const struct request *request, const struct runtime *runtime) {
+    int fewer = request->ceiling - 1;
+    return policy_permitted(request, fewer) == fewer && !runtime_allows_nesting(runtime);
+}
+
 static void consult_policy(struct team *team) {
     struct region *region = team->region;
     struct request request = {
         .ceiling = team->ceiling,
         .permission = team->fixed_by ? RESIZE_NEVER : region->permission,
     };
-    bool has_any_size = policy_permitted(&request, team->ceiling - 1) == team->ceiling - 1;
-    /* A region's first call gets a full team. */
-    team->is_tuned = active->policy->tunes_sizes && has_any_size && region->threads;
+    if (active->policy->tunes_sizes && may_take_any_size(&request, region->binary->runtime))
+        team->sizing = region->threads ? SIZING_TUNED : SIZING_FIRST_CALL;
     struct process_memory *process = policy_try_lock();
     /* Another thread holds the lock. Reuse the last decision if there is one, since waiting costs
      * more. */
@@ -144,7 +147,7 @@ bool team_begin(struct team *team) {
         is_changed = begin_within_serialised(team);
     } else {
         is_changed = begin_outermost(team, runtime);
-        if (waiting_note_team(team->threads, team->ceiling, team->is_tuned) && active->trace_folder)
+        if (waiting_note_team(team->threads, team->ceiling, team->sizing) && active->trace_folder)
             trace_waiting(team->region, NULL);
         if (active->record_path && !team->fixed_by)
             team->recorded = recorder_begin(team->region, team->threads);

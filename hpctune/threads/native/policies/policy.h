@@ -141,6 +141,7 @@ extern const struct policy policy_auto, policy_default, policy_static, policy_on
 /* `auto` is the one without experts. */
 const struct policy *policy_named(const char *name);
 bool policy_has_models(const struct policy *policy, const struct models *models);
+
 /* The policy's choice, limited to what is permitted. */
 struct decision policy_choose(const struct policy *policy, struct process_memory *process,
                               struct region_memory *region, const struct request *request);

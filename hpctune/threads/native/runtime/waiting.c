@@ -9,14 +9,9 @@
 static atomic_int capacity = INT_MAX, latest_team, all_threads;
 static atomic_ulong resized_teams;
 static THREAD_LOCAL int own_team;
-static atomic_bool is_asleep, is_switching;
+static atomic_bool is_asleep, is_switching, has_new_team[SIZINGS];
 /* Wide and narrow teams may alternate, so spinning resumes only once for each sample. */
 static atomic_bool may_resume;
-
-enum team_kind { NO_TEAM, FIXED_TEAM, TUNED_TEAM, TEAM_KINDS };
-static atomic_int primaries[TEAM_KINDS]; /* by their latest teams; the first is not used */
-static atomic_bool has_begun[TEAM_KINDS];
-static THREAD_LOCAL enum team_kind own_kind;
 
 static bool update_waiting(void) {
     bool must_sleep = latest_team > capacity;
@@ -40,33 +35,23 @@ static void count_team(int threads) {
     own_team = threads;
 }
 
-static void count_primary(enum team_kind kind) {
-    if (kind != own_kind) {
-        primaries[own_kind]--;
-        primaries[kind]++;
-    }
-    own_kind = kind;
-    atomic_store_explicit(&has_begun[kind], true, memory_order_relaxed);
-}
-
-bool waiting_note_team(int threads, int ceiling, bool is_tuned) {
+bool waiting_note_team(int threads, int ceiling, enum sizing sizing) {
     if (ceiling < 2) return false;
     if (threads < ceiling) resized_teams++;
-    count_primary(threads < 2 ? NO_TEAM : is_tuned ? TUNED_TEAM : FIXED_TEAM);
+    if (threads < 2) sizing = SIZING_TUNED; /* it does not wait */
+    /* Another primary thread may be in one long call. */
+    if (all_threads != own_team) sizing = SIZING_FIXED;
+    atomic_store_explicit(&has_new_team[sizing], true, memory_order_relaxed);
     if (threads < 2) return false;
     count_team(threads);
     atomic_store_explicit(&latest_team, threads, memory_order_relaxed);
     return update_waiting();
 }
 
-void waiting_primary_ended(void) { count_team(0), count_primary(NO_TEAM); }
+void waiting_primary_ended(void) { count_team(0); }
 
-bool waiting_had_fixed_team(void) {
-    return atomic_exchange(&has_begun[FIXED_TEAM], false) || primaries[FIXED_TEAM];
-}
-
-bool waiting_kept_tuned_team(void) {
-    return !atomic_exchange(&has_begun[TUNED_TEAM], false) && primaries[TUNED_TEAM];
+bool waiting_take_new_team(enum sizing sizing) {
+    return atomic_exchange(&has_new_team[sizing], false);
 }
 
 unsigned long waiting_resized_teams(void) { return resized_teams; }
@@ -79,7 +64,7 @@ bool waiting_is_asleep(void) { return is_asleep; }
 
 void waiting_forked(void) {
     capacity = INT_MAX;
-    all_threads = own_team = primaries[FIXED_TEAM] = primaries[TUNED_TEAM] = 0;
-    own_kind = NO_TEAM, resized_teams = 0;
+    resized_teams = all_threads = own_team = 0;
+    has_new_team[SIZING_FIXED] = has_new_team[SIZING_TUNED] = false;
     is_asleep = is_switching = false;
 }

@@ -2,15 +2,20 @@
 #pragma once
 #include <stdbool.h>
 
+enum sizing {
+    SIZING_FIXED,
+    SIZING_TUNED,      /* by a policy that times its teams, and may choose any smaller size */
+    SIZING_FIRST_CALL, /* of a region whose later calls are tuned */
+    SIZINGS
+};
+
 /* Both return whether the way of waiting changed. */
 bool waiting_set_capacity(int spin_capacity);
-/* `is_tuned`: whether a policy chose the size by timing, and could have chosen any smaller one. */
-bool waiting_note_team(int threads, int ceiling, bool is_tuned);
+bool waiting_note_team(int threads, int ceiling, enum sizing sizing);
 void waiting_primary_ended(void);
 
-/* Both are about the time since their last call, and teams of more than one thread. */
-bool waiting_had_fixed_team(void);         /* one that is not tuned */
-bool waiting_kept_tuned_team(void);        /* one has run, and no other has begun */
+/* Whether such a team has begun since the last call. */
+bool waiting_take_new_team(enum sizing sizing);
 unsigned long waiting_resized_teams(void); /* so far */
 int waiting_latest_team(void);             /* of more than one thread */
 int waiting_all_threads(void);             /* in those teams of all primary threads */

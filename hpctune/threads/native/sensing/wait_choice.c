@@ -7,7 +7,7 @@
 #include "runtime/waiting.h"
 
 static const double FIRST_REDIRECTION_PERIOD = 0.001, LAST_REDIRECTION_PERIOD = 1;
-static const double LONG_CALL = 0.3, LONG_GAP = 0.1; /* seconds */
+static const double LONG_CALL = 0.3, FIXED_TEAM_LIFE = 3, LONG_GAP = 0.1; /* seconds */
 
 /* Imports are bound at their first call, so they are looked at again, ever more rarely. */
 static bool counts_more_barriers(struct wait_choice *choice, const struct region *region,
@@ -27,11 +27,12 @@ static bool yields_to_own_threads(const struct runtime *runtime,
     return !runtime->is_gnu && waiting_all_threads() > runtime->processors && !has_neighbours;
 }
 
-/* A policy that times its teams shrinks them if sleeping does harm, and a probe of waiting would
- * only spoil its times. But it cannot act in the middle of a call. */
-static bool is_left_to_policy(struct wait_choice *choice, double seconds) {
-    choice->call_seconds = waiting_kept_tuned_team() ? choice->call_seconds + seconds : 0;
-    return !waiting_had_fixed_team() && choice->call_seconds < LONG_CALL;
+/* A policy that tunes sizes shrinks a team that sleeping harms, and a probe of waiting would only
+ * spoil its times. But it cannot act in the middle of a call, or on a team of fixed size. */
+static bool is_left_to_policy(struct wait_choice *choice, double now) {
+    if (waiting_take_new_team(SIZING_TUNED)) choice->tuned_until = now + LONG_CALL;
+    if (waiting_take_new_team(SIZING_FIXED)) choice->fixed_until = now + FIXED_TEAM_LIFE;
+    return now < choice->tuned_until && now >= choice->fixed_until;
 }
 
 /* A long gap may be a stall on a shared CPU, and a probe would then take seconds to find that. */
@@ -43,21 +44,21 @@ static enum placement placement_under_load(const struct wait_choice *choice) {
 int wait_choice_capacity(struct wait_choice *choice, const struct estimator *estimator,
                          const struct sample *sample, const struct region *region) {
     unsigned barriers = choice->barriers, moves = choice->moves;
-    bool was_open = choice->is_open, was_suspended = choice->probe.is_suspended;
+    bool was_open = choice->is_open;
     choice->barriers = barriers_passed(), choice->moves = placement_moves();
     /* What spinning takes from a quota shows too late for a probe. */
     const struct runtime *runtime =
         region && !estimator_is_over_quota(estimator, sample) ? region->binary->runtime : NULL;
     bool must_spin = runtime && yields_to_own_threads(runtime, &estimator->environment);
-    choice->is_open = runtime && !must_spin && sample->threads > estimator->spin_capacity &&
+    choice->is_open = !is_left_to_policy(choice, sample->now) && runtime && !must_spin &&
+                      sample->threads > estimator->spin_capacity &&
                       runtime_can_switch_waiting(runtime, sample->threads);
     choice->has_seen_gnu |= runtime && runtime->is_gnu;
     /* A thread of libomp that a smaller team leaves out would spin on for 200 ms. */
     wait_probe_set_yielding(&choice->probe, !choice->has_seen_gnu && !waiting_resized_teams());
-    choice->probe.is_suspended = is_left_to_policy(choice, sample->seconds);
     if (!choice->is_open || counts_more_barriers(choice, region, sample->now) || !was_open)
         wait_probe_interrupt(&choice->probe);
-    else if (!was_suspended && !choice->probe.is_suspended)
+    else
         wait_probe_note(&choice->probe, sample->seconds, choice->barriers - barriers,
                         choice->moves != moves);
 

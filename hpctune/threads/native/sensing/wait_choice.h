@@ -6,11 +6,11 @@
 
 struct wait_choice {
     struct wait_probe probe;
-    bool is_open;             /* whether the probe decided at the last sample */
-    unsigned barriers, moves; /* by then */
-    bool has_seen_gnu;        /* libgomp, which never yields */
-    double gap;               /* seconds since the last barrier */
-    double call_seconds;      /* for which one tuned team has run */
+    bool is_open;                    /* whether the probe decided at the last sample */
+    unsigned barriers, moves;        /* by then */
+    bool has_seen_gnu;               /* libgomp, which never yields */
+    double gap;                      /* seconds since the last barrier */
+    double tuned_until, fixed_until; /* while such teams count as recent */
     double redirection_due, redirection_period;
 };
 

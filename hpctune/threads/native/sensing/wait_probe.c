@@ -109,6 +109,5 @@ bool wait_probe_parts_threads(const struct wait_probe *state) {
 }
 
 bool wait_probe_is_steady(const struct wait_probe *state) {
-    return !wait_probe_is_trying(state) && state->baseline.seconds >= ENOUGH.seconds &&
-           !often_stalls(state);
+    return !state->is_probing && state->baseline.seconds >= ENOUGH.seconds && !often_stalls(state);
 }

@@ -12,8 +12,7 @@ struct progress {
 
 struct wait_probe {
     bool yields, prefers_spinning, is_probing, has_tried;
-    bool is_suspended; /* the way that has won is used, and nothing is measured */
-    double settling;   /* seconds for which the probe may still wait to begin */
+    double settling; /* seconds for which the probe may still wait to begin */
     struct progress baseline, probe;
     double pause;      /* seconds until the next probe */
     double rival_rate; /* barriers a second of the way that lost */
@@ -29,12 +28,8 @@ void wait_probe_set_yielding(struct wait_probe *state, bool yields);
 /* Forgets what was measured, but not which way has won. */
 void wait_probe_interrupt(struct wait_probe *state);
 
-static inline bool wait_probe_is_trying(const struct wait_probe *state) {
-    return state->is_probing && !state->is_suspended;
-}
-
 static inline bool wait_probe_spins(const struct wait_probe *state) {
-    return state->prefers_spinning != wait_probe_is_trying(state);
+    return state->prefers_spinning != state->is_probing;
 }
 
 /* Threads that sleep or yield may do best on one CPU, and once they have parted, the neighbours
