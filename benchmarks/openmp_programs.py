@@ -31,6 +31,7 @@ class Program:
     steps: int = 0  # a last argument, if the program takes one
     check_options: Sequence[str] | None = ()  # None if no two runs print the same
     is_hybrid: bool = False  # then each rank has a full team, and is the other's load
+    is_one_region: bool = False  # then its team never shrinks
 
     def command(self, scale: float = 1) -> list[str]:
         return [*self.words, *([str(max(1, round(self.steps * scale)))] if self.steps else [])]
@@ -41,9 +42,15 @@ def own_programs(folder: Path) -> list[Program]:
     for compiler in compilers():
         kernels = build(compiler, "kernels", folder)
         names = _KERNEL_STEPS if compiler == "gcc" else ("barriers", "mixed")
-        programs += [Program(f"{n} ({compiler})", [kernels, n], _KERNEL_STEPS[n]) for n in names]
+        for name in names:
+            title, steps = f"{name} ({compiler})", _KERNEL_STEPS[name]
+            programs.append(
+                Program(title, [kernels, name], steps, is_one_region=name == "barriers")
+            )
         pipeline = build(compiler, "pipeline", folder)
-        programs.append(Program(f"pipeline ({compiler})", [pipeline, "one"], 700))
+        programs.append(
+            Program(f"pipeline ({compiler})", [pipeline, "one"], 700, is_one_region=True)
+        )
         if compiler == "gcc":
             programs.append(Program("pipeline, regions", [pipeline, "many"], 700))
     hybrid = [*_TWO_RANKS, build("mpicc.openmpi", "hybrid", folder)]

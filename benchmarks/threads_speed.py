@@ -40,22 +40,30 @@ Times = Mapping[str, Sequence[float]]
 
 @dataclass(frozen=True)
 class Ratio:
-    """A speed-up's logarithm, and half of its 90% interval."""
+    """A speed-up's logarithm, with its standard error and that error's degrees of freedom."""
 
     middle: float
-    margin: float
+    error: float
+    freedom: float
 
     @classmethod
     def of(cls, times: Times, setting: str, against: str) -> "Ratio":
         logs = [math.log(b / a) for a, b in zip(times[setting], times[against], strict=False)]
         if len(logs) < 2:
-            return cls(logs[0], math.inf)
-        return cls(statistics.mean(logs), stats.t.ppf(0.95, len(logs) - 1) * stats.sem(logs))
+            return cls(logs[0], math.inf, 1)
+        return cls(statistics.mean(logs), stats.sem(logs), len(logs) - 1)
 
     @classmethod
     def mean(cls, ratios: Sequence["Ratio"]) -> "Ratio":
-        margin = math.hypot(*(ratio.margin for ratio in ratios)) / len(ratios)
-        return cls(statistics.mean(ratio.middle for ratio in ratios), margin)
+        """The degrees of freedom are Welch and Satterthwaite's."""
+        error = math.hypot(*(ratio.error for ratio in ratios))
+        freedom = error**4 / sum(ratio.error**4 / ratio.freedom for ratio in ratios)
+        return cls(statistics.mean(ratio.middle for ratio in ratios), error / len(ratios), freedom)
+
+    @property
+    def margin(self) -> float:
+        """Half of the 90% interval."""
+        return float(stats.t.ppf(0.95, self.freedom) * self.error)
 
     def __str__(self) -> str:
         return f"{math.exp(self.middle):.2f} ±{math.expm1(self.margin):.0%}"
@@ -107,11 +115,11 @@ class Case:
     settings: Mapping[str, Mapping[str, str]]
     folder: Path
 
-    def measure(self, kind: str, kernels: str, least_rounds: int, seconds: float) -> Times:
-        command = self.program.command(LENGTHS.get(kind, 1))
+    def measure(self, kind: str, kernels: str, options: argparse.Namespace) -> Times:
+        command = self.program.command(options.length * LENGTHS.get(kind, 1))
         times: dict[str, list[float]] = {name: [] for name in self.settings}
         order, limit = sorted(times, key=lambda name: name in CUT_SHORT), math.inf
-        end = time.monotonic() + seconds
+        end = time.monotonic() + options.seconds
         while order:
             for name in order:
                 if name in CUT_SHORT and limit == math.inf:
@@ -121,7 +129,7 @@ class Case:
                     times[name].append(seconds_of(command, self.settings[name], self.folder, most))
             rounds = max(map(len, times.values()))
             wanted = unsettled(times, kind == "idle") if time.monotonic() < end else set()
-            wanted = set(times) if rounds < least_rounds else wanted
+            wanted = set(times) if rounds < options.rounds else wanted
             # Pairs must stay in step, so one that has dropped out stays out.
             order = [name for name in sorted(wanted) if len(times[name]) == rounds]
             order = order if len(order) > 1 else []
@@ -143,17 +151,20 @@ def prepare(program: Program, folder: Path, kb: Path) -> Case:
     return Case(program, settings, folder)
 
 
-def summarise(kind: str, rows: Sequence[Times]) -> None:
+def summarise(kind: str, results: Sequence[tuple[Program, Times]]) -> None:
     def judge(name: str, ratio: Ratio, least: float) -> None:
         report(f"{kind}: {name}", str(ratio), f"{least}", math.exp(ratio.middle) >= least)
 
+    rows = [times for _, times in results]
     gains = [Ratio.of(times, "auto", "default") for times in rows]
     judge("auto over the default, mean", Ratio.mean(gains), 0.99 if kind == "idle" else 1)
     judge("auto over the default, least", min(gains, key=lambda ratio: ratio.middle), 0.95)
     if kind != "idle":
         judge("auto over passive", Ratio.mean([Ratio.of(t, "auto", "passive") for t in rows]), 1)
-    if checked := [Ratio.of(t, "checked", best_fixed(t)) for t in rows if "checked" in t]:
-        judge("checked over the best fixed setting", Ratio.mean(checked), 0.97)
+    shrinkable = [times for program, times in results if not program.is_one_region]
+    for which, part in (("all", rows), ("many regions", shrinkable)):
+        if checked := [Ratio.of(t, "checked", best_fixed(t)) for t in part if "checked" in t]:
+            judge(f"checked over the best fixed, {which}", Ratio.mean(checked), 0.97)
 
 
 def show_row(name: str, times: Times) -> None:
@@ -171,6 +182,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=3, help="at least")
     parser.add_argument("--seconds", type=float, default=120, help="for each program and load")
+    parser.add_argument("--length", type=float, default=1, help="a factor on each program's steps")
     parser.add_argument("--load", action="append", choices=LOADS)
     parser.add_argument("--only", action="append", help="programs whose names contain this")
     parser.add_argument("--program", action="append", help="a command of yours to time instead")
@@ -195,8 +207,9 @@ def main() -> None:
             for case in cases:
                 is_too_short = kind == "changing" and not (case.program.steps or options.program)
                 if (kind == "busy" or not case.program.is_hybrid) and not is_too_short:
-                    rows.append(case.measure(kind, kernels, options.rounds, options.seconds))
-                    show_row(case.program.name, rows[-1])
+                    times = case.measure(kind, kernels, options)
+                    show_row(case.program.name, times)
+                    rows.append((case.program, times))
             if rows:
                 summarise(kind, rows)
 
