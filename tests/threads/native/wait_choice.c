@@ -55,7 +55,7 @@ static void only_teams_that_cannot_shrink_are_probed(void) {
     CHECK(spinning_ticks(10, 2, SIZING_FIXED));
 }
 
-static void one_long_call_is_probed_although_its_size_sizing(void) {
+static void one_long_call_is_probed_although_its_size_is_tuned(void) {
     begin_process();
     waiting_note_team(2, 2, SIZING_TUNED);
     int ticks = 0;
@@ -115,7 +115,7 @@ static void a_forked_child_has_resized_nothing(void) {
 
 int main(void) {
     only_teams_that_cannot_shrink_are_probed();
-    one_long_call_is_probed_although_its_size_sizing();
+    one_long_call_is_probed_although_its_size_is_tuned();
     a_first_call_is_probed_at_once();
     a_brief_team_that_cannot_shrink_is_probed_between_tuned_ones();
     a_long_call_is_probed_while_another_thread_begins_teams();
