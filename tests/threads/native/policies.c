@@ -135,17 +135,30 @@ static void auto_remembers_the_winner_for_each_load(void) {
     CHECK(call(&s, request, scales) == CPUS);
 }
 
-static double stalls_in_a_team(int threads) { return threads > 1 ? 1 : 0.01; }
+static double stalls_above_8(int threads) { return threads > 8 ? 1 : 0.01; }
 
 static void auto_does_not_repeat_a_costly_probe_for_each_class_of_load(void) {
     struct simulation s = simulation_of("auto");
-    s.process.environment.processors = 2, s.region.calls = 1;
+    s.region.calls = 1;
     int stalls = 0;
     for (int step = 0; step < 200; step++) {
-        note_spare_cpus(&s, step / 50 % 2 ? 1 : -2);
-        stalls += call(&s, (struct request){2, RESIZE_FREELY}, stalls_in_a_team) > 1;
+        note_spare_cpus(&s, step / 50 % 2 ? 8 : -2);
+        stalls += call(&s, (struct request){CPUS, RESIZE_FREELY}, stalls_above_8) > 8;
     }
     CHECK(stalls == 1);
+}
+
+/* The load on two CPUs seems the larger, the more threads the own team has. */
+static void auto_keeps_a_winner_that_changes_the_estimate_of_the_load(void) {
+    struct simulation s = simulation_of("auto");
+    s.process.environment.processors = 2, s.region.calls = 1;
+    int threads = 1, step = 0;
+    for (int full_teams = 0; full_teams < 100; step++) {
+        note_spare_cpus(&s, threads == 2 ? -2 : 1);
+        threads = call(&s, (struct request){2, RESIZE_FREELY}, scales);
+        full_teams += threads == 2;
+    }
+    CHECK(step < 110);
 }
 
 static double long_best_with_16(int threads) { return threads == 16 ? 1 : 2; }
@@ -269,6 +282,7 @@ int main(void) {
     auto_goes_below_the_spare_cpus_for_a_program_that_stops_scaling();
     auto_remembers_the_winner_for_each_load();
     auto_does_not_repeat_a_costly_probe_for_each_class_of_load();
+    auto_keeps_a_winner_that_changes_the_estimate_of_the_load();
     auto_seldom_probes_many_long_regions();
     auto_keeps_brief_regions_small_while_long_ones_grow();
     fixed_policies_stay_fixed();

@@ -8,7 +8,8 @@
 static const double SETTLING = 0.05; /* seconds in regions, as all times here */
 static const double LONGEST_PROBE = 0.15;
 static const double CLEAR_WIN = 0.92;
-static const double MIN_PAUSE = 0.4, PAUSE_PER_LOSS = 50, MAX_PAUSE_PER_PROBE = 1000;
+static const double MIN_PAUSE = 0.4, PAUSE_AFTER_WIN = 1;
+static const double PAUSE_PER_LOSS = 50, MAX_PAUSE_PER_PROBE = 1000;
 /* The share of a pause that holds for every class of load, since the estimate wavers. */
 static const double SHARED_PAUSE = 0.2;
 
@@ -37,9 +38,9 @@ static void note_load(struct auto_process *state, const struct environment *envi
     state->reading = environment->readings;
     struct cpu_load load = cpu_load_of(environment, ceiling);
     if (loads_are_similar(state->load, load)) return;
-    /* The probe itself may have changed the estimate, and would then be repeated at once. */
-    if (state->is_probing) current_climb(state)->pause = LONGEST_PROBE;
-    state->load = load, state->load_class = load_class(load);
+    /* Loads that leave the same room are one class, since the estimate depends on the own team. */
+    struct cpu_load taken = {load.processors, load.processors - size_threads(load, SIZE_SPARE)};
+    state->load = load, state->load_class = load_class(taken);
     begin_baseline(state);
 }
 
@@ -54,25 +55,31 @@ static struct decision choose(struct process_memory *process, struct region_memo
     /* The first call gets a full team: it may be the whole run, or place memory by first touch. */
     if (!process->environment.is_contended || !region->calls)
         return (struct decision){ceiling, false};
-    if (!state->baselines || state->reading != process->environment.readings)
-        note_load(state, &process->environment, ceiling);
+    /* A probe changes the estimate of the load, and must not be ended by that. */
+    bool has_news = state->reading != process->environment.readings && !state->is_probing;
+    if (!state->baselines || has_news) note_load(state, &process->environment, ceiling);
     int level = is_probed(state, region) ? state->candidate : current_climb(state)->level;
     if (region_is_short(region)) level = LESSER(level, 0);
     return (struct decision){threads_at(level, &process->environment, ceiling), true};
 }
 
-/* The nearest level with another size: onward after a win, and the other way after a loss. */
+/* The nearest level with another size, in the climb's direction. */
+static bool find_onward(struct auto_process *state, const struct environment *environment,
+                        int ceiling) {
+    const struct climb *climb = current_climb(state);
+    int threads = threads_at(climb->level, environment, ceiling);
+    int step = climb->is_downward ? -1 : 1;
+    for (int level = climb->level + step; level >= BOTTOM_LEVEL && level <= TOP_LEVEL;
+         level += step)
+        if (threads_at(level, environment, ceiling) != threads)
+            return state->candidate = level, true;
+    return false;
+}
+
 static bool find_candidate(struct auto_process *state, const struct environment *environment,
                            int ceiling) {
-    struct climb *climb = current_climb(state);
-    int threads = threads_at(climb->level, environment, ceiling);
-    for (int attempt = 0; attempt < 2; attempt++, climb->is_downward ^= true) {
-        int step = climb->is_downward ? -1 : 1;
-        for (int level = climb->level + step; level >= BOTTOM_LEVEL && level <= TOP_LEVEL;
-             level += step)
-            if (threads_at(level, environment, ceiling) != threads)
-                return state->candidate = level, true;
-    }
+    for (int attempt = 0; attempt < 2; attempt++, current_climb(state)->is_downward ^= true)
+        if (find_onward(state, environment, ceiling)) return true;
     return false;
 }
 
@@ -90,6 +97,8 @@ static void evaluate_probe(struct auto_process *state, const struct environment 
                      distance_from_fit(climb->level, environment, ceiling);
     if (probe->actual < (is_nearer ? 1 : CLEAR_WIN) * probe->expected) {
         climb->level = state->candidate, climb->losses = 0;
+        /* If only the size that has just lost is left to try, that can wait. */
+        if (!find_onward(state, environment, ceiling)) climb->pause = PAUSE_AFTER_WIN;
     } else {
         double loss = probe->actual - probe->expected;
         double pause = LESSER(PAUSE_PER_LOSS * loss, MAX_PAUSE_PER_PROBE * probe->expected);
