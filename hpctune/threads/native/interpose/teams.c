@@ -123,7 +123,7 @@ static bool begin_outermost(struct team *team, const struct runtime *runtime) {
 
     consult_policy(team);
     /* A team of one does not count as a level, which would let deeper regions grow. */
-    if (team->threads == 1 && runtime_allows_nesting(runtime))
+    if (team->threads == 1 && team->sizing == SIZING_FIXED && runtime_allows_nesting(runtime))
         team->threads =
             policy_permitted(&(struct request){team->ceiling, team->region->permission}, 2);
     team->is_serialised = team->threads == 1;

@@ -29,7 +29,6 @@ enum { MOST_PAUSES = 500 };
 /* Written by the threads that start teams. */
 static struct region *_Atomic latest_region;
 static atomic_int latest_ceiling, running_teams;
-static atomic_bool has_new_teams;
 
 static atomic_bool is_started, is_sampling;
 static _Atomic double due;
@@ -39,6 +38,7 @@ static struct {
     const struct runtime *runtime;
     struct estimator estimator;
     struct membership membership;
+    unsigned barriers; /* when the node was last shared out */
     cpu_set_t cpus;
     double period, sampled_at, cpu_seconds, limits_due;
     struct wait_choice wait_choice;
@@ -50,7 +50,6 @@ static struct {
 void monitor_team_began(struct region *region, int ceiling, bool is_counted) {
     atomic_store_explicit(&latest_region, region, memory_order_release);
     atomic_store_explicit(&latest_ceiling, ceiling, memory_order_relaxed);
-    atomic_store_explicit(&has_new_teams, true, memory_order_relaxed);
     barriers_note_region();
     if (is_counted) atomic_fetch_add_explicit(&running_teams, 1, memory_order_relaxed);
 }
@@ -77,6 +76,13 @@ static void share_node(int demand, double now) {
     sampler.estimator.environment.share =
         peers_share(&sampler.membership, table, &sampler.cpus,
                     sampler.estimator.environment.processors, demand, now);
+}
+
+/* Since the last call. */
+static bool has_had_team(void) {
+    unsigned before = sampler.barriers;
+    sampler.barriers = barriers_passed();
+    return sampler.barriers != before || running_teams > 0;
 }
 
 static void read_load(const struct sample *sample) {
@@ -135,8 +141,7 @@ static void take_sample(double now, int monitor_id) {
         sampler.limits_due = now + LESSER(50 * sampler.period, LIMITS_PERIOD);
     }
     if (now >= estimator->load_due) {
-        if (policy->shares_node)
-            share_node(atomic_exchange(&has_new_teams, false) || running_teams > 0 ? team : 1, now);
+        if (policy->shares_node) share_node(has_had_team() ? team : 1, now);
         if (estimator->full_team.is_contended || settings()->is_instrumented)
             read_load(&sample);
         else
