@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -21,6 +22,8 @@ PROGRAMS = Path(__file__).parent / "programs"
 OPENBLAS = next(Path("/usr/lib").glob("*/openblas-openmp/libopenblas.so.0"), None)
 TRAINING = Path(__file__).parent.parent / "campaigns" / "threads.toml"
 PERIOD_SECONDS = 2
+# Seconds. A neighbour that starts with the job may keep all its threads on one CPU by chance.
+_HEAD_START = 0.1
 POLICIES = (
     *("default", PASSIVE, "static", "online", "analytic", "loadbalance"),
     *("offline", "cdmapp", "mixture", "auto", GUIDED),
@@ -108,6 +111,7 @@ def load(kind: str, kernels: str) -> Iterator[None]:
     }[kind]
     processes = [subprocess.Popen(command) for command in commands]
     try:
+        time.sleep(_HEAD_START if processes else 0)
         yield
     finally:
         for process in processes:

@@ -57,7 +57,8 @@ class Ratio:
     def mean(cls, ratios: Sequence["Ratio"]) -> "Ratio":
         """The degrees of freedom are Welch and Satterthwaite's."""
         error = math.hypot(*(ratio.error for ratio in ratios))
-        freedom = error**4 / sum(ratio.error**4 / ratio.freedom for ratio in ratios)
+        spread = sum(ratio.error**4 / ratio.freedom for ratio in ratios)
+        freedom = error**4 / spread if math.isfinite(error) else 1
         return cls(statistics.mean(ratio.middle for ratio in ratios), error / len(ratios), freedom)
 
     @property
