@@ -77,8 +77,9 @@ def sweep(project, run, sample=slice(None, None, 3)):
         if re.search(r"write\(1<pipe:.*INJECTED", log):
             continue
         yield f"{fault}\n{done.stderr}", done, ran
-        # The process that runs builds has its own start, and tells if that fails.
-        assert "Traceback" not in done.stderr or "supervisor.py" in done.stderr, fault
+        # It may also have hit another Python as that loaded its first modules, which Python tells.
+        is_at_start = re.search(r"supervisor\.py|from hpctune\.entry import", done.stderr)
+        assert "Traceback" not in done.stderr or is_at_start, fault
     print(f"{injected} of {len(cases)} operations failed")
     assert injected > max(0.7 * len(cases), 2)
 
