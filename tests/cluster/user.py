@@ -30,6 +30,7 @@ minimize = "cost"
 [search]
 repeats = 1
 """
+_learned = {}  # knowledge bases by campaign, since a hundred tests need the same one
 
 
 def link_or_copy(source, target):
@@ -88,11 +89,15 @@ class User(Project):
             shutil.copytree(ROOT / name, self.folder / name)
 
     def learn(self, text=CAMPAIGN):
-        self.explore(text)
+        if text not in _learned:
+            self.explore(text)
+            _learned[text] = self.kb.read_bytes()
+        self.write(text)
+        self.kb.write_bytes(_learned[text])
         self.make_read_only()
 
     def make_read_only(self):
-        shutil.rmtree(f"{self.kb}.journal")
+        shutil.rmtree(f"{self.kb}.journal", ignore_errors=True)
         os.chown(self.kb, 0, 0)
         self.kb.chmod(0o444)
 
