@@ -198,6 +198,25 @@ def test_waiting_is_tried_where_nesting_keeps_a_team_from_shrinking(start, tmp_p
         wait_until(lambda: [line["waiting"] for line in trace_in(tmp_path)].count("spin") > 1, 30)
 
 
+@pytest.mark.parametrize("resize", [False, True])
+def test_the_default_comes_back_beside_a_neighbour_of_low_priority(build, resize, tmp_path):
+    """That neighbour takes each CPU that the job gives up, so the load never goes."""
+    require(may_move(), "threads cannot part under a seccomp filter")
+    env = os.environ | tuned(resize=resize, HPCTUNE_TRACE=tmp_path, OMP_NUM_THREADS=2)
+
+    def has_the_default():
+        return has_lasted("spin", 1.5, tmp_path) and trace_in(tmp_path)[-1]["threads"] == 2
+
+    command = [*ON_TWO_CPUS, build("balanced.c")]
+    with busy(CPUS[:1], niceness=10), subprocess.Popen(command, env=env) as job:
+        try:
+            with busy():
+                wait_until(lambda: has_lasted("sleep", 0.05, tmp_path), 30)
+            wait_until(has_the_default, 30)
+        finally:
+            job.kill()
+
+
 def test_loadbalance_shares_the_node_and_survives_a_death(start):
     first = start(tuned("loadbalance", resize=True), "many")
     first.comes_to(team=2)

@@ -112,9 +112,9 @@ def trace_in(folder, with_ends=False):
 
 
 @contextmanager
-def busy(cpus=CPUS):
+def busy(cpus=CPUS, niceness=0):
     """A busy loop on each of these CPUs."""
-    loop = ["sh", "-c", "while :; do :; done"]
+    loop = ["nice", f"-n{niceness}", "sh", "-c", "while :; do :; done"]
     loops = [subprocess.Popen(["taskset", "-c", str(cpu), *loop]) for cpu in cpus]
     try:
         yield

@@ -126,11 +126,23 @@ static void a_thread_moves_once_for_each_sample(void) {
     CHECK(team[1].cpu == 1);
 }
 
+static void a_move_is_taken_back_but_not_for_ever(void) {
+    begin_on(0, 1, 2, 0);
+    pass_rounds(PLACEMENT_APART, 1);
+    CHECK(are_on(0, 1, 2, 3));
+    team[0].cpu = 5;
+    pass_rounds(PLACEMENT_BACK, 1);
+    CHECK(team[3].cpu == 5 && team[3].affinity == ALL);
+    for (int round = 0; round < 10; round++) team[3].cpu = 6, pass_rounds(PLACEMENT_BACK, 1);
+    CHECK(team[3].cpu == 6);
+}
+
 int main(void) {
     pthread_barrier_init(&turn, NULL, TEAM);
     own = team;
     for (int i = 1; i < TEAM; i++) pthread_create(&(pthread_t){0}, NULL, work, &team[i]);
     threads_part_at_one_barrier_and_keep_their_affinity();
+    a_move_is_taken_back_but_not_for_ever();
     the_primary_thread_stays();
     an_affinity_is_never_left();
     an_affinity_that_is_set_during_a_move_stands();

@@ -163,6 +163,17 @@ static void auto_keeps_a_winner_that_changes_the_estimate_of_the_load(void) {
 
 static double long_best_with_16(int threads) { return threads == 16 ? 1 : 2; }
 
+static void auto_shrinks_long_calls_only_once_there_have_been_many(void) {
+    const struct request request = {CPUS, RESIZE_FREELY};
+    struct simulation s = simulation_of("auto");
+    note_spare_cpus(&s, 16);
+    for (int step = 0; step < 16; step++) CHECK(call(&s, request, long_best_with_16) == CPUS);
+    CHECK(call(&s, request, long_best_with_16) == 16);
+    s.region = (struct region_memory){0};
+    CHECK(call(&s, request, long_best_with_16) == CPUS && call(&s, request, scales) == CPUS);
+    CHECK(call(&s, request, scales) < CPUS);
+}
+
 static void auto_seldom_probes_many_long_regions(void) {
     enum { REGIONS = 12, CALLS = 1200 };
     struct region_memory regions[REGIONS] = {0};
@@ -171,10 +182,11 @@ static void auto_seldom_probes_many_long_regions(void) {
     int others = 0;
     for (int step = 0; step < CALLS; step++) {
         s.region = regions[step % REGIONS];
-        others += call(&s, (struct request){CPUS, RESIZE_FREELY}, long_best_with_16) != 16;
+        int threads = call(&s, (struct request){CPUS, RESIZE_FREELY}, long_best_with_16);
+        others += step >= 16 * REGIONS && threads != 16;
         regions[step % REGIONS] = s.region;
     }
-    CHECK(others > REGIONS && others < 0.04 * CALLS);
+    CHECK(others && others < 0.03 * CALLS);
 }
 
 static double brief(int threads) { return 20e-6 / threads; }
@@ -283,6 +295,7 @@ int main(void) {
     auto_remembers_the_winner_for_each_load();
     auto_does_not_repeat_a_costly_probe_for_each_class_of_load();
     auto_keeps_a_winner_that_changes_the_estimate_of_the_load();
+    auto_shrinks_long_calls_only_once_there_have_been_many();
     auto_seldom_probes_many_long_regions();
     auto_keeps_brief_regions_small_while_long_ones_grow();
     fixed_policies_stay_fixed();

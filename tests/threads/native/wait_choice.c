@@ -1,7 +1,7 @@
 /* When waiting is probed and threads part, for made-up teams of two beside a neighbour. */
 #include "sensing/wait_choice.h"
 
-#include <pthread.h>
+#include <limits.h>
 
 #include "check.h"
 #include "runtime/placement.h"
@@ -29,76 +29,85 @@ static struct binary binary = {.runtime = &runtime};
 static struct region region = {.binary = &binary};
 static struct wait_choice choice;
 
+static struct estimator estimator;
+
 static void begin_process(void) {
     waiting_forked();
-    choice = (struct wait_choice){0};
+    choice = (struct wait_choice){.tries_full_teams = true};
+    estimator = (struct estimator){.spin_capacity = 1};
 }
 
 /* Returns whether the threads spin from now on. */
 static bool tick(int new_barriers) {
     static struct sample sample = {.seconds = TICK, .ceiling = 2, .threads = 2};
     barriers += new_barriers, sample.now += TICK;
-    return wait_choice_capacity(&choice, &(struct estimator){.spin_capacity = 1}, &sample,
-                                &region) > 1;
+    return wait_choice_capacity(&choice, &estimator, &sample, &region) > 1;
 }
 
-/* With a new team in each tick. */
-static int spinning_ticks(int ticks, int threads, enum sizing sizing) {
-    int spinning = 0;
-    while (ticks--) waiting_note_team(threads, 2, sizing), spinning += tick(10);
-    return spinning;
-}
-
-static void only_teams_that_cannot_shrink_are_probed(void) {
-    begin_process();
-    CHECK(!spinning_ticks(500, 2, SIZING_TUNED));
-    CHECK(spinning_ticks(10, 2, SIZING_FIXED));
-}
-
-static void one_long_call_is_probed_although_its_size_is_tuned(void) {
-    begin_process();
-    waiting_note_team(2, 2, SIZING_TUNED);
-    int ticks = 0;
-    while (!tick(10)) CHECK(++ticks < 30);
-}
-
-static void a_first_call_is_probed_at_once(void) {
-    begin_process();
-    waiting_note_team(2, 2, SIZING_FIRST_CALL);
-    int ticks = 0;
-    while (!tick(10)) CHECK(++ticks < 8);
-}
-
-static void a_brief_team_that_cannot_shrink_is_probed_between_tuned_ones(void) {
-    for (int between = 1; between < 100; between *= 3) {
-        begin_process();
-        int spinning = 0;
-        for (int round = 0; round < 5; round++)
-            spinning +=
-                spinning_ticks(1, 2, SIZING_FIXED) + spinning_ticks(between, 2, SIZING_TUNED);
-        CHECK(spinning);
+/* With a policy that wants one thread. Returns the ticks with full teams. */
+static int resizing_ticks(int ticks, int barriers_alone, int barriers_if_full) {
+    int full = 0;
+    while (ticks--) {
+        bool is_full = waiting_keeps_teams_full();
+        waiting_note_team(is_full ? 2 : 1, 2);
+        bool spins = tick(is_full ? barriers_if_full : barriers_alone);
+        CHECK(spins == waiting_keeps_teams_full());
+        full += is_full;
     }
+    return full;
 }
 
-static void *begin_long_call(void *unused) { return waiting_note_team(2, 2, SIZING_TUNED), NULL; }
-
-static void a_long_call_is_probed_while_another_thread_begins_teams(void) {
+static void resizing_is_taken_back_if_the_default_is_faster(void) {
     begin_process();
-    pthread_t other;
-    CHECK(!pthread_create(&other, NULL, begin_long_call, NULL) && !pthread_join(other, NULL));
-    CHECK(spinning_ticks(30, 2, SIZING_TUNED));
+    CHECK(!resizing_ticks(140, 100, 180));
+    CHECK(resizing_ticks(1000, 100, 180) > 900);
 }
 
-static void probes_end_once_all_teams_can_shrink(void) {
+static void the_default_is_seldom_tried_if_it_is_slower(void) {
     begin_process();
-    while (!spinning_ticks(1, 2, SIZING_FIXED)) continue;
-    spinning_ticks(160, 1, SIZING_TUNED);
-    CHECK(!spinning_ticks(500, 2, SIZING_TUNED));
+    CHECK(!resizing_ticks(140, 10, 5));
+    int full = resizing_ticks(3000, 10, 5);
+    CHECK(full && full < 120);
+}
+
+static void the_theses_policies_are_not_overruled(void) {
+    begin_process();
+    choice.tries_full_teams = false;
+    while (!tick(10)) continue;
+    CHECK(!waiting_keeps_teams_full());
+}
+
+static void a_program_that_stalls_after_resizing_has_ended_is_soon_probed(void) {
+    begin_process();
+    resizing_ticks(1, 10, 10);
+    for (int ticks = 0; !tick(10); ticks++) CHECK(ticks < 60);
+}
+
+static void spinning_can_win_although_the_load_then_seems_to_go(void) {
+    begin_process();
+    while (!tick(100)) continue;
+    estimator.spin_capacity = INT_MAX;
+    for (int ticks = 0; ticks < 50; ticks++) tick(180);
+    estimator.spin_capacity = 1;
+    CHECK(tick(180) && wait_choice_keeps_spinning(&choice));
+}
+
+static void threads_part_for_a_probe_and_go_back_if_it_loses(void) {
+    begin_process();
+    while (!tick(100)) CHECK(placement == PLACEMENT_WATCHED);
+    do CHECK(placement == PLACEMENT_APART);
+    while (tick(10));
+    CHECK(placement == PLACEMENT_BACK);
+}
+
+static void a_count_that_goes_back_is_no_progress(void) {
+    begin_process();
+    tick(1), tick(-3);
+    CHECK(!choice.probe.baseline.barriers);
 }
 
 static void sleeping_threads_part_after_a_long_gap_between_barriers(void) {
     begin_process();
-    waiting_note_team(2, 2, SIZING_FIXED);
     CHECK(!tick(1) && !tick(0) && placement == PLACEMENT_WATCHED);
     for (int ticks = 0; ticks < 5; ticks++) CHECK(!tick(0));
     CHECK(placement == PLACEMENT_APART);
@@ -107,19 +116,20 @@ static void sleeping_threads_part_after_a_long_gap_between_barriers(void) {
 
 static void a_forked_child_has_resized_nothing(void) {
     begin_process();
-    spinning_ticks(3, 1, SIZING_TUNED);
+    resizing_ticks(3, 10, 10);
     CHECK(waiting_resized_teams() == 3);
     waiting_forked();
     CHECK(!waiting_resized_teams());
 }
 
 int main(void) {
-    only_teams_that_cannot_shrink_are_probed();
-    one_long_call_is_probed_although_its_size_is_tuned();
-    a_first_call_is_probed_at_once();
-    a_brief_team_that_cannot_shrink_is_probed_between_tuned_ones();
-    a_long_call_is_probed_while_another_thread_begins_teams();
-    probes_end_once_all_teams_can_shrink();
+    resizing_is_taken_back_if_the_default_is_faster();
+    the_default_is_seldom_tried_if_it_is_slower();
+    the_theses_policies_are_not_overruled();
+    a_program_that_stalls_after_resizing_has_ended_is_soon_probed();
+    spinning_can_win_although_the_load_then_seems_to_go();
+    threads_part_for_a_probe_and_go_back_if_it_loses();
+    a_count_that_goes_back_is_no_progress();
     sleeping_threads_part_after_a_long_gap_between_barriers();
     a_forked_child_has_resized_nothing();
 }

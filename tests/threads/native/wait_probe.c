@@ -105,14 +105,21 @@ static void a_try_of_spinning_waits_until_the_threads_have_parted(void) {
     CHECK(state.prefers_spinning);
 }
 
-static void a_try_moves_threads_only_if_the_program_stalls(void) {
+static void threads_part_exactly_while_they_spin(void) {
     struct wait_probe state = {0};
     for (int tick = 0; tick < 1000; tick++) {
         run(&state, (struct program){20000, 150, 1}, TICK);
-        CHECK(!wait_probe_parts_threads(&state));
+        CHECK(wait_probe_parts_threads(&state) == state.is_probing);
     }
-    while (!state.is_probing) run(&state, (struct program){300, 300, 1}, TICK);
-    CHECK(wait_probe_parts_threads(&state));
+    CHECK(state.has_tried);
+}
+
+static void a_probe_that_is_interrupted_is_not_repeated_at_once(void) {
+    struct wait_probe state = {0};
+    while (!state.is_probing) wait_probe_note(&state, TICK, 100, false);
+    wait_probe_interrupt(&state);
+    for (int tick = 0; tick < 20; tick++) wait_probe_note(&state, TICK, 100, false);
+    CHECK(!state.is_probing && !state.has_tried && !state.prefers_spinning);
 }
 
 static void threads_that_yield_sleep_only_for_a_clear_gain(void) {
@@ -166,7 +173,8 @@ static void a_try_that_is_behind_ends_at_half_time_and_is_not_soon_repeated(void
 int main(void) {
     a_try_that_is_behind_ends_at_half_time_and_is_not_soon_repeated();
     a_try_of_spinning_waits_until_the_threads_have_parted();
-    a_try_moves_threads_only_if_the_program_stalls();
+    threads_part_exactly_while_they_spin();
+    a_probe_that_is_interrupted_is_not_repeated_at_once();
     threads_that_yield_sleep_only_for_a_clear_gain();
     threads_that_yield_and_stall_soon_sleep();
     only_a_program_without_stalls_or_tries_is_steady();

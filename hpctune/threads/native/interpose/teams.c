@@ -6,6 +6,7 @@
 #include "output/recorder.h"
 #include "output/trace.h"
 #include "runtime/placement.h"
+#include "runtime/waiting.h"
 #include "sensing/monitor.h"
 #include "sensing/policy_lock.h"
 #include "sensing/thread.h"
@@ -59,19 +60,12 @@ static bool needs_monitor(const struct runtime *runtime) {
            (active->policy->follows_load && active->permissions);
 }
 
-static bool may_take_any_size(const struct request *request, const struct runtime *runtime) {
-    int fewer = request->ceiling - 1;
-    return policy_permitted(request, fewer) == fewer && !runtime_allows_nesting(runtime);
-}
-
 static void consult_policy(struct team *team) {
     struct region *region = team->region;
     struct request request = {
         .ceiling = team->ceiling,
         .permission = team->fixed_by ? RESIZE_NEVER : region->permission,
     };
-    if (active->policy->tunes_sizes && may_take_any_size(&request, region->binary->runtime))
-        team->sizing = region->threads ? SIZING_TUNED : SIZING_FIRST_CALL;
     struct process_memory *process = policy_try_lock();
     /* Another thread holds the lock. Reuse the last decision if there is one, since waiting costs
      * more. */
@@ -119,11 +113,11 @@ static bool begin_outermost(struct team *team, const struct runtime *runtime) {
     if (!team->fixed_by && (active->permissions || active->trace_folder) &&
         runtime_picks_sizes(runtime))
         team->fixed_by = FIXED_BY_RUNTIME;
-    if (!active->permissions) return false;
+    if (!active->permissions || waiting_keeps_teams_full()) return false;
 
     consult_policy(team);
     /* A team of one does not count as a level, which would let deeper regions grow. */
-    if (team->threads == 1 && team->sizing == SIZING_FIXED && runtime_allows_nesting(runtime))
+    if (team->threads == 1 && runtime_allows_nesting(runtime))
         team->threads =
             policy_permitted(&(struct request){team->ceiling, team->region->permission}, 2);
     team->is_serialised = team->threads == 1;
@@ -147,7 +141,7 @@ bool team_begin(struct team *team) {
         is_changed = begin_within_serialised(team);
     } else {
         is_changed = begin_outermost(team, runtime);
-        if (waiting_note_team(team->threads, team->ceiling, team->sizing) && active->trace_folder)
+        if (waiting_note_team(team->threads, team->ceiling) && active->trace_folder)
             trace_waiting(team->region, NULL);
         if (active->record_path && !team->fixed_by)
             team->recorded = recorder_begin(team->region, team->threads);

@@ -1,7 +1,6 @@
 /* One run of a region: decides the size of its team, and tells the policy how that went. */
 #pragma once
 #include "regions.h"
-#include "runtime/waiting.h"
 
 /* Why a team keeps its size whatever is permitted. */
 enum fixed_by {
@@ -21,7 +20,6 @@ struct team {
     int ceiling; /* what the program would have had */
     int threads;
     enum fixed_by fixed_by;
-    enum sizing sizing;
     int expert;   /* under the mixture */
     double began; /* if it is timed */
     const struct policy *policy;

@@ -12,6 +12,8 @@ static const double MIN_PAUSE = 0.4, PAUSE_AFTER_WIN = 1;
 static const double PAUSE_PER_LOSS = 50, MAX_PAUSE_PER_PROBE = 1000;
 /* The share of a pause that holds for every class of load, since the estimate wavers. */
 static const double SHARED_PAUSE = 0.2;
+static const double LONG_CALL = 0.5;
+enum { FULL_LONG_CALLS = 16 };
 
 /* Level 0 has as many threads as fit, and the top level has all. The levels below 0 are for
  * programs that stop scaling, so each is a share of the ceiling, whatever the load. */
@@ -49,12 +51,18 @@ static bool is_probed(const struct auto_process *state, const struct region_memo
     return state->is_probing && baseline_is_current(&region->auto_baseline, state->baselines);
 }
 
+/* The first call gets a full team: it may be the whole run, or place memory by first touch. No call
+ * can be taken back, so long ones too shrink only once each is a small part of the run. */
+static bool is_too_early(const struct region_memory *region, uint64_t earlier_calls) {
+    return earlier_calls == region->long_calls && earlier_calls < FULL_LONG_CALLS;
+}
+
 static struct decision choose(struct process_memory *process, struct region_memory *region,
                               int ceiling) {
     struct auto_process *state = &process->automatic;
-    /* The first call gets a full team: it may be the whole run, or place memory by first touch. */
-    if (!process->environment.is_contended || !region->calls)
-        return (struct decision){ceiling, false};
+    if (!process->environment.is_contended) state->is_probing = false;
+    if (is_too_early(region, region->calls)) return (struct decision){ceiling, true};
+    if (!process->environment.is_contended) return (struct decision){ceiling, false};
     /* A probe changes the estimate of the load, and must not be ended by that. */
     bool has_news = state->reading != process->environment.readings && !state->is_probing;
     if (!state->baselines || has_news) note_load(state, &process->environment, ceiling);
@@ -112,6 +120,10 @@ static void evaluate_probe(struct auto_process *state, const struct environment 
 static void observe(struct process_memory *process, struct region_memory *region,
                     const struct run *run) {
     struct auto_process *state = &process->automatic;
+    if (is_too_early(region, region->calls - 1)) {
+        region->long_calls += run->seconds > LONG_CALL;
+        return;
+    }
     if (is_probed(state, region)) {
         probe_add(&state->probe, &region->auto_baseline, state->baselines, run);
         evaluate_probe(state, &process->environment, run->ceiling);
@@ -131,7 +143,7 @@ const struct policy policy_auto = {
     .adapts_waiting = true,
     .follows_load = true,
     .times_every_region = true,
-    .tunes_sizes = true,
+    .is_tried_against_default = true,
     .choose = choose,
     .observe = observe,
 };

@@ -207,6 +207,7 @@ const struct policy policy_guided = {
     "auto",
     .adapts_waiting = true,
     .follows_load = true,
+    .is_tried_against_default = true,
     .times_every_region = true,
     .needs = NEEDS_NETWORK,
     .choose = choose,

@@ -91,6 +91,7 @@ struct region_memory {
     int untimed;            /* calls since the last timed one */
     int shortness;          /* rises with each call under SHORT_REGION, and falls with others */
     bool is_tiny;
+    unsigned long_calls; /* in a row, from the first */
     struct baseline auto_baseline;
     union {
         struct online_region {
@@ -127,8 +128,8 @@ struct decision {
 struct policy {
     const char *name;
     bool adapts_waiting, follows_load, shares_node;
-    bool tunes_sizes;        /* it soon leaves any size that sleeping harms */
-    bool times_every_region; /* also those that it may not resize */
+    bool is_tried_against_default; /* so against full teams that spin */
+    bool times_every_region;       /* also those that it may not resize */
     enum { NEEDS_NOTHING, NEEDS_NETWORK, NEEDS_EXPERTS } needs;
     struct decision (*choose)(struct process_memory *, struct region_memory *, int ceiling);
     void (*observe)(struct process_memory *, struct region_memory *, const struct run *);

@@ -11,6 +11,8 @@
 /* A round lasts for at least one sample and one barrier. So every thread of a team renews its claim
  * within this many, and an older claim is of a thread that has ended or gone idle. */
 enum { CLAIM_ROUNDS = 3 };
+/* A neighbour has taken the CPU meanwhile, and Linux may move either of the three away. */
+enum { MOST_RETURNS = 4 };
 
 struct claim {
     _Alignas(8) unsigned thread; /* 0 for none */
@@ -23,6 +25,8 @@ static atomic_bool is_round_over;
 static atomic_uint current_round, known_threads, moves;
 static THREAD_LOCAL struct {
     unsigned thread, moved_in_round;
+    unsigned partner; /* the thread that it last left */
+    int returns;      /* that it may still make */
     int cpu;
 } own;
 
@@ -54,28 +58,52 @@ static int locate(void) {
 }
 
 /* Linux moves a thread at once when its affinity leaves out its CPU. */
-static void move_within(const cpu_set_t *wanted, const cpu_set_t *allowed) {
-    if (sched_setaffinity(0, sizeof *wanted, wanted)) return;
+static bool move_within(const cpu_set_t *wanted, const cpu_set_t *allowed) {
+    if (sched_setaffinity(0, sizeof *wanted, wanted)) return false;
     /* It may have waited for its new CPU, and been given another affinity meanwhile. */
     cpu_set_t now;
     if (sched_getaffinity(0, sizeof now, &now) || CPU_EQUAL(&now, wanted))
         sched_setaffinity(0, sizeof *allowed, allowed);
-    moves++;
+    return true;
 }
 
-static __attribute__((noinline)) void move_to_free_cpu(void) {
+static bool is_free(int cpu) { return !is_taken(cpu); }
+
+static bool has_partner(int cpu) {
+    struct claim claim = claims[cpu];
+    return claim.thread == own.partner && is_taken(cpu);
+}
+
+static __attribute__((noinline)) bool move_to_cpu_that(bool (*suits)(int cpu)) {
+    own.moved_in_round = current_round;
     /* A seccomp filter may kill the process for a call that the program itself never makes. */
-    if (prctl(PR_GET_SECCOMP)) return;
-    cpu_set_t allowed, free;
-    if (sched_getaffinity(0, sizeof allowed, &allowed)) return;
-    free = allowed;
+    if (prctl(PR_GET_SECCOMP)) return false;
+    cpu_set_t allowed, wanted;
+    if (sched_getaffinity(0, sizeof allowed, &allowed)) return false;
+    wanted = allowed;
     for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-        if (is_taken(cpu)) CPU_CLR(cpu, &free);
-    if (!CPU_COUNT(&free)) return;
+        if (!suits(cpu)) CPU_CLR(cpu, &wanted);
+    if (!CPU_COUNT(&wanted)) return false;
     /* A signal's handler is the program's own code too. */
     uint64_t before = signals_block(~0ull);
-    move_within(&free, &allowed);
+    bool has_moved = move_within(&wanted, &allowed);
     signals_restore(before);
+    return has_moved;
+}
+
+/* Returns whether the thread has moved. */
+static bool follow_placement(int cpu) {
+    if (own.moved_in_round == current_round) return false;
+    if (current_placement == PLACEMENT_APART && is_taken(cpu)) {
+        struct claim held = claims[cpu];
+        if (!move_to_cpu_that(is_free)) return false;
+        own.partner = held.thread, own.returns = MOST_RETURNS;
+        moves++;
+        return true;
+    }
+    if (current_placement != PLACEMENT_BACK || !own.returns || has_partner(cpu)) return false;
+    own.returns--;
+    return move_to_cpu_that(has_partner);
 }
 
 void placement_at_barrier(bool is_primary) {
@@ -84,12 +112,7 @@ void placement_at_barrier(bool is_primary) {
     if (!own.thread) own.thread = ++known_threads;
     if (is_primary && is_round_over && atomic_exchange(&is_round_over, false)) current_round++;
     int cpu = locate();
-    if (cpu >= 0 && !is_primary && is_taken(cpu) && current_placement == PLACEMENT_APART &&
-        own.moved_in_round != current_round) {
-        own.moved_in_round = current_round;
-        move_to_free_cpu();
-        cpu = locate();
-    }
+    if (cpu >= 0 && !is_primary && follow_placement(cpu)) cpu = locate();
     if (cpu >= 0 && (is_primary || !is_taken(cpu))) claim(cpu);
     errno = error;
 }

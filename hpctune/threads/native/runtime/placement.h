@@ -13,6 +13,7 @@ enum placement {
     PLACEMENT_IGNORED,
     PLACEMENT_WATCHED, /* threads note their CPUs, so that they can part at the next barrier */
     PLACEMENT_APART,
+    PLACEMENT_BACK, /* a thread that has moved returns to the thread that it left */
 };
 
 /* After each sample. A thread moves at most once between two calls. */
@@ -22,5 +23,5 @@ extern __attribute__((visibility("hidden"))) _Atomic enum placement current_plac
 static inline bool placement_is_watched(void) { return current_placement; }
 /* Or at another point that all threads of a team pass. */
 void placement_at_barrier(bool is_primary);
-unsigned placement_moves(void); /* so far */
+unsigned placement_moves(void); /* apart, so far */
 void placement_forked(void);

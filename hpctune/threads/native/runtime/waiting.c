@@ -9,7 +9,7 @@
 static atomic_int capacity = INT_MAX, latest_team, all_threads;
 static atomic_ulong resized_teams;
 static THREAD_LOCAL int own_team;
-static atomic_bool is_asleep, is_switching, has_new_team[SIZINGS];
+static atomic_bool is_asleep, is_switching, keeps_teams_full;
 /* Wide and narrow teams may alternate, so spinning resumes only once for each sample. */
 static atomic_bool may_resume;
 
@@ -35,13 +35,8 @@ static void count_team(int threads) {
     own_team = threads;
 }
 
-bool waiting_note_team(int threads, int ceiling, enum sizing sizing) {
-    if (ceiling < 2) return false;
+bool waiting_note_team(int threads, int ceiling) {
     if (threads < ceiling) resized_teams++;
-    if (threads < 2) sizing = SIZING_TUNED; /* it does not wait */
-    /* Another primary thread may be in one long call. */
-    if (all_threads != own_team) sizing = SIZING_FIXED;
-    atomic_store_explicit(&has_new_team[sizing], true, memory_order_relaxed);
     if (threads < 2) return false;
     count_team(threads);
     atomic_store_explicit(&latest_team, threads, memory_order_relaxed);
@@ -50,9 +45,9 @@ bool waiting_note_team(int threads, int ceiling, enum sizing sizing) {
 
 void waiting_primary_ended(void) { count_team(0); }
 
-bool waiting_take_new_team(enum sizing sizing) {
-    return atomic_exchange(&has_new_team[sizing], false);
-}
+void waiting_keep_teams_full(bool keeps) { keeps_teams_full = keeps; }
+
+bool waiting_keeps_teams_full(void) { return keeps_teams_full; }
 
 unsigned long waiting_resized_teams(void) { return resized_teams; }
 
@@ -65,6 +60,5 @@ bool waiting_is_asleep(void) { return is_asleep; }
 void waiting_forked(void) {
     capacity = INT_MAX;
     resized_teams = all_threads = own_team = 0;
-    has_new_team[SIZING_FIXED] = has_new_team[SIZING_TUNED] = false;
-    is_asleep = is_switching = false;
+    is_asleep = is_switching = keeps_teams_full = false;
 }

@@ -7,7 +7,7 @@
 #include "runtime/waiting.h"
 
 static const double FIRST_REDIRECTION_PERIOD = 0.001, LAST_REDIRECTION_PERIOD = 1;
-static const double LONG_CALL = 0.3, FIXED_TEAM_LIFE = 3, LONG_GAP = 0.1; /* seconds */
+static const double LONG_GAP = 0.1, RESIZING_LIFE = 1; /* seconds */
 
 /* Imports are bound at their first call, so they are looked at again, ever more rarely. */
 static bool counts_more_barriers(struct wait_choice *choice, const struct region *region,
@@ -27,18 +27,20 @@ static bool yields_to_own_threads(const struct runtime *runtime,
     return !runtime->is_gnu && waiting_all_threads() > runtime->processors && !has_neighbours;
 }
 
-/* A policy that tunes sizes shrinks a team that sleeping harms, and a probe of waiting would only
- * spoil its times. But it cannot act in the middle of a call, or on a team of fixed size. */
-static bool is_left_to_policy(struct wait_choice *choice, double now) {
-    if (waiting_take_new_team(SIZING_TUNED)) choice->tuned_until = now + LONG_CALL;
-    if (waiting_take_new_team(SIZING_FIXED)) choice->fixed_until = now + FIXED_TEAM_LIFE;
-    return now < choice->tuned_until && now >= choice->fixed_until;
+static void note_resizing(struct wait_choice *choice, double now) {
+    unsigned long resized = waiting_resized_teams();
+    if (resized && !choice->resized) wait_probe_postpone(&choice->probe);
+    if (resized != choice->resized) choice->resizing_until = now + RESIZING_LIFE;
+    choice->resized = resized;
+    choice->probe.is_resizing = now < choice->resizing_until;
 }
 
 /* A long gap may be a stall on a shared CPU, and a probe would then take seconds to find that. */
 static enum placement placement_under_load(const struct wait_choice *choice) {
-    bool parts = choice->gap >= LONG_GAP || wait_probe_parts_threads(&choice->probe);
-    return parts ? PLACEMENT_APART : PLACEMENT_WATCHED;
+    const struct wait_probe *probe = &choice->probe;
+    if (choice->gap >= LONG_GAP || wait_probe_parts_threads(probe)) return PLACEMENT_APART;
+    bool has_sleeping_won = probe->has_tried && !probe->prefers_spinning && !probe->is_probing;
+    return has_sleeping_won ? PLACEMENT_BACK : PLACEMENT_WATCHED;
 }
 
 int wait_choice_capacity(struct wait_choice *choice, const struct estimator *estimator,
@@ -46,24 +48,30 @@ int wait_choice_capacity(struct wait_choice *choice, const struct estimator *est
     unsigned barriers = choice->barriers, moves = choice->moves;
     bool was_open = choice->is_open;
     choice->barriers = barriers_passed(), choice->moves = placement_moves();
+    /* Two primary threads can set the count back. */
+    int passed = GREATER(0, (int)(choice->barriers - barriers));
     /* What spinning takes from a quota shows too late for a probe. */
     const struct runtime *runtime =
         region && !estimator_is_over_quota(estimator, sample) ? region->binary->runtime : NULL;
     bool must_spin = runtime && yields_to_own_threads(runtime, &estimator->environment);
-    choice->is_open = !is_left_to_policy(choice, sample->now) && runtime && !must_spin &&
-                      sample->threads > estimator->spin_capacity &&
-                      runtime_can_switch_waiting(runtime, sample->threads);
+    int team = choice->tries_full_teams ? sample->ceiling : sample->threads;
+    /* Spinning takes the CPUs back from a neighbour of low priority, so the load seems to go. */
+    bool is_trying_spinning = choice->probe.is_probing && wait_probe_spins(&choice->probe);
+    bool is_crowded = team > estimator->spin_capacity || is_trying_spinning;
+    choice->is_open =
+        runtime && !must_spin && is_crowded && runtime_can_switch_waiting(runtime, team);
     choice->has_seen_gnu |= runtime && runtime->is_gnu;
     /* A thread of libomp that a smaller team leaves out would spin on for 200 ms. */
     wait_probe_set_yielding(&choice->probe, !choice->has_seen_gnu && !waiting_resized_teams());
+    note_resizing(choice, sample->now);
     if (!choice->is_open || counts_more_barriers(choice, region, sample->now) || !was_open)
         wait_probe_interrupt(&choice->probe);
     else
-        wait_probe_note(&choice->probe, sample->seconds, choice->barriers - barriers,
-                        choice->moves != moves);
+        wait_probe_note(&choice->probe, sample->seconds, passed, choice->moves != moves);
 
     bool spins = choice->is_open && wait_probe_spins(&choice->probe);
-    choice->gap = choice->barriers == barriers ? choice->gap + sample->seconds : 0;
+    choice->gap = passed ? 0 : choice->gap + sample->seconds;
+    waiting_keep_teams_full(spins && choice->tries_full_teams && !choice->probe.yields);
     placement_set(choice->is_open && runtime->may_move_threads ? placement_under_load(choice)
                                                                : PLACEMENT_IGNORED);
     return spins || must_spin ? INT_MAX : estimator->spin_capacity;

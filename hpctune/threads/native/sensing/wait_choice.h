@@ -5,12 +5,14 @@
 #include "wait_probe.h"
 
 struct wait_choice {
+    bool tries_full_teams; /* a try of spinning then also undoes any resizing */
     struct wait_probe probe;
-    bool is_open;                    /* whether the probe decided at the last sample */
-    unsigned barriers, moves;        /* by then */
-    bool has_seen_gnu;               /* libgomp, which never yields */
-    double gap;                      /* seconds since the last barrier */
-    double tuned_until, fixed_until; /* while such teams count as recent */
+    bool is_open;             /* whether the probe decided at the last sample */
+    unsigned barriers, moves; /* by then */
+    bool has_seen_gnu;        /* libgomp, which never yields */
+    double gap;               /* seconds since the last barrier */
+    unsigned long resized;    /* teams, by then */
+    double resizing_until;    /* while the last of them counts as recent */
     double redirection_due, redirection_period;
 };
 

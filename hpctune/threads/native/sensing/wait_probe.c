@@ -13,7 +13,7 @@ static const double CLEAR_WIN = 1.1, CLEAR_LOSS = 0.7;
 /* How many times slower spinning is than the last sample of sleeping. */
 static const double DOUBTFUL_LAG = 1.5, HOPELESS_LAG = 4;
 static const double MIN_PAUSE = 0.25, PAUSE_AFTER_WIN = 3, PAUSE_PER_LOSS = 60;
-static const double FIRST_PAUSE_IF_YIELDING = 3;
+static const double POSTPONEMENT = 3;
 enum { MOST_DOUBLINGS = 5 };
 
 static double length_of(double seconds, double barriers) {
@@ -29,6 +29,14 @@ static bool often_stalls(const struct wait_probe *state) {
     return state->baseline.stalled > OFTEN * state->baseline.seconds;
 }
 
+static void count_loss(struct wait_probe *state) {
+    state->losses = LESSER(state->losses + 1, MOST_DOUBLINGS);
+}
+
+static double least_pause(const struct wait_probe *state) {
+    return MIN_PAUSE * (1 << state->losses);
+}
+
 static void note_baseline(struct wait_probe *state, struct progress latest) {
     struct progress *baseline = &state->baseline;
     add(baseline, latest);
@@ -39,8 +47,9 @@ static void note_baseline(struct wait_probe *state, struct progress latest) {
     state->last_rate = latest.barriers < ENOUGH.barriers / 4 ? 0 : latest.barriers / latest.seconds;
     /* A short probe can be wrong, and sleeping may do its harm only after a while. */
     double rate = baseline->barriers / baseline->seconds;
-    if (!state->prefers_spinning && CLEAR_WIN * rate < state->rival_rate) state->pause = 0;
-    if (!state->has_tried && length >= 1 && often_stalls(state)) state->pause = 0;
+    bool is_behind = !state->prefers_spinning && CLEAR_WIN * rate < state->rival_rate;
+    bool stalls_untried = !state->has_tried && length >= 1 && often_stalls(state);
+    if ((is_behind || stalls_untried) && !state->is_resizing) state->pause = 0;
     state->is_probing = state->pause <= 0 && length >= 1;
     state->probe = (struct progress){0};
     state->settling = LONGEST_SETTLING;
@@ -63,10 +72,13 @@ static void note_probe(struct wait_probe *state, struct progress latest) {
     bool is_won = !is_lost && speed > (loses_ties ? CLEAR_WIN : 1);
     state->rival_rate = (is_won ? expected : probe->barriers) / probe->seconds;
     if (is_won) state->prefers_spinning ^= true, state->baseline = *probe;
-    state->losses = is_won ? 0 : LESSER(state->losses + 1, MOST_DOUBLINGS);
+    if (is_won)
+        state->losses = 0;
+    else
+        count_loss(state);
     /* What the next probe of the slower way would lose. */
     double loss = probe->seconds * (1 - (speed > 1 ? 1 / speed : speed));
-    double least = MIN_PAUSE * (1 << state->losses);
+    double least = least_pause(state);
     state->pause = GREATER(least, PAUSE_PER_LOSS * loss);
     /* Threads that slept may have shared a CPU all along, so spinning soon gets another chance. */
     if (!state->prefers_spinning && state->losses <= 1 && (is_won || is_lost)) state->pause = least;
@@ -95,17 +107,22 @@ void wait_probe_note(struct wait_probe *state, double seconds, double barriers, 
 void wait_probe_set_yielding(struct wait_probe *state, bool yields) {
     if (yields == state->yields) return;
     *state = (struct wait_probe){.yields = yields, .prefers_spinning = yields};
-    if (yields) state->pause = FIRST_PAUSE_IF_YIELDING;
+    if (yields) wait_probe_postpone(state);
+}
+
+void wait_probe_postpone(struct wait_probe *state) {
+    if (!state->has_tried) state->pause = POSTPONEMENT;
 }
 
 void wait_probe_interrupt(struct wait_probe *state) {
+    /* Or a load that wavers would start one probe after another. */
+    if (state->is_probing) count_loss(state), state->pause = least_pause(state);
     state->is_probing = false;
     state->baseline = (struct progress){0};
 }
 
 bool wait_probe_parts_threads(const struct wait_probe *state) {
-    return wait_probe_spins(state) &&
-           (often_stalls(state) || (state->prefers_spinning && !state->yields));
+    return wait_probe_spins(state) && (often_stalls(state) || !state->yields);
 }
 
 bool wait_probe_is_steady(const struct wait_probe *state) {

@@ -12,7 +12,8 @@ struct progress {
 
 struct wait_probe {
     bool yields, prefers_spinning, is_probing, has_tried;
-    double settling; /* seconds for which the probe may still wait to begin */
+    bool is_resizing; /* then a stall may be the policy's own probe, and hastens no other */
+    double settling;  /* seconds for which the probe may still wait to begin */
     struct progress baseline, probe;
     double pause;      /* seconds until the next probe */
     double rival_rate; /* barriers a second of the way that lost */
@@ -25,6 +26,8 @@ void wait_probe_note(struct wait_probe *state, double seconds, double barriers, 
 /* A runtime that yields while it spins takes little from its neighbours. So spinning comes first
  * there and wins a tie, as sleeping does elsewhere. */
 void wait_probe_set_yielding(struct wait_probe *state, bool yields);
+/* For a process that seldom gains by a probe. Its first then waits, unless the program stalls. */
+void wait_probe_postpone(struct wait_probe *state);
 /* Forgets what was measured, but not which way has won. */
 void wait_probe_interrupt(struct wait_probe *state);
 
@@ -32,9 +35,8 @@ static inline bool wait_probe_spins(const struct wait_probe *state) {
     return state->prefers_spinning != state->is_probing;
 }
 
-/* Threads that sleep or yield may do best on one CPU, and once they have parted, the neighbours
- * take that CPU. So they part only if the program often stalls. Those that spin without yielding
- * also part once spinning has won. */
+/* Threads that spin part. Those that yield meanwhile may do best on one CPU, so they part only if
+ * the program often stalls. */
 bool wait_probe_parts_threads(const struct wait_probe *state);
 /* Then nothing needs a sample soon. */
 bool wait_probe_is_steady(const struct wait_probe *state);
