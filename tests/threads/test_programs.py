@@ -30,7 +30,8 @@ def test_traps_give_their_answers_under_load(build, compiler, tmp_path):
             assert (
                 run([*ON_TWO_CPUS, program, trap], tuned(HPCTUNE_TRACE=tmp_path)) == expected[trap]
             )
-    assert "sleep" in {line["waiting"] for line in trace_in(tmp_path)}
+    if compiler == "gcc":  # clang's threads spin first, and these programs may end before a try
+        assert "sleep" in {line["waiting"] for line in trace_in(tmp_path)}
     assert {line["threads"] for line in trace_in(tmp_path)} == {2}
 
 

@@ -172,6 +172,8 @@ static void auto_shrinks_long_calls_only_once_there_have_been_many(void) {
     s.region = (struct region_memory){0};
     CHECK(call(&s, request, long_best_with_16) == CPUS && call(&s, request, scales) == CPUS);
     CHECK(call(&s, request, scales) < CPUS);
+    s.region = (struct region_memory){0}, s.process.environment.processors = 2;
+    CHECK(call(&s, request, long_best_with_16) == CPUS && call(&s, request, scales) < CPUS);
 }
 
 static void auto_seldom_probes_many_long_regions(void) {

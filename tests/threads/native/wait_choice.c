@@ -30,16 +30,17 @@ static struct region region = {.binary = &binary};
 static struct wait_choice choice;
 
 static struct estimator estimator;
+static struct sample sample;
 
 static void begin_process(void) {
     waiting_forked();
+    sample = (struct sample){.seconds = TICK, .ceiling = 2, .threads = 2};
     choice = (struct wait_choice){.tries_full_teams = true};
     estimator = (struct estimator){.spin_capacity = 1};
 }
 
 /* Returns whether the threads spin from now on. */
 static bool tick(int new_barriers) {
-    static struct sample sample = {.seconds = TICK, .ceiling = 2, .threads = 2};
     barriers += new_barriers, sample.now += TICK;
     return wait_choice_capacity(&choice, &estimator, &sample, &region) > 1;
 }
@@ -100,6 +101,28 @@ static void threads_part_for_a_probe_and_go_back_if_it_loses(void) {
     CHECK(placement == PLACEMENT_BACK);
 }
 
+static void threads_that_fit_and_spin_do_not_go_back(void) {
+    begin_process();
+    sample.ceiling = 3, estimator.spin_capacity = 2;
+    while (!choice.probe.is_probing) tick(100);
+    while (choice.probe.is_probing) tick(10);
+    CHECK(placement == PLACEMENT_WATCHED);
+}
+
+static void a_move_that_has_ended_a_stall_is_not_taken_back(void) {
+    begin_process();
+    while (choice.probe.losses < 4) tick(choice.probe.is_probing ? 1 : 100);
+    for (int ticks = 0; ticks < 30; ticks++) tick(100);
+    while (placement != PLACEMENT_APART) tick(0);
+    CHECK(!tick(100) && placement == PLACEMENT_WATCHED);
+}
+
+static void a_team_that_cannot_shrink_and_stalls_is_probed_at_once(void) {
+    begin_process();
+    waiting_note_fixed_team();
+    CHECK(resizing_ticks(10, 10, 10));
+}
+
 static void a_count_that_goes_back_is_no_progress(void) {
     begin_process();
     tick(1), tick(-3);
@@ -129,6 +152,9 @@ int main(void) {
     a_program_that_stalls_after_resizing_has_ended_is_soon_probed();
     spinning_can_win_although_the_load_then_seems_to_go();
     threads_part_for_a_probe_and_go_back_if_it_loses();
+    threads_that_fit_and_spin_do_not_go_back();
+    a_move_that_has_ended_a_stall_is_not_taken_back();
+    a_team_that_cannot_shrink_and_stalls_is_probed_at_once();
     a_count_that_goes_back_is_no_progress();
     sleeping_threads_part_after_a_long_gap_between_barriers();
     a_forked_child_has_resized_nothing();

@@ -66,6 +66,7 @@ static void consult_policy(struct team *team) {
         .ceiling = team->ceiling,
         .permission = team->fixed_by ? RESIZE_NEVER : region->permission,
     };
+    if (request.permission == RESIZE_NEVER) waiting_note_fixed_team();
     struct process_memory *process = policy_try_lock();
     /* Another thread holds the lock. Reuse the last decision if there is one, since waiting costs
      * more. */

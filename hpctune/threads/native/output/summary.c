@@ -33,7 +33,8 @@ static void put_actions(struct text *line, const struct summary *summary) {
     if (summary->spun) {
         text_put(line, "%s kept spinning under load", joint), joint = ", and";
         put_share(line, summary->spun, summary->seconds);
-        text_put(line, ", since sleeping was not clearly faster");
+        text_put(line, ", since sleeping%s was not clearly faster",
+                 summary->resized_teams ? " or shrinking" : "");
     }
     if (summary->moves) {
         text_put(line, "%s made %lu move%s to keep threads apart", joint, summary->moves,

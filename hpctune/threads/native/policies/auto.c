@@ -121,7 +121,9 @@ static void observe(struct process_memory *process, struct region_memory *region
                     const struct run *run) {
     struct auto_process *state = &process->automatic;
     if (is_too_early(region, region->calls - 1)) {
-        region->long_calls += run->seconds > LONG_CALL;
+        /* A team that is wider than its quota or its CPUs loses nothing by shrinking. */
+        bool fits = run->ceiling <= process->environment.processors;
+        region->long_calls += fits && run->seconds > LONG_CALL;
         return;
     }
     if (is_probed(state, region)) {

@@ -9,7 +9,7 @@
 static atomic_int capacity = INT_MAX, latest_team, all_threads;
 static atomic_ulong resized_teams;
 static THREAD_LOCAL int own_team;
-static atomic_bool is_asleep, is_switching, keeps_teams_full;
+static atomic_bool is_asleep, is_switching, keeps_teams_full, has_fixed_team;
 /* Wide and narrow teams may alternate, so spinning resumes only once for each sample. */
 static atomic_bool may_resume;
 
@@ -45,6 +45,12 @@ bool waiting_note_team(int threads, int ceiling) {
 
 void waiting_primary_ended(void) { count_team(0); }
 
+void waiting_note_fixed_team(void) {
+    atomic_store_explicit(&has_fixed_team, true, memory_order_relaxed);
+}
+
+bool waiting_take_fixed_team(void) { return atomic_exchange(&has_fixed_team, false); }
+
 void waiting_keep_teams_full(bool keeps) { keeps_teams_full = keeps; }
 
 bool waiting_keeps_teams_full(void) { return keeps_teams_full; }
@@ -60,5 +66,5 @@ bool waiting_is_asleep(void) { return is_asleep; }
 void waiting_forked(void) {
     capacity = INT_MAX;
     resized_teams = all_threads = own_team = 0;
-    is_asleep = is_switching = keeps_teams_full = false;
+    is_asleep = is_switching = keeps_teams_full = has_fixed_team = false;
 }

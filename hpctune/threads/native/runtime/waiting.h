@@ -7,6 +7,10 @@ bool waiting_set_capacity(int spin_capacity);
 bool waiting_note_team(int threads, int ceiling);
 void waiting_primary_ended(void);
 
+/* One that the policy may not shrink. The second says whether one has begun since its last call. */
+void waiting_note_fixed_team(void);
+bool waiting_take_fixed_team(void);
+
 /* While the default is tried, or has won, `auto` resizes no team. */
 void waiting_keep_teams_full(bool keeps);
 bool waiting_keeps_teams_full(void);

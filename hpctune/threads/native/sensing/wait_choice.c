@@ -7,7 +7,8 @@
 #include "runtime/waiting.h"
 
 static const double FIRST_REDIRECTION_PERIOD = 0.001, LAST_REDIRECTION_PERIOD = 1;
-static const double LONG_GAP = 0.1, RESIZING_LIFE = 1; /* seconds */
+static const double LONG_GAP = 0.1, TIME_TO_RETURN = 0.5; /* seconds */
+static const double RESIZING_LIFE = 1, FIXED_TEAM_LIFE = 3;
 
 /* Imports are bound at their first call, so they are looked at again, ever more rarely. */
 static bool counts_more_barriers(struct wait_choice *choice, const struct region *region,
@@ -27,20 +28,24 @@ static bool yields_to_own_threads(const struct runtime *runtime,
     return !runtime->is_gnu && waiting_all_threads() > runtime->processors && !has_neighbours;
 }
 
+/* `auto` soon shrinks a team that sleeping harms, if it may. Probes are then in no hurry. */
 static void note_resizing(struct wait_choice *choice, double now) {
+    if (!choice->tries_full_teams) return;
     unsigned long resized = waiting_resized_teams();
     if (resized && !choice->resized) wait_probe_postpone(&choice->probe);
     if (resized != choice->resized) choice->resizing_until = now + RESIZING_LIFE;
+    if (waiting_take_fixed_team()) choice->fixed_until = now + FIXED_TEAM_LIFE;
     choice->resized = resized;
-    choice->probe.is_resizing = now < choice->resizing_until;
+    choice->probe.is_resizing = now < choice->resizing_until && now >= choice->fixed_until;
 }
 
 /* A long gap may be a stall on a shared CPU, and a probe would then take seconds to find that. */
-static enum placement placement_under_load(const struct wait_choice *choice) {
-    const struct wait_probe *probe = &choice->probe;
-    if (choice->gap >= LONG_GAP || wait_probe_parts_threads(probe)) return PLACEMENT_APART;
-    bool has_sleeping_won = probe->has_tried && !probe->prefers_spinning && !probe->is_probing;
-    return has_sleeping_won ? PLACEMENT_BACK : PLACEMENT_WATCHED;
+static enum placement placement_under_load(struct wait_choice *choice, double now, bool sleeps) {
+    bool parts = wait_probe_parts_threads(&choice->probe);
+    if (parts) choice->returning_until = now + TIME_TO_RETURN;
+    if (parts || choice->gap >= LONG_GAP) return PLACEMENT_APART;
+    bool returns = sleeps && !choice->probe.is_probing && now < choice->returning_until;
+    return returns ? PLACEMENT_BACK : PLACEMENT_WATCHED;
 }
 
 int wait_choice_capacity(struct wait_choice *choice, const struct estimator *estimator,
@@ -72,7 +77,9 @@ int wait_choice_capacity(struct wait_choice *choice, const struct estimator *est
     bool spins = choice->is_open && wait_probe_spins(&choice->probe);
     choice->gap = passed ? 0 : choice->gap + sample->seconds;
     waiting_keep_teams_full(spins && choice->tries_full_teams && !choice->probe.yields);
-    placement_set(choice->is_open && runtime->may_move_threads ? placement_under_load(choice)
-                                                               : PLACEMENT_IGNORED);
+    bool sleeps = !spins && sample->threads > estimator->spin_capacity;
+    placement_set(choice->is_open && runtime->may_move_threads
+                      ? placement_under_load(choice, sample->now, sleeps)
+                      : PLACEMENT_IGNORED);
     return spins || must_spin ? INT_MAX : estimator->spin_capacity;
 }

@@ -7,12 +7,13 @@
 struct wait_choice {
     bool tries_full_teams; /* a try of spinning then also undoes any resizing */
     struct wait_probe probe;
-    bool is_open;             /* whether the probe decided at the last sample */
-    unsigned barriers, moves; /* by then */
-    bool has_seen_gnu;        /* libgomp, which never yields */
-    double gap;               /* seconds since the last barrier */
-    unsigned long resized;    /* teams, by then */
-    double resizing_until;    /* while the last of them counts as recent */
+    bool is_open;                       /* whether the probe decided at the last sample */
+    unsigned barriers, moves;           /* by then */
+    bool has_seen_gnu;                  /* libgomp, which never yields */
+    double gap;                         /* seconds since the last barrier */
+    unsigned long resized;              /* teams, by then */
+    double resizing_until, fixed_until; /* while such teams count as recent */
+    double returning_until;             /* while moves are taken back */
     double redirection_due, redirection_period;
 };
 
