@@ -40,11 +40,14 @@ def test_the_scripts_own_value_wins_for_all_ranks_and_is_told(user, via, mpi):
     launcher = f"{user.site}/bin/mpiexec.hydra" if mpi == "mpich" else "/usr/bin/mpiexec.openmpi"
     script = f"""
         #!/bin/bash
-        {launcher} {SHOW}
+        # Without hpctune too, about one in a thousand such launches of Open MPI 5 hangs.
+        launch() {{ timeout -k 2 40 {launcher} {SHOW} >shown; }}
+        show() {{ (launch || launch) && cat shown; }}
+        show
         eval "$(echo export OMP_NUM)_THREADS=7"
-        {launcher} {SHOW}
+        show
         unset "$(echo OMP_NUM)_THREADS"
-        {launcher} {SHOW}
+        show
     """
     exported = "NONE" if mpi == "mpich" else "ALL"  # without which Open MPI does not start at all
     out, err = user.job(script, "-N2", "-n2", f"--export={exported}", via=via)
