@@ -71,9 +71,8 @@ static void note_probe(struct wait_probe *state, struct progress latest) {
     bool loses_ties = state->prefers_spinning == state->yields;
     bool is_won = !is_lost && speed > (loses_ties ? CLEAR_WIN : 1);
     state->rival_rate = (is_won ? expected : probe->barriers) / probe->seconds;
-    if (is_won) state->prefers_spinning ^= true, state->baseline = *probe;
     if (is_won)
-        state->losses = 0;
+        state->prefers_spinning ^= true, state->baseline = *probe, state->losses = 0;
     else
         count_loss(state);
     /* What the next probe of the slower way would lose. */
