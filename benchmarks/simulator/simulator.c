@@ -1,6 +1,6 @@
 /* Programs that share a simulated node, a tick at a time. Each estimates its load and sizes its
  * teams with the code that real jobs run, and meets the others as their averages over the last
- * tick. */
+ * tick. Their runtime is libgomp. */
 #include <limits.h>
 #include <math.h>
 #include <stdlib.h>
@@ -8,7 +8,7 @@
 
 #include "node.h"
 #include "replay/instance.h"
-#include "sensing/estimator.h"
+#include "sensing/wait_choice.h"
 #include "util.h"
 
 enum { MOST_REGIONS = 16 };
@@ -29,6 +29,9 @@ struct process {
     struct tenant *tenant;
     struct instance *instance;
     struct estimator estimator;
+    struct wait_choice wait_choice;
+    double barriers;  /* since the last sample, and a part of one from before it */
+    bool has_resized; /* since then */
     int region, call; /* the next; the region after the last is the serial part */
     int pool;         /* the latest team of more than one thread */
     bool spins, may_resume;
@@ -84,10 +87,15 @@ static void consult_oracle(const struct node *node, struct process *process,
     }
 }
 
+static bool adapts_waiting(const struct process *process) {
+    return process->instance->policy->adapts_waiting && process->tenant->adapts_waiting;
+}
+
 /* As waiting.c does. */
 static void update_waiting(struct process *process) {
-    if (!process->instance->policy->adapts_waiting || !process->tenant->adapts_waiting) return;
-    bool may_spin = process->pool <= process->estimator.spin_capacity;
+    if (!adapts_waiting(process)) return;
+    bool may_spin = process->pool <= process->estimator.spin_capacity ||
+                    wait_choice_spins(&process->wait_choice);
     if (may_spin == process->spins || (may_spin && !process->may_resume)) return;
     process->spins = may_spin, process->may_resume &= !may_spin;
 }
@@ -102,10 +110,13 @@ static double begin_call(struct world *world, struct process *process, double no
     if (process->region == tenant->region_count) return 0;
     if (tenant->control == ORACLE)
         process->decision.threads = process->oracle[process->region];
+    else if (wait_choice_keeps_teams_full(&process->wait_choice))
+        process->decision.threads = tenant->ceiling;
     else
         process->decision = policy_choose(instance->policy, &instance->process,
                                           &instance->regions[process->region], &request);
     int threads = process->decision.threads, started = GREATER(0, threads - process->pool);
+    process->has_resized |= threads < tenant->ceiling;
     if (threads > 1) process->pool = threads, update_waiting(process);
     return tenant->control == ORACLE ? 0 : started * world->node->thread_start;
 }
@@ -162,7 +173,11 @@ static void run_tick(struct world *world, struct process *process) {
         sum.traffic += spent / SAMPLE_PERIOD * call.traffic;
         sum.delay += spent / SAMPLE_PERIOD * call.delay;
         process->debt -= repaid;
-        process->left = spent < needed ? process->left - (spent - repaid) / whole : 0;
+        double left = spent < needed ? process->left - (spent - repaid) / whole : 0;
+        if (process->region < process->tenant->region_count)
+            process->barriers +=
+                (process->left - left) * process->tenant->regions[process->region].phases;
+        process->left = left;
         if (process->left <= 0) end_call(process, world->now + sum.seconds);
     }
     process->next_mean = sum;
@@ -177,6 +192,22 @@ static int share_of(const struct world *world, const struct process *own) {
             demands[count++] = each->tenant->ceiling;
     }
     return fair_share(world->processors, demands, count, place);
+}
+
+/* As wait_control.c does. */
+static void choose_waiting(struct process *process, const struct sample *sample) {
+    struct wait_choice *choice = &process->wait_choice;
+    struct activity activity = {
+        .barriers = (int)process->barriers,
+        .is_gnu = true,
+        .has_resized = process->has_resized,
+        .is_open =
+            adapts_waiting(process) && wait_choice_is_crowded(choice, &process->estimator, sample),
+    };
+    process->barriers -= activity.barriers, process->has_resized = false;
+    wait_choice_note(choice, &process->estimator, sample, &activity);
+    process->may_resume = true;
+    update_waiting(process);
 }
 
 static void sense(struct world *world, struct process *process) {
@@ -203,8 +234,7 @@ static void sense(struct world *world, struct process *process) {
     }
     estimator_update(estimator, &sample);
     process->instance->process.environment = estimator->environment;
-    process->may_resume = true;
-    update_waiting(process);
+    choose_waiting(process, &sample);
 }
 
 static bool start(struct process *process, struct tenant *tenant, int processors) {
@@ -214,6 +244,7 @@ static bool start(struct process *process, struct tenant *tenant, int processors
     for (int i = 0; i < tenant->region_count; i++)
         process->instance->regions[i].code = tenant->regions[i].code;
     process->estimator.spin_capacity = INT_MAX;
+    process->wait_choice.tries_full_teams = process->instance->policy->is_tried_against_default;
     process->instance->process.environment.processors = processors;
     return true;
 }

@@ -1,11 +1,10 @@
 /* When waiting is probed and threads part, for made-up teams of two beside a neighbour. */
-#include "sensing/wait_choice.h"
-
 #include <limits.h>
 
 #include "check.h"
 #include "runtime/placement.h"
 #include "runtime/waiting.h"
+#include "sensing/wait_control.h"
 
 static const double TICK = 0.02;
 static unsigned barriers;
@@ -27,7 +26,8 @@ bool estimator_is_over_quota(const struct estimator *estimator, const struct sam
 static struct runtime runtime = {.is_gnu = true, .may_move_threads = true, .processors = 2};
 static struct binary binary = {.runtime = &runtime};
 static struct region region = {.binary = &binary};
-static struct wait_choice choice;
+static struct wait_control control;
+static struct wait_choice *const choice = &control.choice;
 
 static struct estimator estimator;
 static struct sample sample;
@@ -35,14 +35,14 @@ static struct sample sample;
 static void begin_process(void) {
     waiting_forked();
     sample = (struct sample){.seconds = TICK, .ceiling = 2, .threads = 2};
-    choice = (struct wait_choice){.tries_full_teams = true};
+    control = (struct wait_control){.choice.tries_full_teams = true};
     estimator = (struct estimator){.spin_capacity = 1};
 }
 
 /* Returns whether the threads spin from now on. */
 static bool tick(int new_barriers) {
     barriers += new_barriers, sample.now += TICK;
-    return wait_choice_capacity(&choice, &estimator, &sample, &region) > 1;
+    return wait_control_capacity(&control, &estimator, &sample, &region) > 1;
 }
 
 /* With a policy that wants one thread. Returns the ticks with full teams. */
@@ -73,7 +73,7 @@ static void the_default_is_seldom_tried_if_it_is_slower(void) {
 
 static void the_theses_policies_are_not_overruled(void) {
     begin_process();
-    choice.tries_full_teams = false;
+    choice->tries_full_teams = false;
     while (!tick(10)) continue;
     CHECK(!waiting_keeps_teams_full());
 }
@@ -90,7 +90,7 @@ static void spinning_can_win_although_the_load_then_seems_to_go(void) {
     estimator.spin_capacity = INT_MAX;
     for (int ticks = 0; ticks < 50; ticks++) tick(180);
     estimator.spin_capacity = 1;
-    CHECK(tick(180) && wait_choice_keeps_spinning(&choice));
+    CHECK(tick(180) && wait_choice_keeps_spinning(choice));
 }
 
 static void threads_part_for_a_probe_and_go_back_if_it_loses(void) {
@@ -104,14 +104,14 @@ static void threads_part_for_a_probe_and_go_back_if_it_loses(void) {
 static void threads_that_fit_and_spin_do_not_go_back(void) {
     begin_process();
     sample.ceiling = 3, estimator.spin_capacity = 2;
-    while (!choice.probe.is_probing) tick(100);
-    while (choice.probe.is_probing) tick(10);
+    while (!choice->probe.is_probing) tick(100);
+    while (choice->probe.is_probing) tick(10);
     CHECK(placement == PLACEMENT_WATCHED);
 }
 
 static void a_move_that_has_ended_a_stall_is_not_taken_back(void) {
     begin_process();
-    while (choice.probe.losses < 4) tick(choice.probe.is_probing ? 1 : 100);
+    while (choice->probe.losses < 4) tick(choice->probe.is_probing ? 1 : 100);
     for (int ticks = 0; ticks < 30; ticks++) tick(100);
     while (placement != PLACEMENT_APART) tick(0);
     CHECK(!tick(100) && placement == PLACEMENT_WATCHED);
@@ -126,7 +126,7 @@ static void a_team_that_cannot_shrink_and_stalls_is_probed_at_once(void) {
 static void a_count_that_goes_back_is_no_progress(void) {
     begin_process();
     tick(1), tick(-3);
-    CHECK(!choice.probe.baseline.barriers);
+    CHECK(!choice->probe.baseline.barriers);
 }
 
 static void sleeping_threads_part_after_a_long_gap_between_barriers(void) {

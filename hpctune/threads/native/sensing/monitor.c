@@ -19,7 +19,7 @@
 #include "tasks.h"
 #include "totals.h"
 #include "util.h"
-#include "wait_choice.h"
+#include "wait_control.h"
 
 static const double FIRST_PERIOD = 0.001, LIMITS_PERIOD = 1;
 /* /proc/stat is slow on a wide node. This is the share of one CPU that reading it may take. */
@@ -41,7 +41,7 @@ static struct {
     unsigned barriers; /* when the node was last shared out */
     cpu_set_t cpus;
     double period, sampled_at, cpu_seconds, limits_due;
-    struct wait_choice wait_choice;
+    struct wait_control waiting;
     double started_at;
     struct summary summary;
     struct tasks tasks;
@@ -110,7 +110,7 @@ static void publish(void) {
  * can cost the team a time slice. */
 static double next_period(const struct sample *sample) {
     if (sampler.period < SAMPLE_PERIOD) return LESSER(2 * sampler.period, SAMPLE_PERIOD);
-    bool is_steady = wait_choice_is_steady(&sampler.wait_choice);
+    bool is_steady = wait_choice_is_steady(&sampler.waiting.choice);
     return sample->running < 0.02 || is_steady ? 4 * SAMPLE_PERIOD : SAMPLE_PERIOD;
 }
 
@@ -131,7 +131,7 @@ static void take_sample(double now, int monitor_id) {
 
     /* Before the state changes, since the sample is of the time that has passed. */
     if (settings()->has_summary)
-        totals_add(&sampler.summary, &sample, estimator, &sampler.wait_choice, latest_region,
+        totals_add(&sampler.summary, &sample, estimator, &sampler.waiting.choice, latest_region,
                    CPU_COUNT(&sampler.cpus));
     estimator_note_sample(estimator, &sample);
     if (now >= sampler.limits_due || sampler.tasks.count != known_tasks) {
@@ -149,7 +149,7 @@ static void take_sample(double now, int monitor_id) {
     }
     estimator_update(estimator, &sample);
     publish();
-    int capacity = wait_choice_capacity(&sampler.wait_choice, estimator, &sample, latest_region);
+    int capacity = wait_control_capacity(&sampler.waiting, estimator, &sample, latest_region);
     if (waiting_set_capacity(capacity) && settings()->trace_folder && latest_region)
         trace_waiting(latest_region, &estimator->environment);
     sampler.period = next_period(&sample);
@@ -161,7 +161,7 @@ void monitor_start(const struct runtime *runtime) {
     if (!sampler.runtime) {
         sampler.runtime = runtime;
         sampler.period = FIRST_PERIOD;
-        sampler.wait_choice.tries_full_teams = settings()->policy->is_tried_against_default;
+        sampler.waiting.choice.tries_full_teams = settings()->policy->is_tried_against_default;
         sampler.sampled_at = monotonic_seconds(), sampler.cpu_seconds = process_cpu_seconds();
         sampler.started_at = sampler.sampled_at;
         sched_getaffinity(0, sizeof sampler.cpus, &sampler.cpus);

@@ -1,5 +1,6 @@
 /* Adds up, for the summary, for how long each state has held. */
 #pragma once
+#include "interpose/regions.h"
 #include "output/summary.h"
 #include "wait_choice.h"
 
