@@ -14,6 +14,8 @@ static const double CLEAR_WIN = 1.1, CLEAR_LOSS = 0.7;
 static const double DOUBTFUL_LAG = 1.5, HOPELESS_LAG = 4;
 static const double MIN_PAUSE = 0.25, PAUSE_AFTER_WIN = 3, PAUSE_PER_LOSS = 60;
 static const double POSTPONEMENT = 3;
+/* Full teams that spin seldom beat resized ones, so pauses are then this many times as long. */
+static const double RESIZING_STRETCH = 4;
 enum { MOST_DOUBLINGS = 5 };
 
 static double length_of(double seconds, double barriers) {
@@ -43,7 +45,8 @@ static void note_baseline(struct wait_probe *state, struct progress latest) {
     double length = length_of(baseline->seconds, baseline->barriers);
     double excess = GREATER(1, length / BASELINE_LENGTH);
     baseline->seconds /= excess, baseline->barriers /= excess, baseline->stalled /= excess;
-    state->pause -= latest.seconds;
+    bool is_unhurried = state->is_resizing && state->has_tried && !state->prefers_spinning;
+    state->pause -= latest.seconds / (is_unhurried ? RESIZING_STRETCH : 1);
     state->last_rate = latest.barriers < ENOUGH.barriers / 4 ? 0 : latest.barriers / latest.seconds;
     /* A short probe can be wrong, and sleeping may do its harm only after a while. */
     double rate = baseline->barriers / baseline->seconds;
