@@ -102,7 +102,6 @@ static void auto_resizes_only_under_contention(void) {
     CHECK(settles_on(&s, best_with_1) == CPUS);
     s.process.environment.is_contended = true, s.process.environment.spare_cpus = 8;
     CHECK(settles_on(&s, best_with_8) == 8);
-    CHECK(settles_on(&s, best_with_20) == 20);
     CHECK(settles_on(&s, scales) == CPUS);
     CHECK(settles_on(&s, best_with_8) == 8);
     s.process.environment.is_contended = false;
@@ -122,6 +121,15 @@ static void auto_goes_below_the_spare_cpus_for_a_program_that_stops_scaling(void
     CHECK(settles_on(&s, scales) >= 28);
 }
 
+static void auto_goes_down_by_halves_on_a_full_node(void) {
+    struct simulation s = simulation_of("auto");
+    note_spare_cpus(&s, 0);
+    for (int step = 0; step < 10000; step++)
+        CHECK(call(&s, (struct request){CPUS, RESIZE_FREELY}, scales) >= CPUS / 4);
+    CHECK(settles_on(&s, best_with_8) == 8);
+    CHECK(settles_on(&s, best_with_1) == 1);
+}
+
 static void auto_remembers_the_winner_for_each_load(void) {
     const struct request request = {CPUS, RESIZE_FREELY};
     struct simulation s = simulation_of("auto");
@@ -135,15 +143,15 @@ static void auto_remembers_the_winner_for_each_load(void) {
     CHECK(call(&s, request, scales) == CPUS);
 }
 
-static double stalls_above_8(int threads) { return threads > 8 ? 1 : 0.01; }
+static double stalls_above_16(int threads) { return threads > 16 ? 1 : 0.01; }
 
 static void auto_does_not_repeat_a_costly_probe_for_each_class_of_load(void) {
     struct simulation s = simulation_of("auto");
     s.region.calls = 1;
     int stalls = 0;
     for (int step = 0; step < 200; step++) {
-        note_spare_cpus(&s, step / 50 % 2 ? 8 : -2);
-        stalls += call(&s, (struct request){CPUS, RESIZE_FREELY}, stalls_above_8) > 8;
+        note_spare_cpus(&s, step / 50 % 2 ? 16 : -2);
+        stalls += call(&s, (struct request){CPUS, RESIZE_FREELY}, stalls_above_16) > 16;
     }
     CHECK(stalls == 1);
 }
@@ -294,6 +302,7 @@ int main(void) {
     learners_follow_the_optimum("analytic");
     auto_resizes_only_under_contention();
     auto_goes_below_the_spare_cpus_for_a_program_that_stops_scaling();
+    auto_goes_down_by_halves_on_a_full_node();
     auto_remembers_the_winner_for_each_load();
     auto_does_not_repeat_a_costly_probe_for_each_class_of_load();
     auto_keeps_a_winner_that_changes_the_estimate_of_the_load();

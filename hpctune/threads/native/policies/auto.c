@@ -1,6 +1,6 @@
 /* Full teams while the process has its cores to itself. Under contention it starts with as many
- * threads as fit, and now and then tries more or fewer. All regions change together, and what has
- * won is remembered for each class of load. */
+ * threads as fit, or with half if few do, and now and then tries more or fewer. All regions change
+ * together, and what has won is remembered for each class of load. */
 #include <stdlib.h>
 
 #include "policy.h"
@@ -15,15 +15,23 @@ static const double SHARED_PAUSE = 0.2;
 static const double LONG_CALL = 0.5;
 enum { FULL_LONG_CALLS = 16 };
 
-/* Level 0 has as many threads as fit, and the top level has all. The levels below 0 are for
- * programs that stop scaling, so each is a share of the ceiling, whatever the load. */
+/* The top level has all threads, and each below it half as many, down to as many as fit. A climb
+ * starts at level 0, since the few that fit on a full node can make a call a hundred times as long.
+ * The levels below what fits are for programs that stop scaling, so each is a share of the ceiling,
+ * whatever the load. */
 static const float LIMITS[] = {1, .75, .5, .375, .25, .1875, .125, .0625, .03125, 0};
-enum { TOP_LEVEL = 2, BOTTOM_LEVEL = 1 - (int)COUNT_OF(LIMITS) };
+enum { TOP_LEVEL = 1, FIT_LEVEL = -5, BOTTOM_LEVEL = FIT_LEVEL + 1 - (int)COUNT_OF(LIMITS) };
+/* More threads than fit must sleep, which a few more do not repay. */
+static const double LEAST_EXCESS = 2;
 
 static int threads_at(int level, const struct environment *environment, int ceiling) {
+    if (level == TOP_LEVEL) return ceiling;
     int fit = threads_that_fit(environment->spare_cpus, LESSER(environment->processors, ceiling));
-    if (level >= 0) return fit + (ceiling - fit) * level / TOP_LEVEL;
-    int limit = (int)(LIMITS[-level] * ceiling);
+    if (level > FIT_LEVEL) {
+        int threads = LESSER(ceiling >> (TOP_LEVEL - level), environment->processors);
+        return threads > LEAST_EXCESS * fit ? threads : fit;
+    }
+    int limit = (int)(LIMITS[FIT_LEVEL - level] * ceiling);
     return LESSER(fit, GREATER(1, limit));
 }
 
@@ -67,7 +75,7 @@ static struct decision choose(struct process_memory *process, struct region_memo
     bool has_news = state->reading != process->environment.readings && !state->is_probing;
     if (!state->baselines || has_news) note_load(state, &process->environment, ceiling);
     int level = is_probed(state, region) ? state->candidate : current_climb(state)->level;
-    if (region_is_short(region)) level = LESSER(level, 0);
+    if (region_is_short(region)) level = LESSER(level, FIT_LEVEL);
     return (struct decision){threads_at(level, &process->environment, ceiling), true};
 }
 
@@ -92,7 +100,8 @@ static bool find_candidate(struct auto_process *state, const struct environment 
 }
 
 static int distance_from_fit(int level, const struct environment *environment, int ceiling) {
-    return abs(threads_at(level, environment, ceiling) - threads_at(0, environment, ceiling));
+    return abs(threads_at(level, environment, ceiling) -
+               threads_at(FIT_LEVEL, environment, ceiling));
 }
 
 static void evaluate_probe(struct auto_process *state, const struct environment *environment,

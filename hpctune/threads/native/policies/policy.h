@@ -26,7 +26,7 @@ struct process_memory {
     /* Outside the union, since it also serves the regions that a trained policy cannot. */
     struct auto_process {
         struct climb {
-            int level;  /* 0 for as many threads as fit */
+            int level;
             int losses; /* probes in a row that changed nothing */
             bool is_downward;
             double pause; /* until the next probe */
