@@ -247,6 +247,15 @@ static void auto_takes_a_prediction_at_once_and_drops_one_that_is_wrong(void) {
     CHECK(settles_on(&s, best_with_1) == 1);
 }
 
+static void auto_with_experts_also_waits_for_many_long_calls(void) {
+    const struct request request = {CPUS, RESIZE_FREELY};
+    believe(SIZE_ONE);
+    struct simulation s = crowded("guided");
+    int full = 0;
+    while (full < 100 && call(&s, request, long_best_with_16) == CPUS) full++;
+    CHECK(full >= 16 && full <= 17);
+}
+
 static double fleeting_best_alone(int threads) { return 1e-7 * threads; }
 
 static void auto_keeps_a_full_team_for_a_region_that_is_long_at_times(void) {
@@ -307,6 +316,7 @@ int main(void) {
     auto_does_not_repeat_a_costly_probe_for_each_class_of_load();
     auto_keeps_a_winner_that_changes_the_estimate_of_the_load();
     auto_shrinks_long_calls_only_once_there_have_been_many();
+    auto_with_experts_also_waits_for_many_long_calls();
     auto_seldom_probes_many_long_regions();
     auto_keeps_brief_regions_small_while_long_ones_grow();
     fixed_policies_stay_fixed();

@@ -68,7 +68,7 @@ static void the_default_is_seldom_tried_if_it_is_slower(void) {
     begin_process();
     CHECK(!resizing_ticks(140, 10, 5));
     int full = resizing_ticks(3000, 10, 5);
-    CHECK(full && full < 120);
+    CHECK(full && full < 60);
 }
 
 static void the_theses_policies_are_not_overruled(void) {

@@ -12,8 +12,6 @@ static const double MIN_PAUSE = 0.4, PAUSE_AFTER_WIN = 1;
 static const double PAUSE_PER_LOSS = 50, MAX_PAUSE_PER_PROBE = 1000;
 /* The share of a pause that holds for every class of load, since the estimate wavers. */
 static const double SHARED_PAUSE = 0.2;
-static const double LONG_CALL = 0.5;
-enum { FULL_LONG_CALLS = 16 };
 
 /* The top level has all threads, and each below it half as many, down to as many as fit. A climb
  * starts at level 0, since the few that fit on a full node can make a call a hundred times as long.
@@ -59,17 +57,12 @@ static bool is_probed(const struct auto_process *state, const struct region_memo
     return state->is_probing && baseline_is_current(&region->auto_baseline, state->baselines);
 }
 
-/* The first call gets a full team: it may be the whole run, or place memory by first touch. No call
- * can be taken back, so long ones too shrink only once each is a small part of the run. */
-static bool is_too_early(const struct region_memory *region, uint64_t earlier_calls) {
-    return earlier_calls == region->long_calls && earlier_calls < FULL_LONG_CALLS;
-}
-
 static struct decision choose(struct process_memory *process, struct region_memory *region,
                               int ceiling) {
     struct auto_process *state = &process->automatic;
     if (!process->environment.is_contended) state->is_probing = false;
-    if (is_too_early(region, region->calls)) return (struct decision){ceiling, true};
+    /* The first call gets a full team: it may be the whole run, or place memory by first touch. */
+    if (!region->calls) return (struct decision){ceiling, true};
     if (!process->environment.is_contended) return (struct decision){ceiling, false};
     /* A probe changes the estimate of the load, and must not be ended by that. */
     bool has_news = state->reading != process->environment.readings && !state->is_probing;
@@ -129,12 +122,7 @@ static void evaluate_probe(struct auto_process *state, const struct environment 
 static void observe(struct process_memory *process, struct region_memory *region,
                     const struct run *run) {
     struct auto_process *state = &process->automatic;
-    if (is_too_early(region, region->calls - 1)) {
-        /* A team that is wider than its quota or its CPUs loses nothing by shrinking. */
-        bool fits = run->ceiling <= process->environment.processors;
-        region->long_calls += fits && run->seconds > LONG_CALL;
-        return;
-    }
+    if (region->calls == 1) return;
     if (is_probed(state, region)) {
         probe_add(&state->probe, &region->auto_baseline, state->baselines, run);
         evaluate_probe(state, &process->environment, run->ceiling);
@@ -155,6 +143,7 @@ const struct policy policy_auto = {
     .follows_load = true,
     .times_every_region = true,
     .is_tried_against_default = true,
+    .defers_long_calls = true,
     .choose = choose,
     .observe = observe,
 };

@@ -208,6 +208,7 @@ const struct policy policy_guided = {
     .adapts_waiting = true,
     .follows_load = true,
     .is_tried_against_default = true,
+    .defers_long_calls = true,
     .times_every_region = true,
     .needs = NEEDS_NETWORK,
     .choose = choose,

@@ -5,6 +5,9 @@
 /* Reading the clock twice would show in so short a region, so one call stands for several. */
 static const double TINY_REGION = 5e-6;
 enum { UNTIMED_CALLS = 12 };
+/* No call can be taken back, so long ones shrink only once each is a small part of the run. */
+static const double LONG_CALL = 0.5;
+enum { FULL_LONG_CALLS = 16 };
 
 static const struct policy *const policies[] = {
     &policy_auto,           &policy_default,     &policy_static,    &policy_online,
@@ -33,13 +36,19 @@ static const struct policy *effective_policy(const struct policy *policy,
     return region->code.instructions && !is_too_wide ? policy : &policy_auto;
 }
 
+static bool has_only_few_long_calls(const struct region_memory *region, uint64_t calls) {
+    return calls && calls == region->long_calls && calls < FULL_LONG_CALLS;
+}
+
 struct decision policy_choose(const struct policy *policy, struct process_memory *process,
                               struct region_memory *region, const struct request *request) {
     if (request->permission == RESIZE_NEVER && !policy->times_every_region)
         return (struct decision){request->ceiling, false};
     region->request = *request;
-    struct decision decision =
-        effective_policy(policy, process, region)->choose(process, region, request->ceiling);
+    struct decision decision = {request->ceiling, true};
+    if (!has_only_few_long_calls(region, region->calls))
+        decision =
+            effective_policy(policy, process, region)->choose(process, region, request->ceiling);
     decision.threads = policy_permitted(request, decision.threads);
     region->calls++;
     if (decision.is_timed && region->is_tiny && region->untimed < UNTIMED_CALLS)
@@ -56,5 +65,10 @@ void policy_observe(const struct policy *policy, struct process_memory *process,
     run.seconds *= run.calls;
     region->untimed = 0;
     policy = effective_policy(policy, process, region);
-    if (policy->observe) policy->observe(process, region, &run);
+    bool was_deferred = has_only_few_long_calls(region, region->calls - 1);
+    /* A team that is wider than its quota or its CPUs loses nothing by shrinking. */
+    bool defers_next = policy->defers_long_calls && (was_deferred || region->calls == 1) &&
+                       run.seconds > LONG_CALL && run.ceiling <= process->environment.processors;
+    region->long_calls += defers_next;
+    if (policy->observe && !was_deferred && !defers_next) policy->observe(process, region, &run);
 }

@@ -129,7 +129,9 @@ struct policy {
     const char *name;
     bool adapts_waiting, follows_load, shares_node;
     bool is_tried_against_default; /* so against full teams that spin */
-    bool times_every_region;       /* also those that it may not resize */
+    bool
+        defers_long_calls; /* a region whose calls are long keeps its full team for the first few */
+    bool times_every_region; /* also those that it may not resize */
     enum { NEEDS_NOTHING, NEEDS_NETWORK, NEEDS_EXPERTS } needs;
     struct decision (*choose)(struct process_memory *, struct region_memory *, int ceiling);
     void (*observe)(struct process_memory *, struct region_memory *, const struct run *);
