@@ -30,12 +30,12 @@ POLICIES = (
 )
 KEEP_HELP = "a folder for the training, to use it again"
 
-_COMES_AND_GOES = f"""
+_COMES_AND_GOES = """
 import time
 while True:
-    end = time.monotonic() + {PERIOD_SECONDS}
+    end = time.monotonic() + {busy}
     while time.monotonic() < end: pass
-    time.sleep({PERIOD_SECONDS})
+    time.sleep({idle})
 """
 
 
@@ -97,9 +97,13 @@ def trained(file: Path, folder: Path) -> tuple[Path, int]:
     return kb, json.loads(subprocess.check_output(command))["experts"][0]["processors"]
 
 
+def _coming_and_going(busy: float, idle: float) -> list[str]:
+    return [sys.executable, "-IS", "-c", _COMES_AND_GOES.format(busy=busy, idle=idle)]
+
+
 @contextmanager
 def load(kind: str, kernels: str) -> Iterator[None]:
-    """A busy loop for every two CPUs, steady or changing, two for each, or a full OpenMP team."""
+    """A busy loop for every two CPUs, steady or not, two for each, or a full OpenMP team."""
     busy = max(1, len(os.sched_getaffinity(0)) // 2)
     loop = ["sh", "-c", "while :; do :; done"]
     commands = {
@@ -107,7 +111,8 @@ def load(kind: str, kernels: str) -> Iterator[None]:
         "busy": [loop] * busy,
         "heavy": [loop] * 4 * busy,
         "openmp": [[kernels, "mixed", str(10**12)]],
-        "changing": [[sys.executable, "-IS", "-c", _COMES_AND_GOES]] * busy,
+        "changing": [_coming_and_going(PERIOD_SECONDS, PERIOD_SECONDS)] * busy,
+        "light": [_coming_and_going(0.04, 0.12)] * busy,
     }[kind]
     processes = [subprocess.Popen(command) for command in commands]
     try:

@@ -27,7 +27,7 @@ from openmp_programs import Program, own_programs, real_programs
 
 CPUS = len(os.sched_getaffinity(0))
 FIXED = {"default": {}, "passive": {"OMP_WAIT_POLICY": "passive"}, "one": {"OMP_NUM_THREADS": "1"}}
-LOADS = ("idle", "busy", "openmp", "changing")
+LOADS = ("idle", "busy", "openmp", "changing", "light")
 # Short runs pair best, since a machine's speed drifts. A changing load must come and go in each.
 LENGTHS = {"idle": 0.3, "changing": 3}
 CUT_SHORT = ("default", "passive")  # either can take minutes

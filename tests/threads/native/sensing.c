@@ -102,6 +102,24 @@ static void load_is_that_of_the_own_cpus(void) {
     CHECK(fabs(crowded.free_cpus - 0.5) < 1e-6 && crowded.load_5 == crowded.run_queue);
 }
 
+static bool is_light(int normal_ticks, int nice_ticks) {
+    cpu_set_t cpus = cpus_from(0, 1);
+    char line[64];
+    snprintf(line, sizeof line, "cpu0 %d %d 0 %d 0 0 0 0\n", normal_ticks, nice_ticks,
+             100 - normal_ticks - nice_ticks);
+    write_file("stat", line);
+    struct load_reading now = load_read("stat", &cpus);
+    now.time = 1;
+    struct environment environment = {0};
+    load_estimate(&environment, &(struct load_reading){0}, &now, 0);
+    return environment.is_load_light;
+}
+
+static void a_load_is_light_if_it_is_small_or_of_low_priority(void) {
+    CHECK(is_light(30, 0) && is_light(10, 90));
+    CHECK(!is_light(70, 0) && !is_light(80, 20));
+}
+
 static void peers_share_and_may_vanish(void) {
     cpu_set_t left = cpus_from(0, 8), right = cpus_from(8, 8);
     /* All three begin at one slot, as after a race. */
@@ -155,5 +173,6 @@ int main(void) {
     the_tightest_quota_counts();
     a_quota_only_takes_processors_away();
     load_is_that_of_the_own_cpus();
+    a_load_is_light_if_it_is_small_or_of_low_priority();
     peers_share_and_may_vanish();
 }

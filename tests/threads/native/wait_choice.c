@@ -64,6 +64,12 @@ static void resizing_is_taken_back_if_the_default_is_faster(void) {
     CHECK(resizing_ticks(1000, 100, 180) > 900);
 }
 
+static void the_default_is_tried_at_once_beside_a_light_load(void) {
+    begin_process();
+    estimator.environment = (struct environment){.knows_load = true, .is_load_light = true};
+    CHECK(resizing_ticks(50, 100, 180) > 40);
+}
+
 static void the_default_is_seldom_tried_if_it_is_slower(void) {
     begin_process();
     CHECK(!resizing_ticks(140, 10, 5));
@@ -147,6 +153,7 @@ static void a_forked_child_has_resized_nothing(void) {
 
 int main(void) {
     resizing_is_taken_back_if_the_default_is_faster();
+    the_default_is_tried_at_once_beside_a_light_load();
     the_default_is_seldom_tried_if_it_is_slower();
     the_theses_policies_are_not_overruled();
     a_program_that_stalls_after_resizing_has_ended_is_soon_probed();

@@ -15,9 +15,10 @@ struct environment {
     unsigned readings; /* of the features of load, so far */
     bool knows_load;   /* whether the latest reading still holds */
     bool is_contended;
-    double free_cpus;  /* not used by other processes */
-    double spare_cpus; /* not wanted by other processes */
-    int share;         /* under loadbalance; 0 if it is not known */
+    bool is_load_light; /* under half a thread, or mostly of low priority */
+    double free_cpus;   /* not used by other processes */
+    double spare_cpus;  /* not wanted by other processes */
+    int share;          /* under loadbalance; 0 if it is not known */
 };
 
 /* The thesis's three code features. All are 0 if the code could not be read. */

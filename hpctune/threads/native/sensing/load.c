@@ -19,6 +19,7 @@ static void visit_stat(const char *line, void *context) {
     for (size_t i = 0; i < COUNT_OF(ticks); i++) ticks[i] = take_number(&field);
     /* Idle, waiting for I/O, or taken by the hypervisor: no neighbour that we could yield to. */
     scan->reading.idle_seconds += (double)(ticks[3] + ticks[4] + ticks[7]) / sysconf(_SC_CLK_TCK);
+    scan->reading.nice_seconds += (double)ticks[1] / sysconf(_SC_CLK_TCK);
     scan->reading.cpus++;
 }
 
@@ -48,6 +49,8 @@ void load_estimate(struct environment *environment, const struct load_reading *b
     environment->run_queue = workload + running + waiting;
     environment->free_cpus = now->cpus - taken;
     environment->spare_cpus = now->cpus - workload;
+    double nice = (now->nice_seconds - before->nice_seconds) / seconds;
+    environment->is_load_light = workload < 0.5 || nice > taken / 2;
     double queue = environment->run_queue;
     environment->load_1 =
         environment->readings ? decayed(environment->load_1, queue, seconds, 60) : queue;

@@ -10,7 +10,8 @@ bool wait_choice_is_crowded(const struct wait_choice *choice, const struct estim
     return wait_choice_team(choice, sample) > estimator->spin_capacity || is_trying_spinning;
 }
 
-static void note_teams(struct wait_choice *choice, const struct activity *activity, double now) {
+static void note_teams(struct wait_choice *choice, const struct environment *environment,
+                       const struct activity *activity, double now) {
     bool is_first_resized = activity->has_resized && !choice->resizing_until;
     if (activity->has_resized) choice->resizing_until = now + RESIZING_LIFE;
     if (activity->has_fixed_team) choice->fixed_until = now + FIXED_TEAM_LIFE;
@@ -20,7 +21,11 @@ static void note_teams(struct wait_choice *choice, const struct activity *activi
     if (!choice->tries_full_teams) return;
     /* `auto` soon shrinks a team that sleeping harms, if it may. Probes are then in no hurry. */
     if (is_first_resized) wait_probe_postpone(&choice->probe);
-    choice->probe.is_resizing = now < choice->resizing_until && now >= choice->fixed_until;
+    /* But a light load leaves a full team most of its speed, so shrinking may do the harm. */
+    bool is_resizing = now < choice->resizing_until;
+    bool is_light = environment->knows_load && environment->is_load_light;
+    if (is_resizing && is_light) wait_probe_hasten(&choice->probe);
+    choice->probe.is_unhurried = is_resizing && !is_light && now >= choice->fixed_until;
 }
 
 /* A long gap may be a stall on a shared CPU, and a probe would then take seconds to find that. */
@@ -34,7 +39,7 @@ static enum placement placement_under_load(struct wait_choice *choice, double no
 
 void wait_choice_note(struct wait_choice *choice, const struct estimator *estimator,
                       const struct sample *sample, const struct activity *activity) {
-    note_teams(choice, activity, sample->now);
+    note_teams(choice, &estimator->environment, activity, sample->now);
     if (choice->is_open && activity->is_open && !activity->counts_new_barriers)
         wait_probe_note(&choice->probe, sample->seconds, activity->barriers, activity->has_moved);
     else

@@ -14,8 +14,7 @@ static const double CLEAR_WIN = 1.1, CLEAR_LOSS = 0.7;
 static const double DOUBTFUL_LAG = 1.5, HOPELESS_LAG = 4;
 static const double MIN_PAUSE = 0.25, PAUSE_AFTER_WIN = 3, PAUSE_PER_LOSS = 60;
 static const double POSTPONEMENT = 3;
-/* Full teams that spin seldom beat resized ones, so pauses are then this many times as long. */
-static const double RESIZING_STRETCH = 4;
+static const double UNHURRIED_STRETCH = 4; /* a factor on the pauses after the first probe */
 enum { MOST_DOUBLINGS = 5 };
 
 static double length_of(double seconds, double barriers) {
@@ -45,14 +44,14 @@ static void note_baseline(struct wait_probe *state, struct progress latest) {
     double length = length_of(baseline->seconds, baseline->barriers);
     double excess = GREATER(1, length / BASELINE_LENGTH);
     baseline->seconds /= excess, baseline->barriers /= excess, baseline->stalled /= excess;
-    bool is_unhurried = state->is_resizing && state->has_tried && !state->prefers_spinning;
-    state->pause -= latest.seconds / (is_unhurried ? RESIZING_STRETCH : 1);
+    bool is_stretched = state->is_unhurried && state->has_tried && !state->prefers_spinning;
+    state->pause -= latest.seconds / (is_stretched ? UNHURRIED_STRETCH : 1);
     state->last_rate = latest.barriers < ENOUGH.barriers / 4 ? 0 : latest.barriers / latest.seconds;
     /* A short probe can be wrong, and sleeping may do its harm only after a while. */
     double rate = baseline->barriers / baseline->seconds;
     bool is_behind = !state->prefers_spinning && CLEAR_WIN * rate < state->rival_rate;
     bool stalls_untried = !state->has_tried && length >= 1 && often_stalls(state);
-    if ((is_behind || stalls_untried) && !state->is_resizing) state->pause = 0;
+    if ((is_behind || stalls_untried) && !state->is_unhurried) state->pause = 0;
     state->is_probing = state->pause <= 0 && length >= 1;
     state->probe = (struct progress){0};
     state->settling = LONGEST_SETTLING;
@@ -114,6 +113,10 @@ void wait_probe_set_yielding(struct wait_probe *state, bool yields) {
 
 void wait_probe_postpone(struct wait_probe *state) {
     if (!state->has_tried) state->pause = POSTPONEMENT;
+}
+
+void wait_probe_hasten(struct wait_probe *state) {
+    if (!state->has_tried && !state->losses) state->pause = 0;
 }
 
 void wait_probe_interrupt(struct wait_probe *state) {

@@ -12,8 +12,9 @@ struct progress {
 
 struct wait_probe {
     bool yields, prefers_spinning, is_probing, has_tried;
-    bool is_resizing; /* then a stall may be the policy's own probe, and hastens no other */
-    double settling;  /* seconds for which the probe may still wait to begin */
+    bool is_unhurried; /* then probes are rare, and a stall, which may be the policy's own probe,
+                          hastens none */
+    double settling;   /* seconds for which the probe may still wait to begin */
     struct progress baseline, probe;
     double pause;      /* seconds until the next probe */
     double rival_rate; /* barriers a second of the way that lost */
@@ -28,6 +29,8 @@ void wait_probe_note(struct wait_probe *state, double seconds, double barriers, 
 void wait_probe_set_yielding(struct wait_probe *state, bool yields);
 /* For a process that seldom gains by a probe. Its first then waits, unless the program stalls. */
 void wait_probe_postpone(struct wait_probe *state);
+/* Ends that wait. */
+void wait_probe_hasten(struct wait_probe *state);
 /* Forgets what was measured, but not which way has won. */
 void wait_probe_interrupt(struct wait_probe *state);
 
