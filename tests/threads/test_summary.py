@@ -34,6 +34,12 @@ def test_neighbours_are_named_with_the_waiting_and_the_action(working, compiler)
     assert 0.5 < float(found[3]) <= 2
 
 
+def test_a_neighbour_is_named_although_a_smaller_team_did_not_wait(build):
+    with busy(CPUS[:1]):
+        line = said([*ON_TWO_CPUS, build("rounds.c"), "2.9"], tuned(resize=True))
+    assert "smaller; likely cause: other processes" in line
+
+
 def test_more_threads_than_cpus_are_named(working):
     line = said([*ON_ONE_CPU, *working()], tuned(OMP_NUM_THREADS=3, OMP_WAIT_POLICY="passive"))
     assert "changed nothing (waiting is fixed); likely cause: more threads than its 1 CPU " in line
@@ -77,4 +83,5 @@ def test_a_trace_ends_with_the_process(working, tmp_path):
     *lines, last = trace_in(tmp_path, with_ends=True)
     assert (last["end"], last["threads"], last["region"]) == (True, 2, lines[0]["region"])
     assert lines[0]["time"] + 0.9 < last["time"] < time.time()
+    assert last["environment"]["processors"] >= 1
     assert not any("end" in line for line in lines)

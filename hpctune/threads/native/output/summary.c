@@ -59,7 +59,9 @@ static void put_cause(struct text *line, const struct summary *summary) {
         text_put(line, " CPUs");
         return;
     }
-    if (summary->waited < GREATER(NOTABLE * summary->seconds, NOTABLE_SECONDS)) return;
+    /* A smaller team does not wait for the CPUs that it has left to others. */
+    double hindered = GREATER(summary->waited, has_neighbours ? summary->contended : 0);
+    if (hindered < GREATER(NOTABLE * summary->seconds, NOTABLE_SECONDS)) return;
     text_put(line, "; likely cause: ");
     if (is_crowded)
         text_put(line, "more threads than its %d CPU%s (see OMP_NUM_THREADS and the binding)%s",
@@ -69,7 +71,7 @@ static void put_cause(struct text *line, const struct summary *summary) {
         text_put_decimal(line, taken);
         text_put(line, " CPUs of its %d", summary->cpus);
     } else if (!is_crowded) {
-        text_put(line, "further threads of its own, or brief work of other processes");
+        text_put(line, "brief work of other processes, or further threads of its own");
     }
 }
 

@@ -114,6 +114,16 @@ static void write_line(struct region *region, union traced state,
     is_writing = false;
 }
 
+/* With the environment that the policy has, unless another thread is using it. */
+static void write_line_now(struct region *region, union traced state, bool is_end) {
+    int error = errno;
+    const struct process_memory *process = policy_try_lock();
+    struct environment environment;
+    if (process) environment = process->environment, policy_unlock();
+    write_line(region, state, process ? &environment : NULL, is_end);
+    errno = error;
+}
+
 void trace_team(const struct team *team) {
     union traced state = {
         .threads = (uint16_t)team->threads,
@@ -126,12 +136,7 @@ void trace_team(const struct team *team) {
     bool is_idle = team->ceiling == 1 || team->fixed_by == FIXED_BY_NESTING;
     if (state.whole == before.whole || (is_idle && before.generation == generation)) return;
     if (atomic_exchange(&team->region->traced, state.whole) == state.whole) return;
-    int error = errno;
-    const struct process_memory *process = policy_try_lock();
-    struct environment environment;
-    if (process) environment = process->environment, policy_unlock();
-    write_line(team->region, state, process ? &environment : NULL, false);
-    errno = error;
+    write_line_now(team->region, state, false);
 }
 
 void trace_waiting(struct region *region, const struct environment *environment) {
@@ -143,7 +148,7 @@ void trace_waiting(struct region *region, const struct environment *environment)
 void trace_end(void) {
     struct region *region = last_written;
     /* A signal's handler may call exit while this very thread holds the lock. */
-    if (region && !is_writing) write_line(region, (union traced){region->traced}, NULL, true);
+    if (region && !is_writing) write_line_now(region, (union traced){region->traced}, true);
 }
 
 void trace_forked(void) {
