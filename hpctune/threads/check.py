@@ -9,7 +9,7 @@ from hpctune.knowledge.records import RegionIdentity
 from hpctune.launch.threads.permissions import Permission
 from hpctune.threads.comparison import Rules
 from hpctune.threads.narrowing import find_unsafe
-from hpctune.threads.runs import Run, Runner, matching_files
+from hpctune.threads.runs import Run, Runner, matching_files, noting_written
 from hpctune.threads.trace import Decision
 
 _log = logging.getLogger(__name__)
@@ -48,8 +48,11 @@ class Checker:
         self._runner, self._rules, self._timeout = runner, rules, timeout
         self._passed: set[RegionIdentity] = set()  # ran with one thread, with equal output
         _log.info("run 1: full teams")
-        self._reference = runner.keep(runner.run("auto", {}, timeout))
+        with noting_written(["*"]) as written:
+            self._reference = runner.keep(runner.run("auto", {}, timeout))
         _require_sound(self._reference, rules, files)
+        compared = {path.resolve() for pattern in files for path in matching_files(pattern)}
+        self.uncompared = [str(path) for path in written if path.resolve() not in compared]
 
     def findings(self) -> list[RegionResult]:
         regions = _widest(self._reference.decisions)

@@ -3,6 +3,7 @@
 import os
 import shlex
 import tempfile
+from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +23,7 @@ from hpctune.threads.symbols import sources_of
 class Report:
     rows: list[tuple[RegionResult, str]]  # each with its place in the source
     runs: int
+    uncompared: Sequence[str] = ()  # files of the current folder that changed in the first run
 
 
 def check_program(
@@ -34,7 +36,8 @@ def check_program(
         closing(Processes()) as processes,
     ):
         runner = Runner(program, processes, Path(scratch))
-        findings = Checker(runner, rules, program.files, timeout).findings()
+        checker = Checker(runner, rules, program.files, timeout)
+        findings = checker.findings()
         sources = sources_of(finding.region for finding in findings)
         rows = [(finding, sources.get(finding.region.identity, "")) for finding in findings]
         store.append(
@@ -56,7 +59,7 @@ def check_program(
         if finding.permitted is not False and (reason := refusals.get(finding.region.identity)):
             reason = f"by an earlier check, which --replace forgets: {reason}"
             rows[number] = replace(finding, permitted=False, reason=reason), source
-    return Report(rows, runner.count)
+    return Report(rows, runner.count, checker.uncompared)
 
 
 def _verdict(finding: RegionResult, source: str) -> Verdict:

@@ -4,7 +4,7 @@ import glob
 import shutil
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,7 +45,7 @@ class Runner:
         own["HPCTUNE_SUMMARY"] = ""  # its line would differ from run to run
         env = {**program.env, **own, **container_variables(own, program.env)}
         redirection = ["sh", "-c", 'exec "$@" < "$0"', str(program.stdin)] if program.stdin else []
-        with _noting_written(program.files) as written:
+        with noting_written(program.files) as written:
             ended = self._processes.run([*redirection, *program.arguments], Path(), env, timeout)
         outputs = {}
         for name in ("stdout", "stderr"):
@@ -75,12 +75,15 @@ def matching_files(pattern: str) -> list[Path]:
 
 
 @contextmanager
-def _noting_written(patterns: Sequence[str]) -> Iterator[list[Path]]:
+def noting_written(patterns: Sequence[str]) -> Iterator[list[Path]]:
     """Note which files the run writes, so that an earlier run's file is not taken for one."""
 
     def changes() -> dict[Path, int]:
-        paths = (path for pattern in patterns for path in matching_files(pattern))
-        return {path: path.stat().st_ctime_ns for path in paths}
+        moments = {}
+        for path in (path for pattern in patterns for path in matching_files(pattern)):
+            with suppress(FileNotFoundError):  # another job may share the folder
+                moments[path] = path.stat().st_ctime_ns
+        return moments
 
     before = changes()
     if before:  # File times move in steps: of a few milliseconds, or on Lustre of a second.

@@ -121,6 +121,15 @@ def test_timings_tolerance_files_and_replacing(project, build):
     assert "any region but 1 refused" in done.stderr
 
 
+def test_a_file_that_was_written_but_not_compared_is_named_last(project, build):
+    arguments = ["threads", "check", "--kb", "app.h5", "--ignore", "^took"]
+    command = ["--", "sh", "-c", f"'{build('results.c')}'; echo done > 'a log'"]
+    said = project(*arguments, *command, env=TWO).stderr.splitlines()[-1]
+    assert "did not compare 'a log' team.out, which" in said
+    files = ["--file", project.folder / "a log"]
+    assert "compare team.out, which" in project(*arguments, *files, *command, env=TWO).stderr
+
+
 def test_each_run_reads_the_input_file(project, build):
     options = ["--ignore", "^took"]
     with project.write("7", "input").open() as file:
@@ -192,7 +201,7 @@ def test_verdicts_and_a_campaign_share_a_knowledge_base(project, build):
     done = project("run", "--kb", "app.h5", "--strict", "--", "echo", "{a}", "{b}")
     assert done.stdout == "3 2\n"
     (line,) = done.stderr.splitlines()
-    assert line.endswith("thread policy auto, resizing 1 checked region(s)")
+    assert line.endswith("thread policy auto, resizing 1 checked region(s) of unchanged builds")
 
 
 def test_permits_do_not_carry_over_to_another_node_type(project, build):

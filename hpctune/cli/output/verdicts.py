@@ -1,5 +1,7 @@
 """The verdicts of `threads check`, for people and as JSON."""
 
+import logging
+import shlex
 from collections import Counter
 from pathlib import Path
 from typing import Any
@@ -9,6 +11,8 @@ import click
 from hpctune.cli.output.printing import print_json, table
 from hpctune.threads.recording import Report
 
+_log = logging.getLogger(__name__)
+_MOST_FILES = 5
 _VERDICTS = {True: "permitted", False: "refused", None: "unchecked"}
 
 
@@ -17,6 +21,13 @@ def print_verdicts(report: Report, kb: Path, as_json: bool) -> None:
         print_json({"runs": report.runs, "regions": _rows(report)})
     else:
         _print_table(report, kb)
+    if report.uncompared and any(finding.permitted for finding, _ in report.rows):
+        _log.warning(
+            "the check did not compare %s, which changed while the command ran. A permit says "
+            "nothing of results in there: check again with --file",
+            shlex.join(report.uncompared[:_MOST_FILES])
+            + " and others" * (len(report.uncompared) > _MOST_FILES),
+        )
 
 
 def _rows(report: Report) -> list[dict[str, Any]]:

@@ -77,7 +77,7 @@ def plan_threads(
     elif request.resize:
         resizing = "resizing any region" + (f" but {refused} refused" if refused else "")
     else:
-        resizing = f"resizing {len(permissions) - refused} checked region(s)"
+        resizing = f"resizing {len(permissions) - refused} checked region(s) of unchanged builds"
     kept = [f"keeping {name}={inherited[name]}" for name in _WAIT_VARIABLES if inherited.get(name)]
     guidance = f" with experts{'' if here in experts else ' of another node type'}" if words else ""
     plan.applied = ", ".join([f"thread policy {policy}{guidance}", resizing, *kept])
