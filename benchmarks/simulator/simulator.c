@@ -223,8 +223,11 @@ static void sense(struct world *world, struct process *process) {
         /* The kernel counts each CPU's idle time in steps of 10 ms. */
         double idle_cpus = fmax(0, world->processors - world->runnable);
         double idle = world->idle_seconds + 0.003 * sqrt(idle_cpus) * draw(world);
-        struct load_reading reading = {sample.now, process->cpu_seconds, idle, world->processors,
-                                       (int)(world->runnable + 1.5)};
+        struct load_reading reading = {.time = sample.now,
+                                       .cpu_seconds = process->cpu_seconds,
+                                       .idle_seconds = idle,
+                                       .cpus = world->processors,
+                                       .runnable = (int)(world->runnable + 1.5)};
         if (estimator->full_team.is_contended)
             estimator_note_load(estimator, &sample, reading, process->mean.runnable - running,
                                 reading.cpus);
