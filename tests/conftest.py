@@ -8,6 +8,8 @@ pytest.register_assert_rewrite(
     "support", "cluster.jobs", "cluster.user", "threads.tools", "progress.trials"
 )
 
+from hpctune.slurm import resources  # noqa: E402
+
 from support import Project  # noqa: E402
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -29,6 +31,9 @@ def outside_any_job(monkeypatch, tmp_path):
     for name in list(os.environ):
         if name.startswith(("HPCTUNE_", "SLURM_", "SBATCH_", "OMP_", "GOMP_", "KMP_")):
             monkeypatch.delenv(name)
+    # A real process stays in one job, so it asks about that only once.
+    resources.job_resources.cache_clear()
+    resources._job_details.cache_clear()
 
 
 @pytest.fixture

@@ -83,7 +83,8 @@ def test_real_runtimes_under_the_address_sanitizer(sanitized, build, tmp_path):
     plugin = build("plugin.c", "gcc", "-shared", "-fPIC")
     env = tuned("check-changing", resize=True, HPCTUNE_TRACE=tmp_path)
     env |= {"LD_PRELOAD": "", "ASAN_OPTIONS": "detect_leaks=0"}
-    host = [build("host.c", openmp=False), f"now:{plugin}", "call:0", "close:0"]
+    # libgomp stays loaded, since its waiting threads would crash without their code.
+    host = [build("host.c", openmp=False), "now:libgomp.so.1", f"now:{plugin}", "call:1", "close:1"]
     for command in ([build("constructs.c")], [build("constructs.c", "clang")], host):
         assert run([*UNRANDOMISED, "env", f"LD_PRELOAD={asan}:{library}", *command], env)
     assert len({line["pid"] for line in trace_in(tmp_path)}) == 3
