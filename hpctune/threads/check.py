@@ -49,9 +49,10 @@ class Checker:
         self._passed: set[RegionIdentity] = set()  # ran with one thread, with equal output
         _log.info("run 1: full teams")
         with noting_written(["*"]) as written:
-            self._reference = runner.keep(runner.run("auto", {}, timeout))
+            run = runner.run("auto", {}, timeout)
+        self._reference = runner.keep(run)
         _require_sound(self._reference, rules, files)
-        compared = {path.resolve() for pattern in files for path in matching_files(pattern)}
+        compared = {path.resolve() for path in run.outputs.values()}
         self.uncompared = [str(path) for path in written if path.resolve() not in compared]
 
     def findings(self) -> list[RegionResult]:
