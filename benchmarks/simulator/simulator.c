@@ -247,7 +247,7 @@ static bool start(struct process *process, struct tenant *tenant, int processors
     for (int i = 0; i < tenant->region_count; i++)
         process->instance->regions[i].code = tenant->regions[i].code;
     process->estimator.spin_capacity = INT_MAX;
-    process->wait_choice.tries_full_teams = process->instance->policy->is_tried_against_default;
+    process->wait_choice.tries_full_teams = process->instance->policy->is_cautious;
     process->instance->process.environment.processors = processors;
     return true;
 }

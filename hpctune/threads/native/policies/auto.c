@@ -142,8 +142,7 @@ const struct policy policy_auto = {
     .adapts_waiting = true,
     .follows_load = true,
     .times_every_region = true,
-    .is_tried_against_default = true,
-    .defers_long_calls = true,
+    .is_cautious = true,
     .choose = choose,
     .observe = observe,
 };

@@ -67,7 +67,7 @@ void policy_observe(const struct policy *policy, struct process_memory *process,
     policy = effective_policy(policy, process, region);
     bool was_deferred = has_only_few_long_calls(region, region->calls - 1);
     /* A team that is wider than its quota or its CPUs loses nothing by shrinking. */
-    bool defers_next = policy->defers_long_calls && (was_deferred || region->calls == 1) &&
+    bool defers_next = policy->is_cautious && (was_deferred || region->calls == 1) &&
                        run.seconds > LONG_CALL && run.ceiling <= process->environment.processors;
     region->long_calls += defers_next;
     if (policy->observe && !was_deferred && !defers_next) policy->observe(process, region, &run);

@@ -128,9 +128,9 @@ struct decision {
 struct policy {
     const char *name;
     bool adapts_waiting, follows_load, shares_node;
-    bool is_tried_against_default; /* so against full teams that spin */
-    bool
-        defers_long_calls; /* a region whose calls are long keeps its full team for the first few */
+    /* It must not be slower than the OpenMP default. So it is tried against full teams that spin,
+     * and a region whose calls are long keeps its full team for the first few. */
+    bool is_cautious;
     bool times_every_region; /* also those that it may not resize */
     enum { NEEDS_NOTHING, NEEDS_NETWORK, NEEDS_EXPERTS } needs;
     struct decision (*choose)(struct process_memory *, struct region_memory *, int ceiling);

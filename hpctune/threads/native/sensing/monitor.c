@@ -161,7 +161,7 @@ void monitor_start(const struct runtime *runtime) {
     if (!sampler.runtime) {
         sampler.runtime = runtime;
         sampler.period = FIRST_PERIOD;
-        sampler.waiting.choice.tries_full_teams = settings()->policy->is_tried_against_default;
+        sampler.waiting.choice.tries_full_teams = settings()->policy->is_cautious;
         sampler.sampled_at = monotonic_seconds(), sampler.cpu_seconds = process_cpu_seconds();
         sampler.started_at = sampler.sampled_at;
         sched_getaffinity(0, sizeof sampler.cpus, &sampler.cpus);
