@@ -22,12 +22,61 @@ static void contention_needs_more_than_a_blip(void) {
         contention_note_delay(&contention, now += 0.02, 0.02, sample % 10 ? 0.03 : 0.2);
         CHECK(!contention.is_contended);
     }
-    contention_note_delay(&contention, now += 0.02, 0.02, 0.5);
+    for (int sample = 0; sample < 4; sample++)
+        contention_note_delay(&contention, now += 0.02, 0.02, 0.5);
     CHECK(contention.is_contended);
     contention_note_free_cpus(&contention, now += 60, 7, 8);
     CHECK(contention.is_contended);
     contention_note_free_cpus(&contention, now += 0.1, 7.9, 8);
     CHECK(!contention.is_contended);
+}
+
+static double clock_now;
+
+/* Samples of 20 ms, with or without a neighbour. Returns how many ended in contention. */
+static int contended_samples(struct contention *contention, int samples, bool is_loaded) {
+    int contended = 0;
+    while (samples--) {
+        contention_note_delay(contention, clock_now += 0.02, 0.02, is_loaded ? 0.5 : 0);
+        contention_note_free_cpus(contention, clock_now, is_loaded ? 7 : 8, 8);
+        contended += contention->is_contended;
+    }
+    return contended;
+}
+
+static int alarms_in_20_bursts(int samples) {
+    struct contention contention = {0};
+    int alarms = 0;
+    for (int burst = 0; burst < 20; burst++) {
+        contended_samples(&contention, 3 * samples, false);
+        alarms += contended_samples(&contention, samples, true) > 0;
+    }
+    return alarms;
+}
+
+static void bursts_that_end_soon_are_ignored(void) {
+    CHECK(!alarms_in_20_bursts(1) && !alarms_in_20_bursts(3));
+    CHECK(alarms_in_20_bursts(5) == 1 && alarms_in_20_bursts(10) == 2);
+    CHECK(alarms_in_20_bursts(50) == 20);
+}
+
+static void a_load_that_is_likely_to_last_counts_at_once(void) {
+    struct contention from_start = {0}, later = {0};
+    CHECK(contended_samples(&from_start, 1, true));
+    contended_samples(&later, 50, false);
+    CHECK(contended_samples(&later, 50, true) == 47);
+    contended_samples(&later, 50, false);
+    CHECK(contended_samples(&later, 50, true) == 50);
+}
+
+static void no_bursts_hide_a_lasting_load(void) {
+    struct contention contention = {0};
+    for (int samples = 1; samples < 40; samples++) {
+        contended_samples(&contention, 100, false);
+        contended_samples(&contention, samples, true);
+    }
+    contended_samples(&contention, 100, false);
+    CHECK(contended_samples(&contention, 30, true));
 }
 
 static void false_room_is_believed_ever_less(void) {
@@ -116,8 +165,10 @@ static bool is_light(int normal_ticks, int nice_ticks) {
 }
 
 static void a_load_is_light_if_it_is_small_or_of_low_priority(void) {
-    CHECK(is_light(30, 0) && is_light(10, 90));
-    CHECK(!is_light(70, 0) && !is_light(80, 20));
+    CHECK(is_light(30, 0) && !is_light(70, 0) && !is_light(80, 20));
+    /* The tests themselves may run under `nice`. */
+    CHECK(is_light(10, 90) == (nice(0) <= 0));
+    CHECK(nice(39) > 0 && !is_light(10, 90));
 }
 
 static void peers_share_and_may_vanish(void) {
@@ -154,7 +205,7 @@ static void a_shrunken_team_spins_while_it_has_room(void) {
     struct estimator estimator = {.environment.processors = 16};
     pass_tick(&estimator, 16, 0, 0);
     CHECK(estimator.spin_capacity >= 16);
-    pass_tick(&estimator, 16, 6, 0.5);
+    for (int i = 0; i < 2; i++) pass_tick(&estimator, 16, 6, 0.5);
     CHECK(estimator.environment.is_contended && estimator.spin_capacity == 0);
     for (int i = 0; i < 3; i++) pass_tick(&estimator, 16, 6, 0.5);
     CHECK(estimator.spin_capacity == 10);
@@ -169,6 +220,9 @@ static void a_shrunken_team_spins_while_it_has_room(void) {
 int main(void) {
     a_shrunken_team_spins_while_it_has_room();
     contention_needs_more_than_a_blip();
+    bursts_that_end_soon_are_ignored();
+    a_load_that_is_likely_to_last_counts_at_once();
+    no_bursts_hide_a_lasting_load();
     false_room_is_believed_ever_less();
     the_tightest_quota_counts();
     a_quota_only_takes_processors_away();

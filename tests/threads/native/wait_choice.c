@@ -70,24 +70,6 @@ static void the_default_is_tried_at_once_beside_a_light_load(void) {
     CHECK(resizing_ticks(50, 100, 180) > 40);
 }
 
-/* Returns the ticks with spinning, out of 1,000. */
-static int spinning_ticks(bool is_load_light, int barriers_asleep) {
-    begin_process();
-    estimator.environment = (struct environment){
-        .is_contended = true, .knows_load = true, .is_load_light = is_load_light};
-    int spinning = 0;
-    bool spins = false;
-    for (int ticks = 0; ticks < 1000; ticks++)
-        spinning += spins = tick(spins ? 100 : barriers_asleep);
-    return spinning;
-}
-
-static void beside_a_light_load_threads_sleep_only_for_a_large_gain(void) {
-    CHECK(spinning_ticks(true, 120) > 900);
-    CHECK(spinning_ticks(true, 200) < 100);
-    CHECK(spinning_ticks(false, 120) < 100);
-}
-
 static void the_default_is_seldom_tried_if_it_is_slower(void) {
     begin_process();
     CHECK(!resizing_ticks(140, 10, 5));
@@ -172,7 +154,6 @@ static void a_forked_child_has_resized_nothing(void) {
 int main(void) {
     resizing_is_taken_back_if_the_default_is_faster();
     the_default_is_tried_at_once_beside_a_light_load();
-    beside_a_light_load_threads_sleep_only_for_a_large_gain();
     the_default_is_seldom_tried_if_it_is_slower();
     the_theses_policies_are_not_overruled();
     a_program_that_stalls_after_resizing_has_ended_is_soon_probed();

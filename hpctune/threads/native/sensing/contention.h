@@ -1,15 +1,16 @@
 /* Detects whether the process has its cores to itself.
  *
- * Contention begins when its own threads wait for a CPU. That delay cannot show the end: sleeping
- * threads wait at every wake-up, and a reduced team does not wait at all. So contention ends when
- * enough CPUs are free for a full team. */
+ * Contention begins when its own threads keep waiting for a CPU. That delay cannot show the end:
+ * sleeping threads wait at every wake-up, and a reduced team does not wait at all. So contention
+ * ends when enough CPUs are free for a full team. */
 #pragma once
 #include <stdbool.h>
 
 struct contention {
     bool is_contended;
     double excess; /* seconds of recent waiting, beyond what an idle node has */
-    double changed_at;
+    double alarm;  /* the excess at which contention begins */
+    double delayed_since, changed_at;
     double backoff; /* the least time to stay contended */
 };
 

@@ -1,5 +1,6 @@
 #include "load.h"
 
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include "system/files.h"
@@ -26,6 +27,8 @@ static void visit_stat(const char *line, void *context) {
 struct load_reading load_read(const char *stat, const cpu_set_t *cpus) {
     struct scan scan = {.cpus = cpus};
     for_each_line(stat, visit_stat, &scan);
+    /* Under `nice`, that time includes our own, and the rest may be of the same priority. */
+    if (getpriority(PRIO_PROCESS, 0) > 0) scan.reading.nice_seconds = 0;
     return scan.reading;
 }
 

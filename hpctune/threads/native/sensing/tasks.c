@@ -52,13 +52,14 @@ static void read_delay(struct task *task, double now) {
 
 double tasks_sample(struct tasks *tasks, int ignored_id, double now) {
     if (tasks->next == tasks->count) list_again(tasks, ignored_id);
-    double highest = 0;
     for (int i = 0; i < TASKS_PER_SAMPLE && tasks->next < tasks->count; i++) {
         struct task *task = &tasks->list[tasks->next++];
         read_delay(task, now);
         tasks->longest_wait = GREATER(tasks->longest_wait, task->waited);
-        highest = GREATER(highest, task->rate);
     }
+    /* Of all, or one delayed thread of a wide team would show in few samples. */
+    double highest = 0;
+    for (int i = 0; i < tasks->count; i++) highest = GREATER(highest, tasks->list[i].rate);
     return highest;
 }
 

@@ -20,7 +20,7 @@ struct tasks {
 };
 
 /* Reads a few threads in turn, so that a wide team costs no more than a narrow one. Returns the
- * highest rate among them, since a team is as slow as its slowest thread. */
+ * highest rate of all, since a team is as slow as its slowest thread. */
 double tasks_sample(struct tasks *tasks, int ignored_id, double now);
 /* The mean number that are waiting for a CPU. */
 double tasks_waiting(const struct tasks *tasks);

@@ -4,7 +4,6 @@
 
 static const double LONG_GAP = 0.1, TIME_TO_RETURN = 0.5; /* seconds */
 static const double RESIZING_LIFE = 1, FIXED_TEAM_LIFE = 3;
-static const double LOAD_MEMORY = 0.5, LEAST_LIGHT = 0.1;
 
 bool wait_choice_is_crowded(const struct wait_choice *choice, const struct estimator *estimator,
                             const struct sample *sample) {
@@ -31,17 +30,6 @@ static void note_teams(struct wait_choice *choice, const struct environment *env
     choice->probe.is_unhurried = is_resizing && !is_light && now >= choice->fixed_until;
 }
 
-/* One reading says little of a load that comes in bursts. */
-static bool is_mostly_light(struct wait_choice *choice, const struct environment *environment,
-                            double seconds) {
-    if (environment->is_contended && environment->knows_load) {
-        double kept = LOAD_MEMORY / (LOAD_MEMORY + seconds);
-        choice->known_seconds = kept * choice->known_seconds + seconds;
-        choice->light_seconds = kept * choice->light_seconds + seconds * environment->is_load_light;
-    }
-    return choice->light_seconds > GREATER(choice->known_seconds / 2, LEAST_LIGHT);
-}
-
 /* A long gap may be a stall on a shared CPU, and a probe would then take seconds to find that. */
 static enum placement placement_under_load(struct wait_choice *choice, double now, bool sleeps) {
     bool parts = wait_probe_parts_threads(&choice->probe);
@@ -54,7 +42,6 @@ static enum placement placement_under_load(struct wait_choice *choice, double no
 void wait_choice_note(struct wait_choice *choice, const struct estimator *estimator,
                       const struct sample *sample, const struct activity *activity) {
     note_teams(choice, &estimator->environment, activity, sample->now);
-    choice->probe.is_load_light = is_mostly_light(choice, &estimator->environment, sample->seconds);
     if (choice->is_open && activity->is_open && !activity->counts_new_barriers)
         wait_probe_note(&choice->probe, sample->seconds, activity->barriers, activity->has_moved);
     else

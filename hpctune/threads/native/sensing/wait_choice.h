@@ -8,12 +8,11 @@
 struct wait_choice {
     bool tries_full_teams; /* a try of spinning then also undoes any resizing */
     struct wait_probe probe;
-    bool is_open;                        /* whether the probe decided at the last sample */
-    bool has_seen_gnu;                   /* libgomp, which never yields */
-    double gap;                          /* seconds since the last barrier */
-    double resizing_until, fixed_until;  /* while such teams count as recent; 0 before the first */
-    double returning_until;              /* while moves are taken back */
-    double known_seconds, light_seconds; /* of recent load */
+    bool is_open;                       /* whether the probe decided at the last sample */
+    bool has_seen_gnu;                  /* libgomp, which never yields */
+    double gap;                         /* seconds since the last barrier */
+    double resizing_until, fixed_until; /* while such teams count as recent; 0 before the first */
+    double returning_until;             /* while moves are taken back */
     enum placement placement;
 };
 

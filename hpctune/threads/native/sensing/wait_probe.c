@@ -10,8 +10,6 @@ static const double STALLED_RATE = 1000;
 static const double OFTEN = 0.08; /* of a baseline */
 static const double LONGEST_SETTLING = 0.2;
 static const double CLEAR_WIN = 1.1, CLEAR_LOSS = 0.7;
-/* How much faster a probe can be just by falling between a light load's bursts. */
-static const double BURST_NOISE = 1.4;
 /* How many times slower spinning is than the last sample of sleeping. */
 static const double DOUBTFUL_LAG = 1.5, HOPELESS_LAG = 4;
 static const double MIN_PAUSE = 0.25, PAUSE_AFTER_WIN = 3, PAUSE_PER_LOSS = 60;
@@ -46,8 +44,7 @@ static void note_baseline(struct wait_probe *state, struct progress latest) {
     double length = length_of(baseline->seconds, baseline->barriers);
     double excess = GREATER(1, length / BASELINE_LENGTH);
     baseline->seconds /= excess, baseline->barriers /= excess, baseline->stalled /= excess;
-    bool is_stretched =
-        state->has_tried && (state->prefers_spinning ? state->is_load_light : state->is_unhurried);
+    bool is_stretched = state->has_tried && state->is_unhurried && !state->prefers_spinning;
     state->pause -= latest.seconds / (is_stretched ? UNHURRIED_STRETCH : 1);
     state->last_rate = latest.barriers < ENOUGH.barriers / 4 ? 0 : latest.barriers / latest.seconds;
     /* A short probe can be wrong, and sleeping may do its harm only after a while. */
@@ -74,9 +71,7 @@ static void note_probe(struct wait_probe *state, struct progress latest) {
     if (length < (speed < 1 ? 1 : 2) && !is_lost) return;
 
     bool loses_ties = state->prefers_spinning == state->yields;
-    double needed = loses_ties ? CLEAR_WIN : 1;
-    if (state->is_load_light) needed = state->prefers_spinning ? BURST_NOISE : 1 / BURST_NOISE;
-    bool is_won = !is_lost && speed > needed;
+    bool is_won = !is_lost && speed > (loses_ties ? CLEAR_WIN : 1);
     state->rival_rate = (is_won ? expected : probe->barriers) / probe->seconds;
     if (is_won)
         state->prefers_spinning ^= true, state->baseline = *probe, state->losses = 0;

@@ -12,10 +12,9 @@ struct progress {
 
 struct wait_probe {
     bool yields, prefers_spinning, is_probing, has_tried;
-    bool is_load_light; /* then sleeping must win by far, and is seldom tried */
-    bool is_unhurried;  /* then probes are rare, and a stall, which may be the policy's own probe,
-                           hastens none */
-    double settling;    /* seconds for which the probe may still wait to begin */
+    bool is_unhurried; /* then probes are rare, and a stall, which may be the policy's own probe,
+                          hastens none */
+    double settling;   /* seconds for which the probe may still wait to begin */
     struct progress baseline, probe;
     double pause;      /* seconds until the next probe */
     double rival_rate; /* barriers a second of the way that lost */
