@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shlex
 import shutil
 import statistics
@@ -22,6 +23,7 @@ PROGRAMS = Path(__file__).parent / "programs"
 OPENBLAS = next(Path("/usr/lib").glob("*/openblas-openmp/libopenblas.so.0"), None)
 TRAINING = Path(__file__).parent.parent / "campaigns" / "threads.toml"
 PERIOD_SECONDS = 2
+_LIGHT_SECONDS = (0.04, 0.12)  # busy, and idle
 # Seconds. A neighbour that starts with the job may keep all its threads on one CPU by chance.
 _HEAD_START = 0.1
 POLICIES = (
@@ -112,11 +114,13 @@ def load(kind: str, kernels: str) -> Iterator[None]:
         "heavy": [loop] * 4 * busy,
         "openmp": [[kernels, "mixed", str(10**12)]],
         "changing": [_coming_and_going(PERIOD_SECONDS, PERIOD_SECONDS)] * busy,
-        "light": [_coming_and_going(0.04, 0.12)] * busy,
+        "light": [_coming_and_going(*_LIGHT_SECONDS)] * busy,
     }[kind]
     processes = [subprocess.Popen(command) for command in commands]
     try:
-        time.sleep(_HEAD_START if processes else 0)
+        # A job may start in a burst, or between two.
+        phase = random.uniform(0, sum(_LIGHT_SECONDS)) if kind == "light" else 0
+        time.sleep(_HEAD_START + phase if processes else 0)
         yield
     finally:
         for process in processes:
