@@ -26,12 +26,14 @@ def test_neighbours_are_named_with_the_waiting_and_the_action(working, compiler)
         rf"hpctune: rounds\d+ \({re.escape(socket.gethostname())}, process \d+\): "
         r"threads waited for a CPU for up to (\S+) s of (\S+) s; "
         r"hpctune (?:had|kept) .* of the time.*; "
-        r"likely cause: other processes, which used about (\S+) CPUs of its 2\n",
+        r"likely cause: other processes, which used about (\S+) CPUs of its 2 "
+        r"for (\d+)% of the time\n",
         line,
     )
     assert found, line
     assert 0.1 < float(found[1]) < float(found[2])
     assert 0.5 < float(found[3]) <= 2
+    assert int(found[4]) > 50
 
 
 def test_a_neighbour_is_named_although_a_smaller_team_did_not_wait(build):

@@ -70,8 +70,9 @@ static void put_cause(struct text *line, const struct summary *summary) {
         text_put(line, "other processes, which used about ");
         text_put_decimal(line, taken);
         text_put(line, " CPUs of its %d", summary->cpus);
+        put_share(line, summary->contended, summary->seconds);
     } else if (!is_crowded) {
-        text_put(line, "brief work of other processes, or further threads of its own");
+        text_put(line, "light or brief work of other processes, or further threads of its own");
     }
 }
 
