@@ -19,7 +19,7 @@ NATIVE, TESTS = LIBRARY.parent, Path(__file__).parent / "native"
 # Older sanitizers cannot lay out their memory under a newer kernel's randomisation.
 UNRANDOMISED = ["setarch", os.uname().machine, "-R"]
 SANITIZERS = ["address,undefined", "thread"]
-SENSING = ["estimator", "contention", "load", "peers", "quota", "files", "loadbalance"]
+SENSING = ["estimator", "contention", "load", "peers", "quota", "tasks", "files", "loadbalance"]
 
 
 def flags_for(sanitizer):

@@ -9,6 +9,7 @@
 #include "sensing/load.h"
 #include "sensing/peers.h"
 #include "sensing/quota.h"
+#include "sensing/tasks.h"
 
 static void write_file(const char *path, const char *text) {
     FILE *file = fopen(path, "w");
@@ -151,24 +152,34 @@ static void load_is_that_of_the_own_cpus(void) {
     CHECK(fabs(crowded.free_cpus - 0.5) < 1e-6 && crowded.load_5 == crowded.run_queue);
 }
 
-static bool is_light(int normal_ticks, int nice_ticks) {
+static bool is_light(int normal_ticks, int nice_ticks, int own_ticks) {
     cpu_set_t cpus = cpus_from(0, 1);
     char line[64];
     snprintf(line, sizeof line, "cpu0 %d %d 0 %d 0 0 0 0\n", normal_ticks, nice_ticks,
              100 - normal_ticks - nice_ticks);
     write_file("stat", line);
     struct load_reading now = load_read("stat", &cpus);
-    now.time = 1;
+    now.time = 1, now.cpu_seconds = own_ticks / 100.0;
     struct environment environment = {0};
     load_estimate(&environment, &(struct load_reading){0}, &now, 0);
     return environment.is_load_light;
 }
 
 static void a_load_is_light_if_it_is_small_or_of_low_priority(void) {
-    CHECK(is_light(30, 0) && !is_light(70, 0) && !is_light(80, 20));
-    /* The tests themselves may run under `nice`. */
-    CHECK(is_light(10, 90) == (nice(0) <= 0));
-    CHECK(nice(39) > 0 && !is_light(10, 90));
+    CHECK(is_light(30, 0, 0) && is_light(10, 90, 0));
+    CHECK(!is_light(70, 0, 0) && !is_light(80, 20, 0));
+}
+
+static void a_niced_job_is_not_its_own_neighbour(void) {
+    CHECK(nice(39) > 0);
+    CHECK(!is_light(60, 40, 40) && is_light(0, 100, 40));
+}
+
+static void one_delayed_thread_of_many_shows_in_each_sample(void) {
+    static struct tasks tasks = {.count = 128};
+    tasks.list[127].rate = 0.5;
+    while (tasks.next < 120) CHECK(tasks_sample(&tasks, 0, 1) == 0.5);
+    CHECK(tasks_sample(&tasks, 0, 1) == 0);
 }
 
 static void peers_share_and_may_vanish(void) {
@@ -211,7 +222,8 @@ static void a_shrunken_team_spins_while_it_has_room(void) {
     CHECK(estimator.spin_capacity == 10);
     for (int i = 0; i < 3; i++) pass_tick(&estimator, 10, 6, 0);
     CHECK(estimator.environment.is_contended && estimator.spin_capacity == 10);
-    pass_tick(&estimator, 10, 6, 0.5); /* the room was only there on average */
+    /* The room was only there on average. */
+    for (int i = 0; i < 2; i++) pass_tick(&estimator, 10, 6, 0.5);
     CHECK(estimator.spin_capacity == 0);
     for (int i = 0; i < 3; i++) pass_tick(&estimator, 10, 0, 0);
     CHECK(!estimator.environment.is_contended && estimator.spin_capacity >= 16);
@@ -228,5 +240,7 @@ int main(void) {
     a_quota_only_takes_processors_away();
     load_is_that_of_the_own_cpus();
     a_load_is_light_if_it_is_small_or_of_low_priority();
+    a_niced_job_is_not_its_own_neighbour();
+    one_delayed_thread_of_many_shows_in_each_sample();
     peers_share_and_may_vanish();
 }

@@ -15,7 +15,7 @@ struct environment {
     unsigned readings; /* of the features of load, so far */
     bool knows_load;   /* whether the latest reading still holds */
     bool is_contended;
-    bool is_load_light; /* under half a thread, or mostly of lower priority */
+    bool is_load_light; /* under half a thread, or mostly of low priority */
     double free_cpus;   /* not used by other processes */
     double spare_cpus;  /* not wanted by other processes */
     int share;          /* under loadbalance; 0 if it is not known */

@@ -8,7 +8,7 @@ static const double HARMLESS_RATE = 0.15;
  */
 static const double USUAL_ALARM = 0.025, QUICK_ALARM = 0.004, SLOWEST_ALARM = 0.2;
 static const double BRIEF_CONTENTION = 0.25;
-static const double START_WINDOW = 0.02, REPEAT_WINDOW = 0.1;
+static const double START_WINDOW = 0.02, REPEAT_WINDOW = 0.05;
 static const double MIN_BACKOFF = 0.04, MAX_BACKOFF = 2.56;
 /* Idle time is counted in steps of 10 ms, so it is never exact. */
 static const double CPU_SLACK = 0.35;
@@ -18,8 +18,8 @@ void contention_note_delay(struct contention *contention, double now, double sec
     if (!contention->alarm) contention->alarm = USUAL_ALARM, contention->changed_at = now - seconds;
     if (!contention->excess) contention->delayed_since = now - seconds;
     contention->excess = GREATER(0, contention->excess + (rate - HARMLESS_RATE) * seconds);
-    /* A load that is there from the start is seldom a burst. One that is back at once never left,
-     * so the free CPUs were misjudged: back off for longer. */
+    /* At the start, threads that sleep early stay on one CPU, which suits a lasting load. A load
+     * that is back at once never left, so the free CPUs were misjudged: back off for longer. */
     double calm = contention->delayed_since - contention->changed_at;
     bool was_there = calm < (contention->backoff ? REPEAT_WINDOW : START_WINDOW);
     if (contention->excess < (was_there ? QUICK_ALARM : contention->alarm)) return;

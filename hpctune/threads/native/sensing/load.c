@@ -27,8 +27,7 @@ static void visit_stat(const char *line, void *context) {
 struct load_reading load_read(const char *stat, const cpu_set_t *cpus) {
     struct scan scan = {.cpus = cpus};
     for_each_line(stat, visit_stat, &scan);
-    /* Under `nice`, that time includes our own, and the rest may be of the same priority. */
-    if (getpriority(PRIO_PROCESS, 0) > 0) scan.reading.nice_seconds = 0;
+    scan.reading.is_niced = getpriority(PRIO_PROCESS, 0) > 0;
     return scan.reading;
 }
 
@@ -52,7 +51,7 @@ void load_estimate(struct environment *environment, const struct load_reading *b
     environment->run_queue = workload + running + waiting;
     environment->free_cpus = now->cpus - taken;
     environment->spare_cpus = now->cpus - workload;
-    double nice = (now->nice_seconds - before->nice_seconds) / seconds;
+    double nice = (now->nice_seconds - before->nice_seconds) / seconds - running * now->is_niced;
     environment->is_load_light = workload < 0.5 || nice > taken / 2;
     double queue = environment->run_queue;
     environment->load_1 =

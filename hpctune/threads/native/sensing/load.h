@@ -9,7 +9,8 @@ struct load_reading {
     double idle_seconds; /* of the own CPUs */
     int cpus;            /* how many of those the kernel listed */
     int runnable;        /* threads on the whole node */
-    double nice_seconds; /* of work at a lower priority, on the own CPUs */
+    double nice_seconds; /* of work at a low priority, on the own CPUs */
+    bool is_niced;       /* then that includes the own work */
 };
 
 /* `stat` is /proc/stat. The caller fills in the times. */
