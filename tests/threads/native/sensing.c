@@ -70,6 +70,13 @@ static void a_load_that_is_likely_to_last_counts_at_once(void) {
     CHECK(contended_samples(&later, 50, true) == 50);
 }
 
+static void a_load_that_was_not_seen_to_end_is_no_burst(void) {
+    struct contention contention = {0};
+    contended_samples(&contention, 1, true);
+    contention_note_free_cpus(&contention, clock_now += 0.1, -1, 8);
+    CHECK(!contended_samples(&contention, 10, false) && contended_samples(&contention, 1, true));
+}
+
 static void no_bursts_hide_a_lasting_load(void) {
     struct contention contention = {0};
     for (int samples = 1; samples < 40; samples++) {
@@ -234,6 +241,7 @@ int main(void) {
     contention_needs_more_than_a_blip();
     bursts_that_end_soon_are_ignored();
     a_load_that_is_likely_to_last_counts_at_once();
+    a_load_that_was_not_seen_to_end_is_no_burst();
     no_bursts_hide_a_lasting_load();
     false_room_is_believed_ever_less();
     the_tightest_quota_counts();

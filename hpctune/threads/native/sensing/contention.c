@@ -34,7 +34,8 @@ void contention_note_free_cpus(struct contention *contention, double now, double
     double lasted = now - contention->changed_at;
     if (!contention->is_contended || !has_room || lasted < contention->backoff) return;
     contention->is_contended = false, contention->changed_at = now;
-    /* The next load is likely to last as long as this one. */
+    /* The next load is likely to last as long as this one, if that was seen to end. */
     double slower = LESSER(GREATER(2 * contention->alarm, USUAL_ALARM), SLOWEST_ALARM);
-    contention->alarm = lasted < BRIEF_CONTENTION ? slower : QUICK_ALARM;
+    bool was_brief = free_cpus >= 0 && lasted < BRIEF_CONTENTION;
+    contention->alarm = was_brief ? slower : QUICK_ALARM;
 }
