@@ -4,8 +4,7 @@
 
 static const double HARMLESS_RATE = 0.15;
 /* Seconds of excess. Acting on a burst that is about to end does harm, so the usual alarm needs a
- * neighbour to stay for 70 ms. The quick one still outlasts a daemon's or a kernel thread's turn.
- */
+ * neighbour to stay for 70 ms. The quick one still outlasts a daemon's turn. */
 static const double USUAL_ALARM = 0.025, QUICK_ALARM = 0.004, SLOWEST_ALARM = 0.2;
 static const double BRIEF_CONTENTION = 0.25;
 static const double START_WINDOW = 0.02, REPEAT_WINDOW = 0.05;
