@@ -1,7 +1,5 @@
 #include "wait_choice.h"
 
-#include "util.h"
-
 static const double LONG_GAP = 0.1, TIME_TO_RETURN = 0.5; /* seconds */
 static const double RESIZING_LIFE = 1, FIXED_TEAM_LIFE = 3;
 
